@@ -1,0 +1,3 @@
+from asr_server.cli.main import main
+
+raise SystemExit(main())

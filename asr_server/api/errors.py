@@ -1,0 +1,44 @@
+"""Every failure as OpenAI's error body. The status decides whether its clients try again."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from asr_server import errors
+
+_KINDS: dict[type[Exception], tuple[int, str]] = {
+    errors.InvalidOption: (400, "invalid_value"),
+    errors.UnreadableAudio: (400, "invalid_audio"),
+    errors.UnknownModel: (404, "model_not_found"),
+    errors.EngineUnavailable: (503, "engine_unavailable"),
+}
+
+
+def describe(error: Exception) -> tuple[int, dict[str, Any]]:
+    """The status and the body."""
+    status, code = _KINDS.get(type(error), (500, None))
+    message, param = "The server failed on this request. Its log has the details.", None
+    if isinstance(error, errors.AsrError):
+        message, param = str(error), error.param
+    elif isinstance(error, HTTPException):
+        status, message = error.status_code, f"{error.detail.rstrip('.')}. /docs lists the routes."
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def error_response(error: Exception) -> JSONResponse:
+    status, body = describe(error)
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if status in (429, 503):
+        headers["Retry-After"] = "5"
+    return JSONResponse(body, status, headers)
+
+
+def install(app: FastAPI) -> None:
+    async def handle(request: Request, error: Exception) -> JSONResponse:
+        return error_response(error)
+
+    for kind in (errors.AsrError, HTTPException, Exception):
+        app.add_exception_handler(kind, handle)

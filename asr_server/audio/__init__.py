@@ -1,0 +1,1 @@
+"""A file in, speech windows out. Knows no model."""

@@ -1,0 +1,42 @@
+"""Make recordings alike: one channel, no DC offset, one loudness."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from asr_server.window import Samples, Window, frame_levels
+
+# In a film the dialogue is in the centre. Channels that are not named here count in full.
+_SURROUND_WEIGHTS = {"FL": 0.7, "FR": 0.7, "LFE": 0, "BL": 0.5, "BR": 0.5, "SL": 0.5, "SR": 0.5}
+SPEECH_LEVEL = 0.1  # root mean square of the loud frames: -20 dBFS
+SILENCE_LEVEL = 2e-5  # below the last bit of 16-bit audio
+
+
+def without_offset(block: Samples) -> Samples:
+    centred: Samples = block - block.mean(axis=-1, keepdims=True)
+    return centred
+
+
+def downmix(block: Samples, channel_names: list[str]) -> Samples:
+    """(channels, samples) to (samples,). A channel in opposite phase is turned, not cancelled."""
+    if len(block) == 1:
+        return np.asarray(block[0])
+    surround = "FC" in channel_names
+    weights = np.array([_SURROUND_WEIGHTS.get(n, 1) if surround else 1 for n in channel_names])
+    powers = np.square(block, dtype=np.float64).sum(axis=1)
+    loudest = int(powers.argmax())
+    opposed = (block * block[loudest]).sum(axis=1) < -0.5 * np.sqrt(powers * powers[loudest])
+    weights = np.where(opposed, -weights, weights) / weights.sum()
+    return np.asarray((weights[:, None] * block).sum(axis=0), dtype=np.float32)
+
+
+def loud_level(samples: Samples) -> float:
+    """The level of the loudest stretch, ignoring a click of a few frames."""
+    levels = np.sort(frame_levels(samples))
+    return float(levels[-1 - min(max(3, len(levels) // 20), len(levels) // 4)])
+
+
+def levelled(window: Window) -> Window:
+    """The window at the standard loudness, so that a quiet copy gives the same words."""
+    level = max(loud_level(window.samples), SILENCE_LEVEL)
+    return replace(window, samples=window.samples * np.float32(SPEECH_LEVEL / level))

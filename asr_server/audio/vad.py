@@ -1,0 +1,54 @@
+"""Silero VAD, through onnxruntime. Importing its package would load torch."""
+
+import os
+from functools import cache
+from importlib.metadata import distribution
+from typing import Any
+
+import numpy as np
+
+from asr_server.audio.mix import SILENCE_LEVEL, SPEECH_LEVEL, loud_level
+from asr_server.transcript import SAMPLE_RATE
+from asr_server.window import FRAME, Samples, frame_levels, framed
+
+_CONTEXT = 64  # samples before each frame that the model also sees
+_MODEL_FILE = "silero_vad/data/silero_vad_16k_sequence.onnx"
+_FALL_DB_PER_SECOND = 3  # how soon the gain may rise after something loud
+
+
+@cache
+def session() -> Any:
+    """Shared by all recordings: it holds weights, and no state."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    model = str(distribution("silero-vad").locate_file(_MODEL_FILE))
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+class SpeechDetector:
+    """The state of one recording. Feed it whole frames, until the last call."""
+
+    def __init__(self) -> None:
+        self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
+        self._context = np.zeros(_CONTEXT, np.float32)
+        self._level = 0.0
+
+    def probabilities(self, samples: Samples) -> Samples:
+        """For each frame, the probability that it holds speech."""
+        silent = frame_levels(samples) < SILENCE_LEVEL
+        # The model misses soft voices, so it hears everything at one loudness.
+        fall = 10 ** (-_FALL_DB_PER_SECOND * len(samples) / SAMPLE_RATE / 20)
+        self._level = max(loud_level(samples), self._level * fall, SILENCE_LEVEL)
+        if silent.all():
+            return np.zeros(len(silent), np.float32)
+        frames = framed(samples) * np.float32(SPEECH_LEVEL / self._level)
+        contexts = np.vstack([self._context, frames[:, FRAME - _CONTEXT :]])
+        self._context = contexts[-1]
+        found, self._hidden, self._cell = session().run(
+            ["speech_probs", "hn", "cn"],
+            {"input": np.hstack([contexts[:-1], frames]), "h": self._hidden, "c": self._cell},
+        )
+        return np.where(silent, np.float32(0), found.reshape(-1))

@@ -1,0 +1,58 @@
+"""What the commands share: settings, the log, signals, and words about the model."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Coroutine
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from asr_server.settings import Settings, load_settings
+
+
+def note(line: str) -> None:
+    """Standard output carries results only."""
+    print(line, file=sys.stderr, flush=True)
+
+
+def configure(arguments: Namespace) -> Settings:
+    flags = {
+        name: value
+        for name, value in vars(arguments).items()
+        if name in Settings.model_fields and value is not None
+    }
+    file = arguments.config or os.environ.get("ASR_CONFIG")
+    settings = load_settings(flags, Path(file) if file else None)
+    logging.basicConfig(format="%(levelname)s %(message)s")
+    logging.getLogger("asr_server").setLevel(logging.DEBUG if settings.verbose else logging.INFO)
+    return settings
+
+
+def advise_on_engine(settings: Settings) -> None:
+    if settings.engine == "auto" and not find_spec("vllm"):
+        note("Using the slower transformers engine. For vLLM, run `make setup` in a checkout.")
+
+
+def run_until_signal(work: Coroutine[Any, Any, int]) -> int:
+    """Ctrl-C and SIGTERM cancel `work`, so that its clean-up runs wherever it had got to."""
+
+    async def guarded() -> int:
+        task = asyncio.create_task(work)
+        received: list[int] = []
+
+        def interrupt(number: int) -> None:
+            received.append(number)
+            task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            return 128 + received[0]
+
+    return asyncio.run(guarded())

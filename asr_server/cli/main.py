@@ -1,0 +1,53 @@
+"""Parse the command line. Everything slow is imported afterwards, so --help answers at once."""
+
+import argparse
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from asr_server import __version__
+from asr_server.errors import AsrError, InvalidOption, InvalidSettings
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="asr-server", description="Speech to text on vLLM.")
+    parser.add_argument("--version", action="version", version=f"asr-server {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        add = sub.add_argument_group("model").add_argument
+        add("--model", help="a Hub name, NAME@REVISION or a folder (default: a Whisper that fits)")
+        add("--revision", help="a branch, tag or commit on the Hub")
+        add("--engine", choices=["auto", "vllm", "transformers"], help="auto: vLLM if installed")
+        add("--device", choices=["auto", "cpu", "cuda"])
+        add("--dtype", choices=["auto", "float32", "bfloat16", "float16"], help="number format")
+        add("--threads", type=int, metavar="N", help="CPU threads for the model")
+        add("--batch-size", type=int, metavar="N", help="windows decoded at once")
+        add("--config", type=Path, metavar="FILE", help="a TOML settings file, as in configs/")
+        add("--verbose", action="store_true", default=None, help="show the engine's own log")
+        return sub
+
+    serve = command("serve", "Serve OpenAI's audio API over HTTP.")
+    serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    serve.add_argument("--port", type=int, help="default: 8000")
+
+    transcribe = command("transcribe", "Print the text of a recording.")
+    transcribe.add_argument("file", type=Path, metavar="FILE")
+    transcribe.add_argument("--language", default="", help="a code or a name (default: detect)")
+    transcribe.add_argument("--prompt", default="", help="text that the recording follows on from")
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status: int = import_module(f"asr_server.cli.{arguments.command}").run(arguments)
+    except AsrError as error:
+        print(f"asr-server: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InvalidOption | InvalidSettings) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status

@@ -1,0 +1,1 @@
+"""The two text decoders. This is the only package that imports vllm."""

@@ -1,0 +1,41 @@
+"""Errors named by cause. Each message gives the cause and the remedy, and is shown to users."""
+
+
+class AsrError(Exception):
+    """A failure that is reported by its message, never by a traceback."""
+
+    def __init__(self, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.param = param  # the request field at fault, where there is one
+
+
+class InvalidOption(AsrError):
+    """A request option is malformed, or the model cannot honour it."""
+
+
+class UnreadableAudio(AsrError):
+    """No audio can be decoded from the input."""
+
+
+class UnknownModel(AsrError):
+    """A request names a model that is not served."""
+
+
+class InvalidSettings(AsrError):
+    """A flag, a variable or the settings file is wrong."""
+
+
+class ModelLoadError(AsrError):
+    """A checkpoint cannot be fetched or loaded, or the machine cannot run it."""
+
+
+class InvalidPrompt(AsrError):
+    """A prompt would harm the engine, and was refused before it got there."""
+
+
+class EngineUnavailable(AsrError):
+    """The model's process is not running. The same request may succeed later."""
+
+
+class TranscriptionFailed(AsrError):
+    """The model failed on this recording."""

@@ -1,0 +1,57 @@
+"""What a model family supplies. Importing this loads no torch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from asr_server.prompts import DecoderSpec, Prompt
+from asr_server.transcript import Options
+from asr_server.window import Samples
+
+if TYPE_CHECKING:
+    import torch
+
+    from asr_server.families.checkpoint import Checkpoint
+    from asr_server.families.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a checkpoint can do, read from its files without loading it."""
+
+    languages: tuple[str, ...]
+    window_seconds: float  # the most audio that it hears at once
+    embeddings_in_prompt: bool
+    allows_float16: bool
+    translates: bool = False
+    default_language: str | None = None  # for checkpoints that were trained on one
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """One window as the model heard it. Computed once, and used for every attempt."""
+
+    rows: torch.Tensor  # (rows, width), for the decoder
+    languages: dict[str, float] = field(default_factory=dict)  # probabilities, where it can tell
+    no_speech_prob: float | None = None
+
+
+class SupportsTranscription(Protocol):
+    """An audio encoder, and the knowledge of how to prompt its text decoder."""
+
+    decoder: DecoderSpec
+    vocabulary: Vocabulary
+
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
+        """Load strictly: a missing tensor is a ModelLoadError that names it."""
+
+    def encode(self, clips: Sequence[Samples]) -> list[Encoded]:
+        """Embeddings for each 16 kHz clip, the same whatever else is in the batch."""
+
+    def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
+        """The decoder's prompt. The caller's words must stay text, never control tokens."""
+
+    def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
+        """Each token's share of the text (none for control tags), and any language it names."""

@@ -1,0 +1,42 @@
+"""Which family a checkpoint belongs to. A family's torch code is imported only to load it."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from types import ModuleType
+
+from asr_server.errors import ModelLoadError
+from asr_server.families.base import Capabilities, SupportsTranscription
+from asr_server.families.checkpoint import Checkpoint
+
+# Each is a package with `card.py` (recognises, capabilities; no torch) and `model.py` (Model).
+FAMILIES = (
+    "asr_server.families.whisper",
+)  # fmt: skip
+
+
+def capabilities(checkpoint: Checkpoint) -> Capabilities:
+    card = _module(checkpoint, "card")
+    checkpoint.weight_files()
+    try:
+        found: Capabilities = card.capabilities(checkpoint)
+    except KeyError as error:
+        raise ModelLoadError(f"The config of {checkpoint.name} lacks {error}.") from None
+    return found
+
+
+def model_class(checkpoint: Checkpoint) -> type[SupportsTranscription]:
+    found: type[SupportsTranscription] = _module(checkpoint, "model").Model
+    return found
+
+
+def _module(checkpoint: Checkpoint, name: str) -> ModuleType:
+    for family in FAMILIES:
+        if import_module(f"{family}.card").recognises(checkpoint):
+            return import_module(f"{family}.{name}")
+    kind = checkpoint.json("config.json").get("model_type")
+    raise ModelLoadError(
+        f"{checkpoint.name} is not a supported speech model: "
+        + (f"its model_type is {kind!r}" if kind else "it has no config.json with a model_type")
+        + ". docs/models.md lists what is."
+    )

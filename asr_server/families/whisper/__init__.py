@@ -1,0 +1,1 @@
+"""OpenAI's Whisper, and checkpoints fine-tuned from it."""

@@ -1,0 +1,128 @@
+"""Whisper's layers, under the tensor names of transformers' checkpoints.
+
+The encoder is ours so that it can run on less than 30 s. The decoder here never generates: it
+reads given tokens, for what vLLM does not return.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.q_proj = nn.Linear(width, width)
+        self.k_proj = nn.Linear(width, width, bias=False)
+        self.v_proj = nn.Linear(width, width)
+        self.out_proj = nn.Linear(width, width)
+
+    def split(self, x: Tensor) -> Tensor:
+        """(batch, length, width) to (batch, heads, length, head width)."""
+        return x.view(*x.shape[:2], self.heads, -1).transpose(1, 2)
+
+    def forward(self, x: Tensor, causal: bool) -> Tensor:
+        q, k, v = (self.split(layer(x)) for layer in (self.q_proj, self.k_proj, self.v_proj))
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=causal)
+        return self.out_proj(mixed.transpose(1, 2).flatten(2))
+
+    def listen(self, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Cross-attention, and its scores: (batch, heads, tokens, rows)."""
+        q = self.split(self.q_proj(x))
+        batch, heads, tokens, size = q.shape
+        q = q * size**-0.5
+        if tokens < size:
+            # With few tokens it is cheaper to project them than to project every audio row.
+            keys, values = (p.weight.view(heads, size, -1) for p in (self.k_proj, self.v_proj))
+            scores = (q @ keys).flatten(1, 2) @ rows.mT
+            heard = (scores.softmax(-1) @ rows).view(batch, heads, tokens, -1)
+            mixed = heard @ values.mT + self.v_proj.bias.view(heads, 1, size)
+            scores = scores.view(batch, heads, tokens, -1)
+        else:
+            scores = q @ self.split(self.k_proj(rows)).mT
+            mixed = scores.softmax(-1) @ self.split(self.v_proj(rows))
+        return self.out_proj(mixed.transpose(1, 2).flatten(2)), scores
+
+
+class Layer(nn.Module):
+    def __init__(self, width: int, heads: int, inner: int) -> None:
+        super().__init__()
+        self.self_attn_layer_norm = nn.LayerNorm(width)
+        self.self_attn = Attention(width, heads)
+        self.final_layer_norm = nn.LayerNorm(width)
+        self.fc1 = nn.Linear(width, inner)
+        self.fc2 = nn.Linear(inner, width)
+
+    def attend(self, x: Tensor, causal: bool) -> Tensor:
+        return x + self.self_attn(self.self_attn_layer_norm(x), causal)
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        return x + self.fc2(F.gelu(self.fc1(self.final_layer_norm(x))))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.feed_forward(self.attend(x, causal=False))
+        return x.clamp(-64_000, 64_000) if x.dtype == torch.float16 else x  # it can overflow
+
+
+class DecoderLayer(Layer):
+    def __init__(self, width: int, heads: int, inner: int) -> None:
+        super().__init__(width, heads, inner)
+        self.encoder_attn_layer_norm = nn.LayerNorm(width)
+        self.encoder_attn = Attention(width, heads)
+
+    def read(self, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.attend(x, causal=True)
+        heard, scores = self.encoder_attn.listen(self.encoder_attn_layer_norm(x), rows)
+        return self.feed_forward(x + heard), scores
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: dict[str, Any]) -> None:
+        super().__init__()
+        width = config["d_model"]
+        self.conv1 = nn.Conv1d(config["num_mel_bins"], width, 3, padding=1)
+        self.conv2 = nn.Conv1d(width, width, 3, stride=2, padding=1)
+        self.embed_positions = nn.Embedding(config["max_source_positions"], width)
+        self.layers = nn.ModuleList(
+            Layer(width, config["encoder_attention_heads"], config["encoder_ffn_dim"])
+            for _ in range(config["encoder_layers"])
+        )
+        self.layer_norm = nn.LayerNorm(width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(batch, frames, bins) to (batch, frames / 2, width)."""
+        x = F.gelu(self.conv2(F.gelu(self.conv1(features.mT)))).mT.contiguous()
+        x = x + self.embed_positions.weight[: x.shape[1]]
+        for layer in self.layers:
+            x = layer(x)
+        return self.layer_norm(x)
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: dict[str, Any]) -> None:
+        super().__init__()
+        width = config["d_model"]
+        self.embed_tokens = nn.Embedding(config["vocab_size"], width)
+        self.embed_positions = nn.Embedding(config["max_target_positions"], width)
+        self.layers: Any = nn.ModuleList(
+            DecoderLayer(width, config["decoder_attention_heads"], config["decoder_ffn_dim"])
+            for _ in range(config["decoder_layers"])
+        )
+        self.layer_norm = nn.LayerNorm(width)
+
+    def read(self, tokens: list[int], rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each layer's output and cross-attention scores, for the same tokens on every clip."""
+        x = self.embed_tokens.weight[tokens] + self.embed_positions.weight[: len(tokens)]
+        x = x.expand(len(rows), -1, -1)
+        for layer in self.layers:
+            x, scores = layer.read(x, rows)
+            yield x, scores
+
+    def next_logits(self, tokens: list[int], rows: Tensor) -> Tensor:
+        """(batch, vocabulary)."""
+        *_, (x, _) = self.read(tokens, rows)
+        return F.linear(self.layer_norm(x[:, -1]), self.embed_tokens.weight).float()

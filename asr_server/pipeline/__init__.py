@@ -1,0 +1,1 @@
+"""One recording from start to end: windows out, segments back, in order."""

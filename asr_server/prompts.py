@@ -1,0 +1,41 @@
+"""The values through which model families and engines meet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from asr_server.sampling import FinishReason
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class DecoderSpec:
+    """The text decoder that an engine is to run."""
+
+    folder: Path
+    embeddings_in_prompt: bool  # otherwise they sit beside it, for cross-attention
+    width: int
+    vocabulary_size: int
+    context: int  # positions for the prompt and the answer together
+    max_rows: int  # of audio embeddings
+    cache_values_per_position: int  # keys and values, over all layers
+    stop_tokens: tuple[int, ...]
+    suppressed_tokens: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    tokens: tuple[int, ...]
+    rows: Tensor  # (rows, width): the audio
+    is_audio: tuple[bool, ...] | None = None  # the positions that rows take, if they are inside
+
+
+@dataclass(frozen=True)
+class Generation:
+    tokens: tuple[int, ...]  # without the stop token
+    logprobs: tuple[float, ...]
+    finish_reason: FinishReason

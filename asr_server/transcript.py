@@ -1,0 +1,84 @@
+"""Frozen values that every layer shares. Times are in samples until they reach an edge."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from asr_server.sampling import FinishReason, SamplingRequest
+from asr_server.text import join
+
+SAMPLE_RATE = 16_000
+
+
+def seconds(samples: int) -> float:
+    return round(samples / SAMPLE_RATE, 3)
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class SpeechDetection:
+    enabled: bool = True  # off: everything but digital silence reaches the model
+    threshold: float = 0.5
+    padding_ms: int = 400  # kept on each side of speech
+    silence_ms: int = 200  # a pause is shortened only where this much is left between paddings
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a caller wants from one recording."""
+
+    task: Literal["transcribe", "translate"] = "transcribe"
+    languages: tuple[str, ...] = ()  # none: detect; one: use it; several: each window chooses
+    prompt: str = ""
+    keywords: tuple[str, ...] = ()
+    itn: bool = True  # inverse text normalisation: "42", not "forty two"
+    sampling: SamplingRequest = SamplingRequest()
+    detection: SpeechDetection = SpeechDetection()
+    track: int | None = None
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    data: bytes  # may be part of a character
+    logprob: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    start: int
+    end: int
+    text: str
+    language: str | None
+    tokens: tuple[Token, ...]
+    temperature: float
+    no_speech_prob: float
+    finish_reason: FinishReason
+
+
+@dataclass(frozen=True)
+class Transcript:
+    segments: tuple[Segment, ...]
+    duration: int
+    warnings: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return text_of(self.segments)
+
+
+def text_of(segments: Iterable[Segment]) -> str:
+    return join(segment.text for segment in segments)
+
+
+def merged(parts: Sequence[Transcript]) -> Transcript:
+    """The whole of a transcript that came in consecutive parts."""
+    return replace(
+        parts[-1],
+        segments=tuple(segment for part in parts for segment in part.segments),
+        warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+    )

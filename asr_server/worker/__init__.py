@@ -1,0 +1,1 @@
+"""One model's process: the client that starts it, and the loop that runs inside it."""

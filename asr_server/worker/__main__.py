@@ -1,0 +1,68 @@
+"""The worker process. Its one argument is the descriptor of its end of a socket pair."""
+
+import asyncio
+import logging
+import os
+import pickle
+import socket
+import sys
+import threading
+import traceback
+from typing import Any
+
+from asr_server.errors import AsrError
+from asr_server.worker.messages import HEADER, packed
+
+
+class _Forward(logging.Handler):
+    """Our own log lines go to the front's log. The libraries' stay on standard error."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        super().__init__()
+        self._connection = connection
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = {"name": record.name, "levelno": record.levelno, "levelname": record.levelname}
+        self._connection.sendall(packed(logging.makeLogRecord(line | {"msg": self.format(record)})))
+
+
+def _read(
+    connection: socket.socket, loop: asyncio.AbstractEventLoop, inbox: asyncio.Queue[Any]
+) -> None:
+    """In a thread, so that the front's death is seen even while the model loads or hangs."""
+    try:
+        stream = connection.makefile("rb")
+        while header := stream.read(HEADER.size):
+            message = pickle.loads(stream.read(*HEADER.unpack(header)))
+            loop.call_soon_threadsafe(inbox.put_nowait, message)
+    finally:
+        os._exit(0)
+
+
+async def _serve(connection: socket.socket) -> None:
+    inbox: asyncio.Queue[Any] = asyncio.Queue()
+    loop = asyncio.get_running_loop()
+    threading.Thread(target=_read, args=(connection, loop, inbox), daemon=True).start()
+    try:
+        load = await inbox.get()
+        from asr_server.worker.service import Service  # takes seconds: it imports torch
+
+        await Service(load, lambda message: connection.sendall(packed(message))).run(inbox)
+    except AsrError as error:
+        connection.sendall(packed(error))
+    except Exception:
+        traceback.print_exc()
+    os._exit(1)  # without waiting for the engine's threads
+
+
+def main() -> None:
+    connection = socket.socket(fileno=int(sys.argv[1]))
+    connection.set_inheritable(False)
+    ours = logging.getLogger("asr_server")
+    ours.addHandler(_Forward(connection))
+    ours.propagate = False
+    asyncio.run(_serve(connection))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Heuristics that judge what a model wrote against what was heard."""
+
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from asr_server.families.base import Encoded
+from asr_server.sampling import FinishReason, loop_period
+from asr_server.transcript import Token
+from asr_server.window import Window
+
+FEWEST_TOKENS_PER_SECOND = 1.2  # of detected speech; slow English has about 2.5
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One decoding of a window."""
+
+    tokens: tuple[Token, ...]
+    finish_reason: FinishReason
+    language: str | None
+    temperature: float
+
+    @property
+    def text(self) -> str:
+        return " ".join(b"".join(t.data for t in self.tokens).decode(errors="ignore").split())
+
+    @property
+    def logprob(self) -> float:
+        return fmean(token.logprob for token in self.tokens) if self.tokens else -10.0
+
+    @property
+    def complete(self) -> bool:
+        return self.finish_reason == "stop"
+
+    @property
+    def has_words(self) -> bool:
+        return any(character.isalnum() for character in self.text)
+
+    def without_loop(self) -> "Attempt":
+        """With one round kept of any loop that it ends in."""
+        ids = [token.id for token in self.tokens]
+        period = loop_period(ids)
+        end = len(ids)
+        while period and end > period and ids[end - 1] == ids[end - 1 - period]:
+            end -= 1
+        return replace(self, tokens=self.tokens[:end])
+
+
+def is_noise(window: Window, audio: Encoded, attempt: Attempt) -> bool:
+    """The detector passes some music and babble. It takes two witnesses to throw text away."""
+    unsure_detector = window.speech_confidence < 0.75
+    no_speech = audio.no_speech_prob or 0.0
+    unsure_model = attempt.logprob < -1 or not attempt.complete or not attempt.has_words
+    if unsure_detector:
+        return unsure_model or no_speech > 0.5
+    return no_speech > 0.6 and unsure_model
+
+
+def is_sparse(window: Window, attempt: Attempt) -> bool:
+    """Too little text for the speech: the model has probably skipped a sentence."""
+    if not attempt.has_words:
+        return window.speech_seconds > 1
+    return len(attempt.tokens) < FEWEST_TOKENS_PER_SECOND * (window.speech_seconds - 2)

@@ -1,0 +1,72 @@
+"""What the front process and its worker say to each other, over a private socket pair."""
+
+import pickle
+import struct
+from dataclasses import dataclass
+
+from asr_server.errors import AsrError
+from asr_server.families.checkpoint import Checkpoint
+from asr_server.settings import Settings
+from asr_server.transcript import Options, Segment
+from asr_server.window import Window
+
+HEADER = struct.Struct("!Q")  # the length of the pickle that follows
+
+
+def packed(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return HEADER.pack(len(body)) + body
+
+
+@dataclass(frozen=True)
+class Load:
+    checkpoint: Checkpoint
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Ready:
+    engine: str
+    device: str
+    dtype: str
+    threads: int
+    slots: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """One window, or the first few of a recording when they are to vote on its language."""
+
+    id: int
+    windows: tuple[Window, ...]
+    options: Options
+    voted: str | None  # the recording's language, once the vote has been held
+    due: float  # on the monotonic clock; the earliest goes first
+
+
+@dataclass(frozen=True)
+class Cancel:
+    id: int
+
+
+@dataclass(frozen=True)
+class Voted:
+    """Sent ahead of the text, so that the rest of the recording need not wait for it."""
+
+    id: int
+    language: str | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    segments: tuple[Segment, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def __add__(self, later: "Outcome") -> "Outcome":
+        return Outcome(self.segments + later.segments, self.warnings + later.warnings)
+
+
+@dataclass(frozen=True)
+class Done:
+    id: int
+    result: Outcome | AsrError
