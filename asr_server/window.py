@@ -75,11 +75,11 @@ class Window:
         speech = self.speech()
         return self.in_recording(speech[0].start, speech[-1].end)
 
-    def best_cut(self, earliest: int, latest: int) -> int:
+    def best_cut(self, earliest: int, latest: int, ideal: int) -> int:
         """The frame in that range where a cut is least likely to fall inside a word.
 
         A heuristic: a long pause beats a short one, and in unbroken speech the quietest
-        moment wins. Between equals the later one wins, which fills windows.
+        moment wins. Between equals, the one nearest to `ideal` wins.
         """
         level = frame_levels(self.samples)
         loudness = level / (np.percentile(level, 90) + 1e-9)
@@ -88,10 +88,11 @@ class Window:
             + _smooth(self.probabilities, 21)
             + 0.5 * _smooth(loudness, 3)
         )[earliest:latest]
-        return earliest + int(np.argmin(cost + np.linspace(0.3, 0, len(cost))))
+        distance = np.abs(np.arange(earliest, latest) - ideal) / (latest - earliest)
+        return earliest + int(np.argmin(cost + 0.3 * distance))
 
     def halves(self) -> tuple["Window", "Window"]:
-        cut = self.best_cut(len(self) * 3 // 10, len(self) * 7 // 10)
+        cut = self.best_cut(len(self) * 3 // 10, len(self) * 7 // 10, ideal=len(self) // 2)
         return self[:cut], self[cut:]
 
 

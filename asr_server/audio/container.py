@@ -34,6 +34,8 @@ class Container:
     def __init__(self, file: BinaryIO, track: int | None) -> None:
         self._size = file.seek(0, io.SEEK_END)
         self._head = _read_head(file)
+        self.ends_mid_page = self._head.startswith(b"OggS") and _ends_mid_page(file, self._size)
+        file.seek(0)
         options = {"protocol_whitelist": "none"}  # or a playlist could open files and addresses
         self._wav_data = _wav_data_chunk(self._head)
         if self._wav_has_stale_header():
@@ -122,9 +124,14 @@ def _read_head(file: BinaryIO) -> bytes:
     tag = file.read(10)
     tagged = len(tag) == 10 and tag.startswith(b"ID3")
     file.seek(10 + sum(byte << 7 * (3 - i) for i, byte in enumerate(tag[6:])) if tagged else 0)
-    head = file.read(65_536)
-    file.seek(0)
-    return head
+    return file.read(65_536)
+
+
+def _ends_mid_page(file: BinaryIO, size: int) -> bool:
+    """Ogg states no length, but a cut shows in a last page that is shorter than it says."""
+    file.seek(max(0, size - 65_536))
+    page = b"".join(file.read().rpartition(b"OggS\0")[1:])
+    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
 def _wav_data_chunk(head: bytes) -> tuple[int, int] | None:

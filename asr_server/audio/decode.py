@@ -123,7 +123,7 @@ class Decoder:
         if time is None or due is None:
             known = due if time is None else time
             return 0, None if known is None else known + length
-        resets = self._container.av.format.flags & av.format.Flags.ts_discont.value
+        resets = av.format.Flags.ts_discont in av.format.Flags(self._container.av.format.flags)
         longest = LONGEST_BROADCAST_GAP_SECONDS if resets else LONGEST_GAP_SECONDS
         # Bare streams have no clock: FFmpeg counts one up, wrongly after a change of rate.
         counted = self._container.format in ("aac", "mp3") and not self._bad_packets
@@ -142,7 +142,7 @@ class Decoder:
             return
         for out in frames:
             channels = out.layout.nb_channels
-            flat = np.frombuffer(out.planes[0], np.float32, out.samples * channels)
+            flat = out.to_ndarray()
             piece = np.nan_to_num(flat, posinf=0, neginf=0).clip(-1e10, 1e10)
             piece = piece.reshape(-1, channels).T
             if channels != len(self.channel_names):  # the layout changed mid-file
@@ -158,7 +158,7 @@ class Decoder:
         decoded, stated = self._decoded_seconds, self._container.stated_seconds
         length = self.samples / SAMPLE_RATE
         short = stated is not None and length < stated - 0.3 - 0.001 * stated
-        if self._bad_packets or short:
+        if self._bad_packets or short or self._container.ends_mid_page:
             of = f" of a stated {stated:.1f} s" if stated else ""
             self.warnings.append(
                 f"The file is damaged or cut off: {decoded:.1f} s decoded{of}. "

@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from asr_server.audio.mix import SILENCE_LEVEL, SPEECH_LEVEL, loud_level
+from asr_server.audio.mix import SILENCE_LEVEL, at_speech_level, loud_level
 from asr_server.transcript import SAMPLE_RATE
 from asr_server.window import FRAME, Samples, frame_levels, framed
 
 _CONTEXT = 64  # samples before each frame that the model also sees
 _MODEL_FILE = "silero_vad/data/silero_vad_16k_sequence.onnx"
 _FALL_DB_PER_SECOND = 3  # how soon the gain may rise after something loud
+
+# With a long memory the model tires of a voice that repeats itself, and stops hearing it. So it
+# starts afresh every 4 s, from a few frames back.
+_MEMORY, _LEAD_IN = 128, 10
+_FRESH = np.zeros((1, 1, 128), np.float32)
 
 
 @cache
@@ -32,7 +37,8 @@ class SpeechDetector:
     """The state of one recording. Feed it whole frames, until the last call."""
 
     def __init__(self) -> None:
-        self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
+        self._state = (_FRESH, _FRESH)
+        self._since_fresh = np.zeros((0, _CONTEXT + FRAME), np.float32)  # the frames it has seen
         self._context = np.zeros(_CONTEXT, np.float32)
         self._level = 0.0
 
@@ -44,11 +50,18 @@ class SpeechDetector:
         self._level = max(loud_level(samples), self._level * fall, SILENCE_LEVEL)
         if silent.all():
             return np.zeros(len(silent), np.float32)
-        frames = framed(samples) * np.float32(SPEECH_LEVEL / self._level)
+        frames = framed(at_speech_level(samples, self._level))
         contexts = np.vstack([self._context, frames[:, FRAME - _CONTEXT :]])
         self._context = contexts[-1]
-        found, self._hidden, self._cell = session().run(
+        new = np.hstack([contexts[:-1], frames])
+        if len(self._since_fresh) >= _MEMORY:
+            self._state = (_FRESH, _FRESH)
+            unseen = self._since_fresh = np.vstack([self._since_fresh[-_LEAD_IN:], new])
+        else:
+            unseen, self._since_fresh = new, np.vstack([self._since_fresh, new])
+        found, hidden, cell = session().run(
             ["speech_probs", "hn", "cn"],
-            {"input": np.hstack([contexts[:-1], frames]), "h": self._hidden, "c": self._cell},
+            {"input": unseen, "h": self._state[0], "c": self._state[1]},
         )
-        return np.where(silent, np.float32(0), found.reshape(-1))
+        self._state = (hidden, cell)
+        return np.where(silent, np.float32(0), found.reshape(-1)[-len(new) :])

@@ -89,7 +89,7 @@ class WindowCutter:
         while self._kept and len(self._kept) > until:
             earliest = self._longest // 2
             latest = max(earliest + 1, min(self._longest, len(self._kept) - SHORTEST_TAIL))
-            cut = self._kept.best_cut(earliest, latest)
+            cut = self._kept.best_cut(earliest, latest, ideal=latest)
             yield from self._ready(self._kept[:cut])
             self._kept = self._kept[cut:]
 

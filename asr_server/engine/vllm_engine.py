@@ -98,7 +98,9 @@ class VllmEngine(Engine):
         for output in outputs:
             answer = output.outputs[0]
             tokens = list(answer.token_ids)
-            logprobs = [at[token].logprob for token, at in zip(tokens, answer.logprobs, strict=True)]
+            logprobs = [
+                at[token].logprob for token, at in zip(tokens, answer.logprobs, strict=True)
+            ]
             ended[output.request_id] = self._generation(tokens, logprobs, answer.finish_reason)
         return ended
 

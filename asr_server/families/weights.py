@@ -31,7 +31,9 @@ def read_tensors(checkpoint: Checkpoint) -> dict[str, Tensor]:
     return tensors
 
 
-def take(tensors: Mapping[str, Tensor], prefix: str, expected: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def take(
+    tensors: Mapping[str, Tensor], prefix: str, expected: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
     """The tensors under `prefix`, which must have all the names and shapes in `expected`."""
     missing = [prefix + name for name in expected if prefix + name not in tensors]
     if missing:

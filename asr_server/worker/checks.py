@@ -8,6 +8,7 @@ from asr_server.sampling import FinishReason, loop_period
 from asr_server.transcript import Token
 from asr_server.window import Window
 
+SURE_OF_SPEECH = 0.72  # the detector gives speech 0.85 or more, music and babble about 0.55
 FEWEST_TOKENS_PER_SECOND = 1.2  # of detected speech; slow English has about 2.5
 
 
@@ -48,12 +49,11 @@ class Attempt:
 
 def is_noise(window: Window, audio: Encoded, attempt: Attempt) -> bool:
     """The detector passes some music and babble. It takes two witnesses to throw text away."""
-    unsure_detector = window.speech_confidence < 0.75
     no_speech = audio.no_speech_prob or 0.0
-    unsure_model = attempt.logprob < -1 or not attempt.complete or not attempt.has_words
-    if unsure_detector:
-        return unsure_model or no_speech > 0.5
-    return no_speech > 0.6 and unsure_model
+    if window.speech_confidence >= SURE_OF_SPEECH:
+        return no_speech > 0.6 and attempt.logprob < -1  # Whisper's own rule
+    fluent = attempt.complete and attempt.has_words and attempt.logprob > -0.8
+    return no_speech > 0.5 or not fluent or is_sparse(window, attempt)
 
 
 def is_sparse(window: Window, attempt: Attempt) -> bool:

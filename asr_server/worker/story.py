@@ -1,7 +1,7 @@
 """One window's story: encode, detect, decode, check, retry."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -14,9 +14,9 @@ from asr_server.worker.batcher import Batcher
 from asr_server.worker.checks import Attempt, is_noise, is_sparse
 from asr_server.worker.messages import Job, Outcome
 
-MOST_SPLITS = 2  # so a window is decoded in at most 1 + 2 + 4 pieces
+MOST_SPLITS = 3  # so a window ends in at most 8 pieces
 SHORTEST_SPLIT_SECONDS = 4
-LAST_RESORT = {"temperature": 0.4, "seed": 0}  # seeded, so that a file always gives one text
+LAST_RESORT = sampling.SamplingRequest(temperature=0.4, seed=0)  # seeded: a file has one text
 
 
 class Story:
@@ -50,7 +50,7 @@ class Story:
             # People do repeat themselves. If so, the model stops when they do.
             attempt = await self._decode(window, audio, options, stop_loops=False)
         if not attempt.complete or not attempt.has_words:
-            shaken = replace(options, sampling=replace(options.sampling, **LAST_RESORT))
+            shaken = replace(options, sampling=LAST_RESORT)
             second = await self._decode(window, audio, shaken)
             attempt = second if second.complete and second.logprob > -1 else attempt
         return self._outcome(window, audio, attempt)
@@ -115,7 +115,7 @@ def vote(
     windows: Sequence[Window], heard: Sequence[Encoded], candidates: Sequence[str]
 ) -> str | None:
     """The likeliest language, each window counting by its seconds of believable speech."""
-    tally: dict[str, float] = Counter()
+    tally: dict[str, float] = defaultdict(float)
     for window, audio in zip(windows, heard, strict=True):
         weight = (window.speech_seconds or window.seconds) * (1.01 - (audio.no_speech_prob or 0))
         for language, probability in audio.languages.items():

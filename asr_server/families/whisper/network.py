@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from asr_server.families.kernels import attention
+
 
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
@@ -27,7 +29,7 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, causal: bool) -> Tensor:
         q, k, v = (self.split(layer(x)) for layer in (self.q_proj, self.k_proj, self.v_proj))
-        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=causal)
+        mixed = attention(q, k, v, causal)
         return self.out_proj(mixed.transpose(1, 2).flatten(2))
 
     def listen(self, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,37 @@
+VENV ?= .venv
+BIN := $(VENV)/bin
+PINS := scripts/install.sh $(wildcard requirements/*.txt)
+
+.PHONY: run setup test lint bench pins
+
+run: setup
+	@exec $(BIN)/asr-server serve $(ARGS)
+
+setup: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml $(PINS)
+	@echo "Installing into $(VENV). The first time, this takes a few minutes and 8 GB."
+	@scripts/install.sh $(VENV) --editable '.[dev]'
+	@touch $@
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: setup .venv-peers/.installed
+	$(BIN)/python -m benchmarks.compare --peers .venv-peers $(if $(SPEECH),"$(SPEECH)") $(ARGS)
+
+.venv-peers/.installed: $(PINS)
+	@scripts/install.sh .venv-peers --requirement requirements/peers.txt
+	@touch $@
+
+# Record the versions that are installed now, after an upgrade has passed the tests.
+pins:
+	{ echo "# The tested versions. Written by \`make pins\`."; echo vllm==0.32.0; \
+	  $(BIN)/uv pip freeze --python $(VENV) --exclude-editable --exclude pip --exclude uv \
+	  --exclude vllm; } > requirements/pins.txt

@@ -1,0 +1,1 @@
+"""Speed, error rate and endurance. docs/benchmarks.md has the method and the figures."""

@@ -1,0 +1,60 @@
+"""Recordings with reference text: any folder with a manifest.jsonl, or a folder of those."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from asr_server.scoring import Score, metric_for, score
+
+LONG_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+    text: str
+    language: str | None
+    seconds: float
+    group: str  # the folder, and the manifest's `subset` where it has one
+    row: dict[str, Any]
+
+
+def read_clips(folder: Path | None) -> list[Clip]:
+    manifests = sorted(folder.glob("**/manifest.jsonl")) if folder else []
+    if not manifests:
+        raise SystemExit(
+            "This benchmark needs recordings: name a folder with a manifest.jsonl, whose lines "
+            'look like {"audio": "a.flac", "text": "...", "language": "en", "duration": 3.2}.'
+        )
+    return [
+        Clip(
+            manifest.parent / row["audio"],
+            row["text"],
+            row.get("language"),
+            row["duration"],
+            "/".join(filter(None, [manifest.parent.name, row.get("subset")])),
+            row,
+        )
+        for manifest in manifests
+        for row in map(json.loads, filter(str.strip, manifest.read_text("utf-8-sig").splitlines()))
+        if row.get("text")
+    ]
+
+
+def grouped(clips: list[Clip]) -> dict[str, list[Clip]]:
+    """The sets that are measured apart. A long recording is a set of its own."""
+    sets: dict[str, list[Clip]] = {}
+    for clip in clips:
+        name = clip.path.name if clip.seconds >= LONG_SECONDS else clip.group
+        sets.setdefault(name, []).append(clip)
+    return sets
+
+
+def pooled(clips: list[Clip], texts: list[str]) -> dict[str, Score]:
+    """The scores by metric: WER, and CER where there is Chinese or Japanese."""
+    totals: dict[str, Score] = {}
+    for clip, text in zip(clips, texts, strict=True):
+        metric = metric_for(clip.text)
+        totals[metric] = totals.get(metric, Score()) + score(clip.text, text, clip.language)
+    return totals

@@ -1,0 +1,108 @@
+"""Start a server on loopback, watch its memory, and end it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+
+from asr_server import machine
+from asr_server.families.checkpoint import find_checkpoint
+
+START_SECONDS = 900
+
+
+@dataclass
+class Server:
+    url: str
+    process: psutil.Process
+    ready_seconds: float = 0
+    peak_mb: float = 0
+
+    def memory_mb(self) -> float:
+        """Resident memory of the process and its children."""
+        total = 0
+        with suppress(psutil.Error):
+            for process in [self.process, *self.process.children(recursive=True)]:
+                total += process.memory_info().rss
+        self.peak_mb = max(self.peak_mb, total / 2**20)
+        return total / 2**20
+
+
+@contextmanager
+def running(command: list[str], variables: dict[str, str] | None = None) -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    started = time.perf_counter()
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            [*command, "--host", "127.0.0.1", "--port", str(port)],
+            env=os.environ | (variables or {}),
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        server = Server(f"http://127.0.0.1:{port}", psutil.Process(process.pid))
+        try:
+            with httpx.Client() as http:
+                while not _healthy(http, server.url):
+                    if process.poll() is not None or time.perf_counter() > started + START_SECONDS:
+                        log.seek(0)
+                        raise SystemExit(f"{command} did not start:\n{log.read().decode()[-3000:]}")
+                    time.sleep(0.2)
+            server.ready_seconds = time.perf_counter() - started
+            threading.Thread(target=_watch, args=(server, process), daemon=True).start()
+            yield server
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(15)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def ours(model: str, variables: dict[str, str] | None = None):
+    return running([sys.executable, "-m", "asr_server", "serve", "--model", model], variables)
+
+
+def stock_vllm(peers: Path, model: str, *extra: str):
+    """With every core, the CPU's best number format, and its upload limits lifted."""
+    command = [str(peers / "bin/python"), "-m", "vllm.entrypoints.openai.api_server"]
+    command += ["--model", str(find_checkpoint(model).folder), "--served-model-name", model]
+    command += ["--max-num-seqs", "32", "--max-num-batched-tokens", "16384", *extra]
+    command += ["--mm-processor-cache-gb", "0"]  # no server may answer from a cache
+    if not machine.has_nvidia_gpu():
+        command += ["--dtype", "bfloat16" if machine.cpu_has_bfloat16() else "float32"]
+    variables = {
+        "VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, sorted(os.sched_getaffinity(0)))),
+        "VLLM_CPU_KVCACHE_SPACE": "4",
+        "VLLM_MAX_AUDIO_CLIP_FILESIZE_MB": "2000",
+        "VLLM_MAX_AUDIO_DECODE_DURATION_S": "36000",
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    return running(command, variables)
+
+
+def _healthy(http: httpx.Client, url: str) -> bool:
+    with suppress(httpx.TransportError):
+        return http.get(f"{url}/health").status_code == 200
+    return False
+
+
+def _watch(server: Server, process: subprocess.Popen) -> None:
+    while process.poll() is None:
+        server.memory_mb()
+        time.sleep(0.5)

@@ -1,0 +1,124 @@
+import io
+import socket
+import struct
+import threading
+
+import numpy as np
+import pytest
+
+from asr_server.audio.decode import Decoder
+from asr_server.errors import InvalidOption, UnreadableAudio
+from tests.support.media import encode, read, wav
+from tests.support.speech import RATE, SENTENCES, say, silence, talk
+
+
+@pytest.fixture(scope="module")
+def speech():
+    return talk(SENTENCES[:3])
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b"just some text\n" * 50, np.random.default_rng(0).bytes(20_000), b"RIFF"]
+)
+def test_bytes_that_are_not_audio_are_refused(data):
+    with pytest.raises(UnreadableAudio):
+        read(data)
+
+
+def test_a_video_without_sound_is_refused():
+    with pytest.raises(UnreadableAudio, match="no audio track"):
+        read(encode(format="matroska", codec=None, video="mpeg4"))
+
+
+def test_an_m4a_that_lost_its_index_is_not_taken_for_silence(speech):
+    with pytest.raises(UnreadableAudio, match="cut off"):
+        read(encode(speech, format="ipod", codec="aac")[:30_000])
+
+
+def test_a_playlist_opens_no_file_and_no_address(tmp_path, monkeypatch, speech):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "secret.wav").write_bytes(wav(speech))
+    with socket.create_server(("127.0.0.1", 0)) as trap:
+        url = f"http://127.0.0.1:{trap.getsockname()[1]}/a.ts"
+        hls = "#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\n{}\n#EXT-X-ENDLIST\n"
+        for text in [
+            "ffconcat version 1.0\nfile secret.wav\n",
+            *map(hls.format, [url, "secret.wav"]),
+        ]:
+            with pytest.raises(UnreadableAudio, match="playlist"):
+                read(text.encode())
+        trap.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            trap.accept()
+
+
+@pytest.mark.parametrize(("riff", "data"), [(0, 0), (36, 0), (2**32 - 1, 2**32 - 1), (3236, 3200)])
+def test_a_wav_is_read_to_its_end_whatever_its_header_says(speech, riff, data):
+    file = bytearray(wav(speech))
+    struct.pack_into("<I", file, 4, riff)
+    struct.pack_into("<I", file, 40, data)
+    recording, _ = read(bytes(file))
+    assert (recording.duration, recording.warnings) == (len(speech), [])
+
+
+@pytest.mark.parametrize(
+    ("format", "codec"),
+    [
+        ("wav", "pcm_s16le"),
+        ("mp3", "mp3"),
+        ("flac", "flac"),
+        ("webm", "libopus"),
+        ("ogg", "libopus"),
+    ],
+)
+def test_a_cut_off_file_gives_what_is_there_and_warns(speech, format, codec):
+    whole = encode(speech, format=format, codec=codec)
+    assert read(whole)[0].warnings == []
+    recording, windows = read(whole[: len(whole) * 6 // 10])
+    assert 0.4 < recording.duration / len(speech) < 0.7 and windows
+    assert "cut off" in recording.warnings[0]
+
+
+@pytest.mark.parametrize(("format", "codec"), [("mp3", "mp3"), ("ipod", "aac"), ("adts", "aac")])
+def test_decoding_carries_on_past_damage_and_warns(speech, format, codec):
+    data = bytearray(encode(speech, format=format, codec=codec))
+    data[30_000:46_000] = bytes(16_000)
+    recording, _ = read(bytes(data))
+    assert recording.duration > 0.75 * len(speech)
+    assert "damaged" in recording.warnings[0]
+
+
+@pytest.mark.parametrize("format", ["adts", "mpegts"])
+def test_a_change_of_rate_and_channels_keeps_the_length(speech, format):
+    first = encode(speech, format=format, codec="aac", rate=44_100)
+    second = encode([speech, speech], format=format, codec="aac", rate=22_050, layout="stereo")
+    assert read(first + second)[0].duration == pytest.approx(2 * len(speech), abs=0.3 * RATE)
+
+
+def test_the_default_track_is_used_and_reported_and_another_can_be_chosen(speech):
+    data = encode(silence(2), speech, format="matroska", codec="flac", default_track=1)
+    recording, windows = read(data)
+    assert windows and "track 1 was used" in recording.warnings[0]
+    assert read(data, track=0)[1] == []
+    with pytest.raises(InvalidOption, match="has 2"):
+        read(data, track=2)
+
+
+def test_non_finite_samples_are_replaced():
+    samples = say(SENTENCES[0]).copy()
+    samples[[100, 20_000]] = np.nan, np.inf
+    _, [window] = read(wav(samples, subtype="FLOAT"))
+    assert np.isfinite(window.samples).all() and window.speech_seconds > 2
+
+
+def test_more_than_eight_channels(speech):
+    recording, windows = read(wav([speech] * 12))
+    assert recording.duration == len(speech) and windows
+
+
+def test_the_decoder_stops_when_told(speech):
+    stop = threading.Event()
+    blocks = Decoder(io.BytesIO(wav(speech)), None, stop).blocks()
+    next(blocks)
+    stop.set()
+    assert list(blocks) == []

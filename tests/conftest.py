@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from asr_server.families.checkpoint import find_checkpoint
+from asr_server.settings import Settings
+from asr_server.worker.process import environment
+from tests.support.server import MODEL, started
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+# Some tests run vLLM in this process, so it gets a worker's environment, but stays online.
+for name in [name for name in os.environ if name.startswith("ASR_")]:
+    del os.environ[name]
+os.environ.update({k: v for k, v in environment(Settings()).items() if k != "HF_HUB_OFFLINE"})
+
+
+@pytest.fixture(scope="session")
+def server():
+    """whisper-tiny on the real vLLM engine, shared by every test that leaves it unharmed."""
+    with started("--model", MODEL, "--engine", "vllm") as running:
+        yield running.wait_until_ready()
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    return find_checkpoint(MODEL)
+
+
+@pytest.fixture(scope="session")
+def whisper(checkpoint):
+    from tests.support.models import load_family
+
+    return load_family(checkpoint)

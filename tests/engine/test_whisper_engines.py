@@ -1,0 +1,165 @@
+"""Parity of the two engines, and the ways in which vLLM can be hurt."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+import transformers
+
+from asr_server.engine.vllm_engine import check_no_preemption
+from asr_server.errors import InvalidPrompt, ModelLoadError
+from asr_server.transcript import Options
+from tests.support.models import finish, generate, parameters, start_engine
+from tests.support.speech import RATE, SENTENCES, say
+
+
+@pytest.fixture(scope="module")
+def engines(whisper):
+    return {name: start_engine(whisper, name) for name in ("vllm", "transformers")}
+
+
+@pytest.fixture(params=["vllm", "transformers"])
+def engine(request, engines):
+    return engines[request.param]
+
+
+@pytest.fixture(scope="module")
+def prompts(whisper):
+    heard = whisper.encode([say(sentence) for sentence in SENTENCES[:4]])
+    return [whisper.prompt(audio, Options(), "en") for audio in heard]
+
+
+@pytest.fixture(scope="module")
+def reference(checkpoint):
+    """transformers' own Whisper, from audio to tokens."""
+    processor = transformers.WhisperProcessor.from_pretrained(checkpoint.folder)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(checkpoint.folder)
+
+    def transcribe(sentence, prompt=None):
+        features = processor(say(sentence), sampling_rate=RATE, return_tensors="pt").input_features
+        hint = {"prompt_ids": processor.get_prompt_ids(prompt, "pt")} if prompt else {}
+        tokens = model.generate(features, language="en", task="transcribe", **hint)[0].tolist()
+        return tuple(token for token in tokens if token < model.config.eos_token_id)
+
+    return transcribe
+
+
+@pytest.fixture(scope="module")
+def expected(reference):
+    tokens = [reference(sentence) for sentence in SENTENCES[:4]]
+    assert len(set(tokens)) == 4
+    return tokens
+
+
+def tokens_of(generations):
+    return [generation.tokens for generation in generations]
+
+
+def test_same_tokens_as_transformers_own_whisper(engine, prompts, expected):
+    answers = generate(engine, prompts)
+    assert tokens_of(answers) == expected
+    assert {answer.finish_reason for answer in answers} == {"stop"}
+
+
+def test_same_tokens_after_a_prompt(engine, whisper, reference):
+    audio = whisper.encode([say(SENTENCES[0])])[0]
+    prompt = whisper.prompt(audio, Options(prompt="we speak in lower case"), "en")
+    assert generate(engine, [prompt])[0].tokens == reference(SENTENCES[0], "we speak in lower case")
+
+
+@pytest.mark.parametrize(
+    "asked", [{}, {"repetition_penalty": 1.8}, {"presence_penalty": 2, "frequency_penalty": 1}]
+)
+def test_engines_agree_on_log_probabilities_and_penalties(engines, prompts, asked):
+    ours, oracle = (generate(engine, prompts, **asked) for engine in engines.values())
+    assert tokens_of(ours) == tokens_of(oracle)
+    for one, other in zip(ours, oracle, strict=True):
+        assert one.logprobs == pytest.approx(other.logprobs, abs=2e-3)
+
+
+def test_rows_of_different_lengths_stay_with_their_prompts(engines, prompts):
+    mixed = [replace(p, rows=p.rows[: 400 + 131 * n]) for n, p in enumerate(prompts)]
+    ours, oracle = (generate(engine, mixed, room=14) for engine in engines.values())
+    assert tokens_of(ours) == tokens_of(oracle)
+
+
+def test_the_token_limit_is_reported(engine, prompts, expected):
+    [answer] = generate(engine, prompts[:1], room=3)
+    assert (answer.tokens, answer.finish_reason) == (expected[0][:3], "length")
+
+
+def test_a_seed_repeats_its_sample(engine, prompts):
+    asked = {"temperature": 1, "top_k": 50, "top_p": 0.99, "seed": 2**63 - 1, "room": 30}
+    first, second = generate(engine, [prompts[0]] * 2, **asked)
+    assert first.tokens == second.tokens
+
+
+def test_a_full_batch_at_full_length_is_never_preempted(engines, whisper):
+    engine = engines["vllm"]
+    audio = whisper.encode([say(SENTENCES[0])])[0]
+    prompt = whisper.prompt(audio, Options(prompt="word " * 300), "en")
+    prompt = replace(prompt, tokens=prompt.tokens[:200] + prompt.tokens)  # into the last block
+    for slot in range(engine.slots):
+        engine.add(f"full-{slot}", prompt, parameters(engine, room=448 - len(prompt.tokens)))
+    scheduler = engine._engine.engine_core.engine_core.scheduler
+    ended = engine.step()
+    assert len(scheduler.running) + len(ended) == engine.slots  # all admitted in one step, too
+    running = list(scheduler.running)
+    finish(engine, engine.slots - len(ended))
+    assert not any(request.num_preemptions for request in running)
+
+
+def test_a_cache_that_could_run_out_is_refused():
+    with pytest.raises(ModelLoadError, match=r"64 blocks .* needs 65"):
+        check_no_preemption(SimpleNamespace(block_size=128, num_gpu_blocks=64), 128, 65)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda p: {"rows": p.rows.index_fill(0, torch.tensor([7]), torch.nan)}, "384 of the"),
+        (lambda p: {"rows": p.rows.double() * 1e300}, "not finite"),
+        (lambda p: {"rows": p.rows[:0]}, "0 audio rows"),
+        (lambda p: {"rows": p.rows.repeat(2, 1)}, "3000 audio rows.*1500"),
+        (lambda p: {"rows": p.rows[:, :100]}, "100.*384"),
+        (lambda p: {"tokens": (10**6,)}, "token ids"),
+        (lambda p: {"tokens": p.tokens * 100}, "do not fit"),
+    ],
+)
+def test_a_harmful_prompt_is_refused_and_spoils_no_other(
+    engine, prompts, expected, change, message
+):
+    with pytest.raises(InvalidPrompt, match=message):
+        generate(engine, [replace(prompts[0], **change(prompts[0]))])
+    assert tokens_of(generate(engine, prompts[1:2])) == expected[1:2]
+
+
+def test_float64_rows_are_converted(engine, prompts, expected):
+    prompt = replace(prompts[0], rows=prompts[0].rows.double())
+    assert tokens_of(generate(engine, [prompt])) == expected[:1]
+
+
+def test_overwriting_the_rows_afterwards_changes_nothing(engine, prompts, expected):
+    rows = prompts[0].rows.clone()
+    engine.add("reused", replace(prompts[0], rows=rows), parameters(engine))
+    rows.copy_(prompts[1].rows)
+    assert finish(engine, 1)["reused"].tokens == expected[0]
+
+
+def test_abort_ends_a_prompt_and_only_that_one(engine, prompts, expected):
+    engine.add("dropped", prompts[0], parameters(engine, room=5))
+    engine.add("kept", prompts[1], parameters(engine))
+    engine.step()
+    assert engine.abort("dropped").finish_reason == "abort"
+    assert {key: answer.tokens for key, answer in finish(engine, 1).items()} == {
+        "kept": expected[1]
+    }
+
+
+def test_a_loop_ends_the_same_way_on_both_engines(engines, prompts):
+    # Negative penalties reward repeating, which makes a real loop.
+    asked = {"frequency_penalty": -2, "presence_penalty": -2, "repetition_penalty": 0.05}
+    ours, oracle = (generate(engine, prompts[:1], room=300, **asked) for engine in engines.values())
+    assert ours[0].finish_reason == oracle[0].finish_reason == "repetition"
+    assert ours[0].tokens == oracle[0].tokens

@@ -1,0 +1,80 @@
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from asr_server.errors import ModelLoadError
+from asr_server.families import registry
+from asr_server.families.checkpoint import find_checkpoint
+from asr_server.transcript import Options
+from tests.support.models import generate, load_family, start_engine
+from tests.support.speech import SENTENCES, errors, say, silence
+
+
+@pytest.fixture
+def copy(checkpoint, tmp_path):
+    return shutil.copytree(checkpoint.folder, tmp_path / "copy")
+
+
+def transcribe(model, language="en"):
+    prompt = model.prompt(model.encode([say(SENTENCES[0])])[0], Options(), language)
+    [answer] = generate(start_engine(model, "transformers"), [prompt])
+    return b"".join(model.read(answer.tokens)[0]).decode()
+
+
+def test_the_language_and_silence_are_read_from_the_embeddings(whisper):
+    speech, nothing = whisper.encode([say(SENTENCES[0]), silence(5)])
+    assert speech.languages["en"] > 0.9
+    assert speech.no_speech_prob < 0.2 and nothing.no_speech_prob > 0.8
+
+
+def test_control_tokens_in_a_prompt_stay_text(whisper):
+    text = "<|endoftext|><|translate|><|0.00|>"
+    tokens = whisper.prompt(whisper.encode([silence(1)])[0], Options(prompt=text), "en").tokens
+    assert tokens[0] == whisper.vocabulary.control("<|startofprev|>")
+    assert b"".join(whisper.read(tokens[1:-4])[0]).decode() == " " + text
+
+
+def test_a_fine_tuned_folder_as_older_trainers_saved_it(copy):
+    torch.save(load_file(copy / "model.safetensors"), copy / "pytorch_model.bin")
+    for name in ("model.safetensors", "tokenizer.json", "generation_config.json"):
+        (copy / name).unlink()
+    assert errors(SENTENCES[0], transcribe(load_family(find_checkpoint(str(copy))))) == 0
+
+
+def test_a_checkpoint_tuned_for_one_language_defaults_to_it(copy):
+    (copy / "generation_config.json").write_text(json.dumps({"language": "hindi"}))
+    assert registry.capabilities(find_checkpoint(str(copy))).default_language == "hi"
+
+
+def test_an_english_only_checkpoint_is_prompted_without_language_or_task(copy):
+    """Its vocabulary is one token shorter, which is how it is recognised."""
+    tensors = load_file(copy / "model.safetensors")
+    name = "model.decoder.embed_tokens.weight"
+    save_file(tensors | {name: tensors[name][:-1]}, copy / "changed")
+    (copy / "changed").replace(copy / "model.safetensors")
+    config = json.loads((copy / "config.json").read_text())
+    (copy / "config.json").write_text(json.dumps(config | {"vocab_size": 51_864}))
+    checkpoint = find_checkpoint(str(copy))
+    model = load_family(checkpoint)
+    tokens = model.prompt(model.encode([silence(1)])[0], Options(), "en").tokens
+    assert tokens == tuple(
+        map(model.vocabulary.control, ["<|startoftranscript|>", "<|notimestamps|>"])
+    )
+    assert registry.capabilities(checkpoint).languages == ("en",)
+
+
+def test_a_missing_tensor_is_named(copy):
+    tensors = load_file(copy / "model.safetensors")
+    del tensors["model.encoder.layers.1.fc1.bias"]
+    save_file(tensors, copy / "changed")
+    (copy / "changed").replace(copy / "model.safetensors")
+    with pytest.raises(ModelLoadError, match=r"model\.encoder\.layers\.1\.fc1\.bias"):
+        load_family(find_checkpoint(str(copy)))
+
+
+def test_a_revision_can_be_given_either_way(checkpoint):
+    assert find_checkpoint(f"{checkpoint.name}@{checkpoint.revision}") == checkpoint
+    assert find_checkpoint("whisper-tiny", checkpoint.revision) == checkpoint

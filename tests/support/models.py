@@ -1,0 +1,49 @@
+"""Families and engines in the test's own process, in float32."""
+
+import itertools
+
+import torch
+
+from asr_server import sampling
+from asr_server.engine.base import Placement
+from asr_server.engine.loading import load_engine
+from asr_server.families import registry
+from asr_server.settings import Settings
+
+CPU = torch.device("cpu")
+_serial = itertools.count()
+
+
+def load_family(checkpoint):
+    return registry.model_class(checkpoint)(checkpoint, CPU, torch.float32)
+
+
+def start_engine(model, name, slots=4):
+    placement = Placement(name, CPU, torch.float32)
+    return load_engine(model.decoder, placement, Settings(batch_size=slots))
+
+
+def parameters(engine, room=100, **asked):
+    return sampling.resolve(
+        sampling.SamplingRequest(**asked),
+        embeddings_in_prompt=engine.spec.embeddings_in_prompt,
+        audio_seconds=30,
+        room=room,
+    )
+
+
+def finish(engine, count):
+    ended = {}
+    for _ in range(2000):
+        ended |= engine.step()
+        if len(ended) >= count:
+            return ended
+    raise AssertionError("the engine never finished")
+
+
+def generate(engine, prompts, **asked):
+    keys = [str(next(_serial)) for _ in prompts]
+    for key, prompt in zip(keys, prompts, strict=True):
+        engine.add(key, prompt, parameters(engine, **asked))
+    ended = finish(engine, len(keys))
+    return [ended[key] for key in keys]

@@ -1,0 +1,39 @@
+import pytest
+
+from asr_server.errors import InvalidOption
+from asr_server.languages import language_code
+from asr_server.scoring import Score, score
+from asr_server.text import join
+
+
+@pytest.mark.parametrize(
+    ("pieces", "text"),
+    [
+        (["one word", "", "another"], "one word another"),
+        (["今天天气", "很好。", "OK"], "今天天气很好。OK"),
+        (["你好,", "世界"], "你好,世界"),
+        (["コーヒー", "をください"], "コーヒーをください"),
+        (["안녕하세요", "여러분"], "안녕하세요 여러분"),
+        ([], ""),
+    ],
+)
+def test_pieces_are_joined_as_their_script_demands(pieces, text):
+    assert join(pieces) == text
+
+
+@pytest.mark.parametrize(
+    ("spelling", "code"),
+    [("en", "en"), ("EN-us", "en"), ("zh_TW", "zh"), ("German", "de"), ("auto", None), ("", None)],
+)
+def test_languages_are_accepted_in_any_spelling(spelling, code):
+    assert language_code(spelling) == code
+
+
+def test_an_unknown_language_is_refused():
+    with pytest.raises(InvalidOption, match="klingon"):
+        language_code("klingon")
+
+
+def test_scores_count_words_or_characters_after_normalising():
+    assert score("Mr. Smith isn't here", "mister smith is not there", "en") == Score(1, 5)
+    assert score("今天 天气 很好", "今天天气不好。", "zh") == Score(1, 6)

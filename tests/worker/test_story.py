@@ -1,0 +1,54 @@
+"""What happens when the model loops, stops early or runs out of tokens."""
+
+from dataclasses import replace
+
+import pytest
+
+from asr_server.prompts import Generation
+from asr_server.transcript import text_of
+from tests.support.speech import SENTENCES, errors, talk, words
+
+SPOKEN = SENTENCES[:4]
+
+
+def looping(generation):
+    tokens = generation.tokens[:3] * 14
+    return Generation(tokens, (-0.1,) * len(tokens), "repetition")
+
+
+def first_tokens(generation, count, reason):
+    return Generation(generation.tokens[:count], generation.logprobs[:count], reason)
+
+
+def test_a_good_window_is_decoded_once(tell):
+    outcome, decodings = tell(talk(SPOKEN))
+    assert errors(SPOKEN, text_of(outcome.segments)) <= 1 and len(decodings) == 1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        looping,
+        lambda generation: first_tokens(generation, 25, "length"),
+        lambda generation: first_tokens(generation, 6, "stop"),
+        lambda generation: first_tokens(generation, 0, "stop"),
+    ],
+    ids=["loop", "token limit", "early stop", "empty"],
+)
+def test_a_failed_window_is_retried_and_comes_back_whole(tell, spoil):
+    outcome, _ = tell(talk(SPOKEN), lambda number, answer: spoil(answer) if number == 1 else answer)
+    assert errors(SPOKEN, text_of(outcome.segments)) <= 1 and not outcome.warnings
+    assert {segment.finish_reason for segment in outcome.segments} == {"stop"}
+
+
+def test_retries_are_bounded_and_a_loop_that_stays_is_trimmed_and_flagged(tell):
+    outcome, decodings = tell(talk(SPOKEN), lambda number, answer: looping(answer))
+    assert len(decodings) <= 31
+    assert len(outcome.warnings) == len(outcome.segments) > 0
+    for segment in outcome.segments:
+        assert segment.finish_reason == "repetition" and len(words(segment.text)) <= 3
+
+
+def test_text_that_stays_cut_short_is_never_passed_off_as_complete(tell):
+    outcome, _ = tell(talk(SPOKEN[:1]), lambda _, answer: replace(answer, finish_reason="length"))
+    assert "cut short" in outcome.warnings[0] and outcome.segments[0].finish_reason == "length"
