@@ -2,7 +2,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := scripts/install.sh $(wildcard requirements/*.txt)
 
-.PHONY: run setup test lint bench pins
+.PHONY: run setup test lint check-model bench pins
 
 run: setup
 	@exec $(BIN)/asr-server serve $(ARGS)
@@ -15,6 +15,7 @@ $(VENV)/.installed: pyproject.toml $(PINS)
 	@touch $@
 
 test: lint
+	@scripts/test-tools.sh
 	$(BIN)/pytest $(ARGS)
 
 lint: setup
@@ -22,6 +23,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+check-model: setup
+	$(BIN)/python -m benchmarks.check_weights "$(MODEL)"
 
 bench: setup .venv-peers/.installed
 	$(BIN)/python -m benchmarks.compare --peers .venv-peers $(if $(SPEECH),"$(SPEECH)") $(ARGS)

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -21,6 +22,14 @@ os.environ.update({k: v for k, v in environment(Settings()).items() if k != "HF_
 def server():
     """whisper-tiny on the real vLLM engine, shared by every test that leaves it unharmed."""
     with started("--model", MODEL, "--engine", "vllm") as running:
+        yield running.wait_until_ready()
+
+
+@pytest.fixture(scope="session")
+def digits_server():
+    with started(
+        "--model", Path(__file__).parents[1] / "models/fun-asr-digits", "--engine", "vllm"
+    ) as running:
         yield running.wait_until_ready()
 
 

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import pytest
 
@@ -35,3 +37,13 @@ def test_loops_are_found_and_ordinary_repetition_is_not():
     assert loop_period([1, *[7, 8] * 18]) == 2
     assert loop_period([1, *[7, 8] * 10]) == 0
     assert loop_period(list(range(30)) * 2) == 0
+
+
+def test_penalties_are_neutral_with_embeddings_in_the_prompt_and_kept_without():
+    asked = {"repetition_penalty": 1.3, "presence_penalty": 0.5, "frequency_penalty": -1}
+    assert resolved(embeddings_in_prompt=True, **asked) == resolved()
+    assert vars(resolved(**asked)).items() >= asked.items()
+
+
+def test_the_policy_needs_only_the_standard_library():
+    subprocess.run([sys.executable, "-S", "-c", "import asr_server.sampling"], check=True)

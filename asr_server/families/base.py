@@ -43,6 +43,7 @@ class SupportsTranscription(Protocol):
 
     decoder: DecoderSpec
     vocabulary: Vocabulary
+    hint_tokens: int  # the budget for a caller's prompt and keywords together
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         """Load strictly: a missing tensor is a ModelLoadError that names it."""

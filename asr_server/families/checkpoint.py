@@ -52,7 +52,7 @@ def find_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
     """`model` is a folder, or a Hub name with an optional `@revision`. Fetches what is missing."""
     folder = Path(model).expanduser()
     if folder.is_dir():
-        return Checkpoint(model, folder.resolve(), _folder_revision(folder))
+        return Checkpoint(model.rstrip("/"), folder.resolve(), _folder_revision(folder.resolve()))
     name, _, pinned = model.partition("@")
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or folder.exists():
         raise ModelLoadError(
@@ -127,5 +127,5 @@ def _weights_among(names: list[str]) -> list[str]:
 
 def _folder_revision(folder: Path) -> str:
     files = sorted(file for file in [*folder.glob("*"), *folder.glob("*/*")] if file.is_file())
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return "local-" + hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]

@@ -5,8 +5,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Tensor:
-    """All of (batch, heads, length, head width)."""
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """(positions, width): sines, then cosines, with time scales from 1 to 10,000."""
+    angles = positions[:, None] * 10_000 ** -torch.linspace(
+        0, 1, width // 2, device=positions.device
+    )
+    return torch.cat([angles.sin(), angles.cos()], dim=1)
+
+
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, causal: bool = False, valid: Tensor | None = None
+) -> Tensor:
+    """All of (batch, heads, length, head width). `valid`, (batch, length), masks padding."""
+    if valid is not None:
+        return F.scaled_dot_product_attention(q, k, v, valid[:, None, None])
     if causal or q.device.type != "cpu" or q.dtype != torch.bfloat16:
         return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
     # Without AMX, torch's fused kernel leaves the CPU's bfloat16 instructions unused.

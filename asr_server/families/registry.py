@@ -12,7 +12,9 @@ from asr_server.families.checkpoint import Checkpoint
 # Each is a package with `card.py` (recognises, capabilities; no torch) and `model.py` (Model).
 FAMILIES = (
     "asr_server.families.whisper",
-)  # fmt: skip
+    "asr_server.families.fun_asr",
+    "asr_server.families.qwen3_asr",
+)
 
 
 def capabilities(checkpoint: Checkpoint) -> Capabilities:
@@ -21,7 +23,10 @@ def capabilities(checkpoint: Checkpoint) -> Capabilities:
     try:
         found: Capabilities = card.capabilities(checkpoint)
     except KeyError as error:
-        raise ModelLoadError(f"The config of {checkpoint.name} lacks {error}.") from None
+        raise ModelLoadError(
+            f"The config of {checkpoint.name} lacks {error}. It may be in an outdated layout: "
+            "fetch the model's latest revision."
+        ) from None
     return found
 
 

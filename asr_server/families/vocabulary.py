@@ -1,8 +1,10 @@
 """Text to tokens and back, for the byte-level BPE that every family uses."""
 
+import io
 from pathlib import Path
+from typing import Any
 
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models
 
 from asr_server.errors import ModelLoadError
 from asr_server.families.checkpoint import Checkpoint
@@ -18,11 +20,14 @@ _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
 class Vocabulary:
     def __init__(self, checkpoint: Checkpoint, subfolder: str = "") -> None:
         self._name = checkpoint.name
-        self._tokenizer = _read_tokenizer(checkpoint.folder / subfolder)
+        config = checkpoint.json(str(Path(subfolder, "tokenizer_config.json")))
+        self._tokenizer = _read_tokenizer(checkpoint.folder / subfolder, config)
         self._controls: dict[str, int] = {
-            **checkpoint.json(str(Path(subfolder, "added_tokens.json"))),
             **{t.content: id for id, t in self._tokenizer.get_added_tokens_decoder().items()},
+            **checkpoint.json(str(Path(subfolder, "added_tokens.json"))),
         }
+        for id, token in config.get("added_tokens_decoder", {}).items():
+            self._controls[token["content"]] = int(id)
         self._control_ids = set(self._controls.values())
 
     def control(self, name: str) -> int:
@@ -47,17 +52,27 @@ class Vocabulary:
         return bytes(_BYTES[character] for character in spelling or "")
 
 
-def _read_tokenizer(folder: Path) -> Tokenizer:
+def blanked(pieces: list[bytes], tag: bytes) -> list[bytes]:
+    """Tokens' bytes with spaces in place of a tag, however the tokens split it."""
+    text = io.BytesIO(b"".join(pieces).replace(tag, b" " * len(tag)))
+    return [text.read(len(piece)) for piece in pieces]
+
+
+def _read_tokenizer(folder: Path, config: dict[str, Any]) -> Tokenizer:
     try:
         if (folder / "tokenizer.json").exists():
             return Tokenizer.from_file(str(folder / "tokenizer.json"))
-        tokenizer = Tokenizer(
-            models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
+        vocabulary, merges = models.BPE.read_file(
+            str(folder / "vocab.json"), str(folder / "merges.txt")
         )
+        # These files do not say how text is split into words. transformers knows.
+        import transformers
+
+        name = config.get("tokenizer_class", "WhisperTokenizer").removesuffix("Fast")
+        built: Tokenizer = getattr(transformers, name)(vocabulary, merges).backend_tokenizer
+        return built
     except Exception as error:  # the library raises a bare Exception
         raise ModelLoadError(
             f"Cannot read a tokenizer in {folder}: {error}. It needs tokenizer.json, or vocab.json "
             "with merges.txt; for a fine-tuned model, copy them from its base model."
         ) from None
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    return tokenizer

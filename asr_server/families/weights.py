@@ -1,6 +1,6 @@
 """Read tensors without running a checkpoint's code, and load them strictly."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 import torch
@@ -22,7 +22,8 @@ def read_tensors(checkpoint: Checkpoint) -> dict[str, Tensor]:
                 tensors |= load_file(file)
             else:
                 state = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
-                tensors |= state.get("state_dict", state)
+                state = state.get("state_dict") or state.get("model") or state
+                tensors |= {name.removeprefix("module."): state[name] for name in state}
         except Exception as error:  # each reader has classes of its own
             raise ModelLoadError(
                 f"{file} is damaged, or holds more than tensors ({type(error).__name__}). "
@@ -31,17 +32,20 @@ def read_tensors(checkpoint: Checkpoint) -> dict[str, Tensor]:
     return tensors
 
 
-def take(
-    tensors: Mapping[str, Tensor], prefix: str, expected: Mapping[str, Tensor]
-) -> dict[str, Tensor]:
-    """The tensors under `prefix`, which must have all the names and shapes in `expected`."""
-    missing = [prefix + name for name in expected if prefix + name not in tensors]
-    if missing:
+def require(tensors: Mapping[str, Tensor], names: Iterable[str]) -> None:
+    if missing := [name for name in names if name not in tensors]:
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         raise ModelLoadError(
             f"The checkpoint lacks the tensors {', '.join(missing[:3])}{more}. Fetch it again, "
             "or check that its config belongs to its weights."
         )
+
+
+def take(
+    tensors: Mapping[str, Tensor], prefix: str, expected: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """The tensors under `prefix`, which must have all the names and shapes in `expected`."""
+    require(tensors, (prefix + name for name in expected))
     for name, tensor in expected.items():
         if tensors[prefix + name].shape != tensor.shape:
             raise ModelLoadError(

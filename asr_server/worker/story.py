@@ -12,6 +12,7 @@ from asr_server.transcript import Options, Segment, Token, seconds
 from asr_server.window import Window
 from asr_server.worker.batcher import Batcher
 from asr_server.worker.checks import Attempt, is_noise, is_sparse
+from asr_server.worker.hints import fitted
 from asr_server.worker.messages import Job, Outcome
 
 MOST_SPLITS = 3  # so a window ends in at most 8 pieces
@@ -25,16 +26,19 @@ class Story:
         self._model = model
         self._batcher = batcher
         self._language = job.voted
+        self._options, self._trimmed = fitted(job.options, model)
 
     async def run(self, announce_vote: Callable[[str | None], None]) -> Outcome:
         windows = self._job.windows
         heard = await asyncio.gather(*map(self._encode, windows))
         self._language = self._language or vote(windows, heard, self._job.options.languages)
         announce_vote(self._language)
-        return sum(await asyncio.gather(*map(self._transcribe, windows, heard)), Outcome())
+        return sum(
+            await asyncio.gather(*map(self._transcribe, windows, heard)), Outcome((), self._trimmed)
+        )
 
     async def _transcribe(self, window: Window, audio: Encoded, splits: int = 0) -> Outcome:
-        options = self._job.options
+        options = self._options
         attempt = await self._decode(window, audio, options)
         if is_noise(window, audio, attempt):
             return _noise(window, attempt)
@@ -83,7 +87,7 @@ class Story:
         pieces, named = self._model.read(answer.tokens)
         tokens = [t for t in map(Token, answer.tokens, pieces, answer.logprobs) if t.data]
         return Attempt(
-            tuple(tokens), answer.finish_reason, named or self._language, parameters.temperature
+            tuple(tokens), answer.finish_reason, self._language or named, parameters.temperature
         )
 
     def _outcome(self, window: Window, audio: Encoded, attempt: Attempt) -> Outcome:
@@ -120,7 +124,7 @@ def vote(
         weight = (window.speech_seconds or window.seconds) * (1.01 - (audio.no_speech_prob or 0))
         for language, probability in audio.languages.items():
             tally[language] += weight * probability
-    return max(candidates or tally, key=lambda language: tally[language], default=None)
+    return max(candidates or tally, key=lambda language: tally[language]) if tally else None
 
 
 def _noise(window: Window, attempt: Attempt) -> Outcome:

@@ -25,11 +25,13 @@ def test_the_prompt_reaches_the_model(server):
 @pytest.mark.parametrize(
     ("field", "value"),
     [("temperature", 7), ("temperature", "nan"), ("temperature", "warm"), ("language", "xx"),
-     ("language", "yue"), ("response_format", "pdf")],
+     ("language", "yue"), ("top_p", 0), ("top_p", 1.1), ("top_k", -5), ("top_k", 1.5),
+     ("seed", 2**64), ("repetition_penalty", "nan"), ("repetition_penalty", 0),
+     ("response_format", "pdf")],
 )  # fmt: skip
 def test_a_bad_field_gets_openais_error_body(server, clip, field, value):
     with pytest.raises(openai.BadRequestError) as refusal:
-        server.transcribe(clip, **{field: value})
+        server.transcribe(clip, extra_body={field: value})
     assert refusal.value.body.keys() == {"message", "type", "param", "code"}
     assert (refusal.value.param, refusal.value.type) == (field, "invalid_request_error")
 
@@ -44,3 +46,13 @@ def test_start_up_prints_a_few_readable_lines(server):
     lines = server.log.partition("curl")[0].partition("Loading")[2].splitlines()
     assert len(lines) < 8
     assert all(word in "".join(lines) for word in ["whisper-tiny", "vllm", "float", server.url])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"top_p": 1e-300}, {"top_k": 2**31 - 1}, {"seed": 2**63 - 1}, {"temperature": 1e-300},
+     {"repetition_penalty": 0.01, "temperature": 0.01}, {"repetition_penalty": 2}],
+)  # fmt: skip
+def test_values_at_the_edge_of_their_range_leave_the_engine_well(server, clip, fields):
+    assert server.post(clip, **{"temperature": 1} | fields).status_code == 200
+    assert errors(SENTENCES[0], server.transcribe(clip).text) == 0

@@ -11,6 +11,7 @@ from asr_server.families import registry
 from asr_server.settings import Settings
 
 CPU = torch.device("cpu")
+_kept = []  # collecting one vLLM engine tears down state that the others share
 _serial = itertools.count()
 
 
@@ -20,7 +21,10 @@ def load_family(checkpoint):
 
 def start_engine(model, name, slots=4):
     placement = Placement(name, CPU, torch.float32)
-    return load_engine(model.decoder, placement, Settings(batch_size=slots))
+    engine = load_engine(model.decoder, placement, Settings(batch_size=slots))
+    if name == "vllm":
+        _kept.append(engine)
+    return engine
 
 
 def parameters(engine, room=100, **asked):

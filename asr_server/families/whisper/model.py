@@ -16,10 +16,11 @@ from asr_server.transcript import Options
 from asr_server.window import Samples
 
 SAMPLES_PER_ROW = 2 * HOP
-MAX_HINT_TOKENS = 223  # half the context, as in training
 
 
 class Model:
+    hint_tokens = 223  # half the context, as in training
+
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         config = checkpoint.json("config.json")
         generation = config | checkpoint.json("generation_config.json")
@@ -71,8 +72,10 @@ class Model:
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
         tokens = self._task_tokens(options, language)
-        if options.prompt:
-            hint = self.vocabulary.encode(" " + options.prompt)[-MAX_HINT_TOKENS:]
+        # Whisper takes these for the text before the audio, and tends to spell as they do.
+        glossary = ", ".join(options.keywords) + "." if options.keywords else ""
+        if text := f"{glossary} {options.prompt}".strip():
+            hint = self.vocabulary.encode(" " + text)[-self.hint_tokens :]
             tokens = [self._previous, *hint, *tokens]
         return Prompt(tuple(tokens), audio.rows)
 
