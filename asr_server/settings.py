@@ -3,17 +3,35 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    NoDecode,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from asr_server.errors import InvalidSettings
 from asr_server.machine import has_nvidia_gpu
+from asr_server.request import Preset
 from asr_server.text import decode_text_file
 
 GPU_MODEL = "openai/whisper-large-v3-turbo"
 CPU_MODEL = "openai/whisper-small"
+
+
+def _listed(value: Any) -> Any:
+    return (
+        [name.strip() for name in value.split(",") if name.strip()]
+        if isinstance(value, str)
+        else value
+    )
+
+
+Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]  # in a variable: "a, b"
 
 
 class Settings(BaseSettings):
@@ -25,6 +43,8 @@ class Settings(BaseSettings):
 
     model: str | None = None
     revision: str | None = None
+    models: Names = []
+    presets: dict[str, Preset] = {}
     engine: Literal["auto", "vllm", "transformers"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"

@@ -1,7 +1,7 @@
 """Rules about text that depend on its script or on how a file was saved."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import regex
 
@@ -14,6 +14,24 @@ _UNSPACED_END = regex.compile(rf"[{UNSPACED}]\p{{P}}*$")
 _UNSPACED_START = regex.compile(rf"\p{{P}}*[{UNSPACED}]")
 _WIDE_PUNCTUATION = "。，、！？；："
 
+_WORD = regex.compile(
+    r"""
+    (?&other)*  # the space, and whatever opens the word
+    (?: (?=(?&unspaced)) (?&letter)
+      | (?: (?!(?&unspaced)) (?: (?&letter) | (?&sign)(?!(?&unspaced))(?=(?&letter)) ) | \p{M} )+
+    )
+    (?: (?!(?&opening)) (?&sign) | \s (?!(?&opening)) (?&sign)+ (?=\s) | (?&other)+$ )*  # closing
+    (?(DEFINE)
+      (?P<letter> [\p{L}\p{N}] ) (?P<other> [^\p{L}\p{N}] ) (?P<sign> [^\p{L}\p{N}\s] )
+      (?P<opening> [\p{Ps}\p{Pi}¿¡] ) (?P<unspaced> [UNSPACED] )
+    )
+    """.replace("UNSPACED", UNSPACED),
+    regex.VERBOSE,
+)
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\"'\s]*$")
+_CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}…–—][\p{Pe}\p{Pf}\"'\s]*$")
+_ABBREVIATION = regex.compile(r"(?:Mrs?|Ms|Dr|St|Prof|Sra?|Mme|vs|\p{Lu}|(?:\p{L}\.)+\p{L})\.")
+
 
 def separator(before: str, after: str) -> str:
     """What belongs between two pieces of a transcript: a space, or nothing."""
@@ -22,11 +40,28 @@ def separator(before: str, after: str) -> str:
     return "" if _UNSPACED_END.search(before[-8:]) and _UNSPACED_START.match(after) else " "
 
 
+def spaced(pieces: Iterable[str], before: str = "") -> Iterator[str]:
+    """Each piece with its separator in front. Streamed and final text both come from this."""
+    for piece in pieces:
+        yield separator(before, piece) + piece
+        before = piece or before
+
+
 def join(pieces: Iterable[str]) -> str:
-    parts: list[str] = []
-    for piece in filter(None, pieces):
-        parts += [separator(parts[-1] if parts else "", piece), piece]
-    return "".join(parts)
+    return "".join(spaced(pieces))
+
+
+def split_words(text: str) -> list[str]:
+    """Pieces that add up to `text`: words, or single characters in scripts without spaces."""
+    return [found[0] for found in _WORD.finditer(text)] or ([text] if text else [])
+
+
+def ends_sentence(word: str) -> bool:
+    return bool(_SENTENCE_END.search(word)) and not _ABBREVIATION.fullmatch(word.strip())
+
+
+def ends_clause(word: str) -> bool:
+    return bool(_CLAUSE_END.search(word))
 
 
 def decode_text_file(data: bytes) -> str:

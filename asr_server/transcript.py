@@ -1,7 +1,8 @@
 """Frozen values that every layer shares. Times are in samples until they reach an edge."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from asr_server.sampling import FinishReason, SamplingRequest
@@ -35,10 +36,20 @@ class Options:
     languages: tuple[str, ...] = ()  # none: detect; one: use it; several: each window chooses
     prompt: str = ""
     keywords: tuple[str, ...] = ()
+    replacements: tuple[tuple[str, str], ...] = ()
+    timing: Literal["none", "segments", "words"] = "none"  # "segments": words too, if possible
     itn: bool = True  # inverse text normalisation: "42", not "forty two"
     sampling: SamplingRequest = SamplingRequest()
     detection: SpeechDetection = SpeechDetection()
     track: int | None = None
+    speakers: tuple[str, ...] | None = None  # given, even empty: channels are taken apart
+
+
+@dataclass(frozen=True)
+class CueLimits:
+    columns: int = 42
+    lines: int = 2
+    seconds: float = 7.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,19 @@ class Token:
     id: int
     data: bytes  # may be part of a character
     logprob: float
+
+    @property
+    def is_spoken(self) -> bool:
+        """False for punctuation and spaces."""
+        return any(c.isalnum() or c in "\ufffd%$€£&+=" for c in self.data.decode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class Word:
+    start: int
+    end: int
+    text: str  # with the space before it and its punctuation: words add up to their segment
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -58,13 +82,31 @@ class Segment:
     temperature: float
     no_speech_prob: float
     finish_reason: FinishReason
+    words: tuple[Word, ...] = ()  # where they were timed
+    speech: tuple[Span, ...] = ()  # where they were not: the stretches of detected speech
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
 class Transcript:
     segments: tuple[Segment, ...]
     duration: int
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    task: Literal["transcribe", "translate"] = "transcribe"
+    model: str = ""
+    revision: str = ""
+    skipped: int = 0  # samples that were left out as not speech
+    counts: Counter[str] = field(default_factory=Counter)  # tokens, retries, finish reasons
+
+    @property
+    def languages(self) -> list[str]:
+        """The most spoken first."""
+        spoken: Counter[str] = Counter()
+        for segment in self.segments:
+            spoken.update(
+                {segment.language: segment.end - segment.start} if segment.language else {}
+            )
+        return [language for language, _ in spoken.most_common()]
 
     @property
     def text(self) -> str:
@@ -81,4 +123,5 @@ def merged(parts: Sequence[Transcript]) -> Transcript:
         parts[-1],
         segments=tuple(segment for part in parts for segment in part.segments),
         warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+        counts=sum((part.counts for part in parts), Counter()),
     )

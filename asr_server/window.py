@@ -12,6 +12,7 @@ Samples: TypeAlias = NDArray[np.float32]
 
 FRAME = 512  # samples in one step of the speech detector: 32 ms
 FRAMES_PER_SECOND = SAMPLE_RATE / FRAME
+SHORTEST_PAUSE = SAMPLE_RATE // 5  # a shorter silence may be inside a word, before a "p" or a "t"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Window:
     positions: NDArray[np.int64]  # the frame's number in the recording
     probabilities: Samples  # of speech, by the detector
     is_speech: NDArray[np.bool_]
+    speaker: str | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -33,6 +35,7 @@ class Window:
             self.positions[frames],
             self.probabilities[frames],
             self.is_speech[frames],
+            self.speaker,
         )
 
     def __add__(self, later: "Window") -> "Window":
@@ -69,6 +72,24 @@ class Window:
         """The stretches of `samples` that hold speech; all of it where none was detected."""
         found = runs(self.is_speech) or [(0, len(self))]
         return [Span(start * FRAME, min(end * FRAME, len(self.samples))) for start, end in found]
+
+    def sounds(self) -> list[Span]:
+        """The stretches of `samples` between pauses, with edges finer than the detector's.
+
+        The detector holds on after a word has ended, and misses the start of a soft one.
+        """
+        step = FRAME // 4
+        levels = np.sqrt(np.square(framed(self.samples).reshape(-1, step)).mean(axis=1))
+        quiet, loud = np.percentile(levels, [10, 90])
+        audible = levels > np.clip(3 * quiet, 0.02 * loud, 0.15 * loud)
+        near_speech = (_smooth(self.is_speech.astype(np.float32), 5) > 0) | ~self.is_speech.any()
+        sounding = audible & np.repeat(near_speech, 4)
+        for start, end in runs(~sounding):
+            inside = start > 0 and end < len(sounding)
+            sounding[start:end] = inside and (end - start) * step < SHORTEST_PAUSE
+        sounding[(np.flatnonzero(np.diff(self.positions) > 1) + 1) * 4] = False  # pauses left out
+        found = [Span(a * step, min(b * step, len(self.samples))) for a, b in runs(sounding)]
+        return found or self.speech()
 
     def extent(self) -> Span:
         """The recording's times from the first speech to the last."""

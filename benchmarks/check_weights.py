@@ -48,7 +48,7 @@ def main() -> int:
     model = parser.parse_args().model
     with tempfile.TemporaryDirectory() as scratch, servers.ours(model) as server:
         known = clips(model, Path(scratch))
-        texts = measure(server.url, known, len(known), lambda clip: {"itn": "false"}).texts
+        texts = measure(server.url, known, len(known)).texts
     failed = False
     for clip, text in zip(known, texts, strict=True):
         percent = score(clip.text, text, clip.language).percent

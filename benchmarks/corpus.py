@@ -1,5 +1,6 @@
 """Recordings with reference text: any folder with a manifest.jsonl, or a folder of those."""
 
+import argparse
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,14 @@ class Clip:
     seconds: float
     group: str  # the folder, and the manifest's `subset` where it has one
     row: dict[str, Any]
+
+
+def arguments(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("speech", type=Path, nargs="?", help="a folder with manifests")
+    parser.add_argument("--model", default="openai/whisper-base")
+    parser.add_argument("--sets", nargs="+", help="default: all")
+    return parser
 
 
 def read_clips(folder: Path | None) -> list[Clip]:

@@ -21,7 +21,8 @@ os.environ.update({k: v for k, v in environment(Settings()).items() if k != "HF_
 @pytest.fixture(scope="session")
 def server():
     """whisper-tiny on the real vLLM engine, shared by every test that leaves it unharmed."""
-    with started("--model", MODEL, "--engine", "vllm") as running:
+    presets = Path(__file__).with_name("support") / "presets.toml"
+    with started("--model", MODEL, "--engine", "vllm", "--config", presets) as running:
         yield running.wait_until_ready()
 
 

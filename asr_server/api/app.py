@@ -1,52 +1,25 @@
-"""The routes."""
+"""The application: routes over a catalog of models that someone else starts and stops."""
 
-import json
-from typing import Annotated, Literal
-
-from fastapi import FastAPI, Form, Request, UploadFile
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse, Response
+from fastapi import FastAPI
 
 from asr_server import __version__
 from asr_server.api import errors
-from asr_server.errors import InvalidOption
-from asr_server.languages import language_code
-from asr_server.pipeline.transcriber import Transcriber
-from asr_server.sampling import SamplingRequest
-from asr_server.transcript import Options
+from asr_server.api.audio_routes import audio_routes
+from asr_server.api.model_routes import model_routes
+from asr_server.pipeline.catalog import Catalog
 
 
-def create_app(transcriber: Transcriber) -> FastAPI:
-    app = FastAPI(title="asr-server", version=__version__)
+def create_app(catalog: Catalog) -> FastAPI:
+    app = FastAPI(title="asr-server", version=__version__, redoc_url=None)
     errors.install(app)
+    app.include_router(audio_routes(catalog))
+    app.include_router(model_routes(catalog))
 
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        problem = error.errors()[0]
-        name = problem["loc"][-1]
-        return errors.error_response(InvalidOption(f"{name}: {problem['msg']}.", name))
-
-    @app.get("/health")
+    @app.get("/health", tags=["Operations"], responses=errors.ERROR_RESPONSES)
     async def health() -> dict[str, str]:
-        transcriber.worker.require_healthy()
+        """200 once a warm-up clip has gone through every model, and while all are running."""
+        for transcriber in catalog.transcribers:
+            transcriber.worker.require_healthy()
         return {"status": "ok"}
-
-    @app.post("/v1/audio/transcriptions")
-    async def transcribe(
-        file: UploadFile,
-        language: Annotated[str, Form()] = "",
-        prompt: Annotated[str, Form()] = "",
-        temperature: Annotated[float, Form()] = 0,
-        response_format: Annotated[Literal["json", "text"], Form()] = "json",
-    ) -> Response:
-        code = language_code(language)
-        options = Options(
-            languages=(code,) if code else (), prompt=prompt, sampling=SamplingRequest(temperature)
-        )
-        transcript = await transcriber.transcribe(file.file, options)
-        if response_format == "text":
-            headers = {"x-asr-warnings": json.dumps(transcript.warnings)}
-            return PlainTextResponse(transcript.text + "\n", headers=headers)
-        return JSONResponse({"text": transcript.text, "warnings": transcript.warnings})
 
     return app

@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from asr_server import errors
@@ -13,6 +14,23 @@ _KINDS: dict[type[Exception], tuple[int, str]] = {
     errors.UnreadableAudio: (400, "invalid_audio"),
     errors.UnknownModel: (404, "model_not_found"),
     errors.EngineUnavailable: (503, "engine_unavailable"),
+}
+
+
+class ErrorDetail(BaseModel):
+    message: str = Field(examples=["temperature must be from 0 to 1, not 7.0."])
+    type: str = Field(examples=["invalid_request_error"])
+    param: str | None
+    code: str | None
+
+
+class ErrorBody(BaseModel):
+    error: ErrorDetail
+
+
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorBody, "description": "The request is at fault, or must wait"},
+    "5XX": {"model": ErrorBody, "description": "The server is at fault, or is not ready"},
 }
 
 

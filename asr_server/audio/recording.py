@@ -1,29 +1,43 @@
-"""A recording read once from start to end, in memory that does not grow with its length."""
+"""A recording read from start to end, in memory that does not grow with its length."""
 
 import threading
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from typing import BinaryIO
 
 from asr_server.audio.decode import Decoder
 from asr_server.audio.mix import downmix, without_offset
+from asr_server.audio.speakers import ChannelSurvey
 from asr_server.audio.windows import WindowCutter
 from asr_server.transcript import Options
-from asr_server.window import Window
+from asr_server.window import FRAME, Window
+
+ONE_SPEAKER = (
+    "Speakers cannot be told apart: that needs each on a channel of their own, and this "
+    "recording's channels do not differ. All the text is given to the first speaker."
+)
 
 
 class Recording:
     """`read` blocks, so belongs in a thread. `close` may come from another at any time."""
 
     def __init__(self, file: BinaryIO, options: Options, window_seconds: float) -> None:
+        self._file = file
+        self._options = options
+        self._window_seconds = window_seconds
         self._stop = threading.Event()
         self._busy = threading.Lock()
-        self._steps = self._read(file, options, window_seconds)
+        self._steps = self._read()
         self.duration = 0  # samples read so far
+        self.skipped = 0  # of those, samples that are in no window
         self.warnings: list[str] = []
 
     def read(self) -> list[Window] | None:
-        """The windows that a few more seconds of audio complete, or None after the end."""
+        """The windows that a few more seconds of audio complete, or None after the end.
+
+        Windows come in the order of their starts. Those of different speakers may overlap.
+        """
         with self._busy:
             return next(self._steps, None)
 
@@ -32,13 +46,61 @@ class Recording:
         with self._busy:
             self._steps.close()
 
-    def _read(
-        self, file: BinaryIO, options: Options, window_seconds: float
-    ) -> Generator[list[Window]]:
-        cutter = WindowCutter(window_seconds, options.detection)
-        with closing(Decoder(file, options.track, self._stop)) as decoder:
-            for block in decoder.blocks():
+    def _read(self) -> Generator[list[Window]]:
+        survey = None if self._options.speakers is None else (yield from self._survey())
+        cutters = {
+            channel: WindowCutter(self._window_seconds, self._options.detection, bool(survey))
+            for channel in (survey.speakers() if survey else [0])
+        }
+        held: list[Window] = []  # until no other channel can have an earlier one
+        kept = covered = 0
+
+        def release(before: float) -> list[Window]:
+            nonlocal kept, covered
+            held.sort(key=lambda window: window.positions[0])
+            ready = [window for window in held if window.positions[0] < before]
+            del held[: len(ready)]
+            for window in ready:
+                kept += FRAME * int((window.positions >= covered).sum())
+                covered = max(covered, window.positions[-1] + 1)
+            return ready
+
+        with closing(self._decoder()) as decoder:
+            for block in map(without_offset, decoder.blocks()):
                 self.duration = decoder.samples
-                yield list(cutter.feed(downmix(without_offset(block), decoder.channel_names)))
+                voices = (
+                    survey.separated(block) if survey else [downmix(block, decoder.channel_names)]
+                )
+                for (channel, cutter), voice in zip(cutters.items(), voices, strict=True):
+                    held += (self._named(window, channel) for window in cutter.feed(voice))
+                yield release(min(cutter.next_start for cutter in cutters.values()))
             self.warnings += decoder.warnings
-            yield list(cutter.finish())
+        held += (self._named(w, channel) for channel in cutters for w in cutters[channel].finish())
+        last = release(float("inf"))
+        self.skipped = max(0, self.duration - kept)
+        yield last
+
+    def _survey(self) -> Generator[list[Window], None, ChannelSurvey | None]:
+        """A first pass over the file, to learn whether its channels hold different people."""
+        survey = None
+        with closing(self._decoder()) as decoder:
+            for block in decoder.blocks():
+                if len(block) == 1:
+                    break
+                survey = survey or ChannelSurvey(len(block))
+                survey.add(without_offset(block))
+                yield []
+        if survey and survey.speakers():
+            return survey
+        self.warnings.append(ONE_SPEAKER)
+        return None
+
+    def _decoder(self) -> Decoder:
+        return Decoder(self._file, self._options.track, self._stop)
+
+    def _named(self, window: Window, channel: int) -> Window:
+        names = self._options.speakers
+        if names is None:
+            return window
+        letter = chr(ord("A") + channel) if channel < 26 else str(channel + 1)
+        return replace(window, speaker=names[channel] if channel < len(names) else letter)

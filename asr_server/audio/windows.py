@@ -18,7 +18,11 @@ LOOK_AHEAD = 31  # frames: how long a hesitant start of speech may take to becom
 
 
 class WindowCutter:
-    def __init__(self, window_seconds: float, detection: SpeechDetection) -> None:
+    def __init__(
+        self, window_seconds: float, detection: SpeechDetection, by_turn: bool = False
+    ) -> None:
+        """`by_turn` ends a window at every long pause, in which someone else may speak."""
+        self._break = 1 if by_turn else BREAK
         self._longest = int(window_seconds * FRAMES_PER_SECOND)
         self._detection = detection
         self._padding = round(detection.padding_ms / 1000 * FRAMES_PER_SECOND)
@@ -28,6 +32,13 @@ class WindowCutter:
         self._recent: Window | None = None  # frames still to be judged, after some that were
         self._judged = 0
         self._kept: Window | None = None  # the window being filled
+
+    @property
+    def next_start(self) -> int:
+        """No window that is still to come starts before this frame."""
+        if self._kept:
+            return int(self._kept.positions[0])
+        return self._frames - (len(self._recent) - self._judged if self._recent else 0)
 
     def feed(self, samples: Samples) -> Iterator[Window]:
         """Take whole frames of mono audio (the last call may end in a part of one)."""
@@ -76,7 +87,7 @@ class WindowCutter:
         return keep
 
     def _flush_if_long_before(self, position: int) -> Iterator[Window]:
-        if self._kept and position - self._kept.positions[-1] > BREAK:
+        if self._kept and position - self._kept.positions[-1] > self._break:
             yield from self._flush()
 
     def _flush(self) -> Iterator[Window]:

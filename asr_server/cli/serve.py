@@ -9,8 +9,7 @@ import uvicorn
 from asr_server.api.app import create_app
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
 from asr_server.errors import InvalidSettings
-from asr_server.families.checkpoint import find_checkpoint
-from asr_server.pipeline.transcriber import Transcriber
+from asr_server.pipeline.catalog import Catalog
 from asr_server.settings import Settings
 
 
@@ -18,8 +17,7 @@ def run(arguments: Namespace) -> int:
     settings = configure(arguments)
     with _listen(settings) as listener:
         advise_on_engine(settings)
-        checkpoint = find_checkpoint(settings.default_model, settings.revision)
-        return run_until_signal(_serve(Transcriber(checkpoint, settings), listener))
+        return run_until_signal(_serve(Catalog(settings), listener))
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -33,27 +31,27 @@ def _listen(settings: Settings) -> socket.socket:
         ) from None
 
 
-async def _serve(transcriber: Transcriber, listener: socket.socket) -> int:
-    server = uvicorn.Server(uvicorn.Config(create_app(transcriber), log_level="warning"))
+async def _serve(catalog: Catalog, listener: socket.socket) -> int:
+    server = uvicorn.Server(uvicorn.Config(create_app(catalog), log_level="warning"))
     serving = asyncio.create_task(server._serve([listener]))
     try:
-        note(f"Loading {transcriber.checkpoint.name} ...")
-        await transcriber.worker.start()
-        _announce(transcriber, listener)
+        for transcriber in catalog.transcribers:
+            note(f"Loading {transcriber.checkpoint.name} ...")
+            await transcriber.worker.start()
+            ready = transcriber.worker.ready
+            note(
+                f"  model    {transcriber.checkpoint.name} ({transcriber.checkpoint.revision[:12]})"
+            )
+            note(f"  engine   {ready.engine}, up to {ready.slots} windows at once")
+            note(f"  device   {ready.device}, {ready.dtype}, {ready.threads} threads")
+        host, port = listener.getsockname()[:2]
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        note(f"Ready on {url}")
+        note(f"  curl {url}/v1/audio/transcriptions -F file=@recording.mp3")
         await asyncio.shield(serving)
     finally:
         server.should_exit = True
-        await transcriber.worker.close()
+        for transcriber in catalog.transcribers:
+            await transcriber.worker.close()
         await serving
     return 0
-
-
-def _announce(transcriber: Transcriber, listener: socket.socket) -> None:
-    host, port = listener.getsockname()[:2]
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    ready = transcriber.worker.ready
-    note(f"  model    {transcriber.checkpoint.name} ({transcriber.checkpoint.revision[:12]})")
-    note(f"  engine   {ready.engine}, up to {ready.slots} windows at once")
-    note(f"  device   {ready.device}, {ready.dtype}, {ready.threads} threads")
-    note(f"Ready on {url}")
-    note(f"  curl {url}/v1/audio/transcriptions -F file=@recording.mp3")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from asr_server.prompts import DecoderSpec, Prompt
-from asr_server.transcript import Options
+from asr_server.transcript import Options, Span, Token
 from asr_server.window import Samples
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ class Capabilities:
     embeddings_in_prompt: bool
     allows_float16: bool
     translates: bool = False
+    word_times: bool = False
+    itn_switch: bool = False  # it can be told to leave numbers as words
     default_language: str | None = None  # for checkpoints that were trained on one
 
 
@@ -36,6 +38,7 @@ class Encoded:
     rows: torch.Tensor  # (rows, width), for the decoder
     languages: dict[str, float] = field(default_factory=dict)  # probabilities, where it can tell
     no_speech_prob: float | None = None
+    states: torch.Tensor | None = None  # whatever else the family needs for alignment
 
 
 class SupportsTranscription(Protocol):
@@ -56,3 +59,8 @@ class SupportsTranscription(Protocol):
 
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         """Each token's share of the text (none for control tags), and any language it names."""
+
+    def align(
+        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+    ) -> list[Span] | None:
+        """Each token's samples in a clip of that length, or None where it cannot tell."""

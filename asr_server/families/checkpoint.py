@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import pickletools
 import re
+import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError, safe_open
 
 from asr_server.errors import ModelLoadError
 from asr_server.text import decode_text_file
@@ -46,6 +50,31 @@ class Checkpoint:
                 "CTranslate2, GGML and LoRA-only copies do not work; use the original model."
             )
         return [self.folder / name for name in names]
+
+    def tensor_names(self) -> set[str]:
+        """Read from the files' indexes, with no torch, and without running any pickle."""
+        names: set[str] = set()
+        for file in self.weight_files():
+            try:
+                if file.suffix == ".safetensors":
+                    with safe_open(file, "numpy") as tensors:
+                        names.update(tensors.keys())
+                    continue
+                with zipfile.ZipFile(file) as archive:
+                    index = archive.read(
+                        next(n for n in archive.namelist() if n.endswith("data.pkl"))
+                    )
+                strings = (
+                    text for _, text, _ in pickletools.genops(index) if isinstance(text, str)
+                )
+                names.update(
+                    text.removeprefix("module.")
+                    for text in strings
+                    if text.endswith((".weight", ".bias"))
+                )
+            except (OSError, ValueError, StopIteration, zipfile.BadZipFile, SafetensorError):
+                raise ModelLoadError(f"{file} is damaged. Fetch it again.") from None
+        return names
 
 
 def find_checkpoint(model: str, revision: str | None = None) -> Checkpoint:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from asr_server.audio.recording import Recording
 from asr_server.machine import usable_cores
 from asr_server.transcript import Options
-from asr_server.window import Window
+from asr_server.window import FRAME, Window
 from asr_server.worker.client import WorkerClient
 from asr_server.worker.messages import Outcome
 
@@ -30,11 +30,14 @@ class Run:
         self._worker = worker
         self._room = asyncio.Semaphore(min(64, max(1, worker.ready.slots // 2)))
         self._seconds_in_flight = 0.0
-        self._jobs: deque[asyncio.Task[Outcome]] = deque()  # in the recording's order
+        self._jobs: deque[asyncio.Task[tuple[int, Outcome]]] = deque()  # in the recording's order
         self._changed = asyncio.Event()
 
-    async def outcomes(self) -> AsyncGenerator[Outcome]:
-        """Closing this, or an error in it, ends all of the recording's work."""
+    async def outcomes(self) -> AsyncGenerator[tuple[int, Outcome]]:
+        """Each job's outcome, with a sample before which no later job has anything.
+
+        Closing this, or an error in it, ends all of the recording's work.
+        """
         feeding = asyncio.create_task(self._feed())
         feeding.add_done_callback(lambda _: self._changed.set())
         try:
@@ -58,8 +61,7 @@ class Run:
 
     async def _feed(self) -> None:
         windows = self._windows()
-        languages = self._options.languages
-        language = languages[0] if len(languages) == 1 else await self._vote(windows)
+        language = None if self._options.languages else await self._vote(windows)
         async for window in windows:
             await self._submit([window], language)
 
@@ -96,7 +98,11 @@ class Run:
             self._room.release()
             self._changed.set()
 
-        job = asyncio.create_task(self._worker.run(windows, self._options, language, due, on_vote))
+        async def run() -> tuple[int, Outcome]:
+            outcome = await self._worker.run(windows, self._options, language, due, on_vote)
+            return int(windows[-1].positions[0]) * FRAME, outcome
+
+        job = asyncio.create_task(run())
         job.add_done_callback(on_end)
         self._jobs.append(job)
         return voted

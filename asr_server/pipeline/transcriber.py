@@ -1,5 +1,6 @@
 """A model that is ready for recordings. HTTP and the command line are thin edges over this."""
 
+import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -10,10 +11,11 @@ from asr_server.errors import InvalidOption
 from asr_server.families import registry
 from asr_server.families.checkpoint import Checkpoint
 from asr_server.pipeline.run import Run
+from asr_server.sampling import overridden_penalties
 from asr_server.settings import Settings
-from asr_server.transcript import Options, Transcript, merged
+from asr_server.transcript import Options, Segment, Transcript, merged
 from asr_server.worker.client import WorkerClient
-from asr_server.worker.messages import Load
+from asr_server.worker.messages import Load, Outcome
 
 
 class Transcriber:
@@ -21,6 +23,7 @@ class Transcriber:
         """Reads the checkpoint's config only. `worker.start` loads it."""
         self.checkpoint = checkpoint
         self.capabilities = registry.capabilities(checkpoint)
+        self.created = int(checkpoint.weight_files()[0].stat().st_mtime)
         self.worker = WorkerClient(Load(checkpoint, settings))
 
     def checked(self, options: Options) -> Options:
@@ -32,6 +35,14 @@ class Transcriber:
                 f"{', '.join(known)}.",
                 "language",
             )
+        if options.task == "translate" and not self.capabilities.translates:
+            raise self._cannot(
+                "translate", "openai/whisper-small or openai/whisper-large-v3", "model"
+            )
+        if options.timing == "words" and not self.capabilities.word_times:
+            raise self._cannot("give word times", "openai/whisper-small", "timestamp_granularities")
+        if not options.itn and not self.capabilities.itn_switch:
+            raise self._cannot("turn itn off", "FunAudioLLM/Fun-ASR-Nano-2512", "itn")
         if not options.languages and self.capabilities.default_language:
             return replace(options, languages=(self.capabilities.default_language,))
         return options
@@ -41,11 +52,42 @@ class Transcriber:
         options = self.checked(options)
         self.worker.require_healthy()
         recording = Recording(file, options, self.capabilities.window_seconds)
+        held: list[Segment] = []  # another speaker's later window may hold earlier words
+
+        def part(outcome: Outcome, before: float) -> Transcript:
+            held.extend(outcome.segments)
+            held.sort(key=lambda segment: segment.start)
+            ready = [s for s in held if options.speakers is None or s.start <= before]
+            del held[: len(ready)]
+            return Transcript(
+                segments=tuple(ready),
+                duration=recording.duration,
+                warnings=outcome.warnings,
+                task=options.task,
+                model=self.checkpoint.name,
+                revision=self.checkpoint.revision,
+                skipped=recording.skipped,
+                counts=outcome.counts,
+            )
+
         async with aclosing(Run(recording, options, self.worker).outcomes()) as outcomes:
-            async for outcome in outcomes:
-                yield Transcript(outcome.segments, recording.duration, outcome.warnings)
-        yield Transcript((), recording.duration, tuple(recording.warnings))
+            async for start, outcome in outcomes:
+                yield part(outcome, before=start)
+        yield part(Outcome((), (*recording.warnings, *self._overrides(options))), before=math.inf)
 
     async def transcribe(self, file: BinaryIO, options: Options) -> Transcript:
         async with aclosing(self.stream(file, options)) as parts:
             return merged([part async for part in parts])
+
+    def _overrides(self, options: Options) -> list[str]:
+        forced = overridden_penalties(options.sampling, self.capabilities.embeddings_in_prompt)
+        return [
+            f"{name} was forced to {value}: this model takes audio embeddings in its prompt,"
+            " which makes penalties unsafe."
+            for name, value in forced.items()
+        ]
+
+    def _cannot(self, action: str, able: str, param: str) -> InvalidOption:
+        return InvalidOption(
+            f"{self.checkpoint.name} cannot {action}. Use a model that can, such as {able}.", param
+        )

@@ -35,6 +35,7 @@ class Batcher:
         self._engine = engine
         self._to_encode: list[_Ticket[Samples]] = []
         self._to_decode: list[_Ticket[tuple[Prompt, Sampling]]] = []
+        self._to_align: list[_Ticket[Callable[[], Any]]] = []
         self._decoding: dict[str, _Ticket[None]] = {}
         self._keys = map(str, itertools.count())
         self._wake = asyncio.Event()
@@ -47,12 +48,19 @@ class Batcher:
         generation: Generation = await self._enqueue(self._to_decode, (prompt, sampling), due)
         return generation
 
+    async def align(self, compute: Callable[[], Work], due: float) -> Work:
+        """Run one more pass of the model, in turn with the rest."""
+        result: Work = await self._enqueue(self._to_align, compute, due)
+        return result
+
     async def run(self) -> NoReturn:
         """Raises only if the engine does, after which the process must end."""
         while True:
-            if not (self._to_encode or self._to_decode or self._decoding):
+            if not (self._to_encode or self._to_decode or self._decoding or self._to_align):
                 self._wake.clear()
                 await self._wake.wait()
+            for ticket in _take(self._to_align, len(self._to_align)):
+                _settle([ticket], lambda work: [work[0]()])
             self._encode_batch()
             await _let_callers_run()
             self._admit()

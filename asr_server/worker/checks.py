@@ -56,6 +56,10 @@ def is_noise(window: Window, audio: Encoded, attempt: Attempt) -> bool:
     return no_speech > 0.5 or not fluent or is_sparse(window, attempt)
 
 
+def is_suspect(window: Window, attempt: Attempt) -> bool:
+    return not attempt.complete or is_sparse(window, attempt)
+
+
 def is_sparse(window: Window, attempt: Attempt) -> bool:
     """Too little text for the speech: the model has probably skipped a sentence."""
     if not attempt.has_words:

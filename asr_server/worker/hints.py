@@ -1,9 +1,14 @@
-"""Fit a caller's prompt and keywords into a model's one budget for them."""
+"""A caller's prompt and keywords: fit them to the model, and notice when it only recites them."""
 
 from dataclasses import replace
 
+from rapidfuzz import fuzz
+from rapidfuzz.utils import default_process
+
 from asr_server.families.base import SupportsTranscription
+from asr_server.text import split_words
 from asr_server.transcript import Options
+from asr_server.worker.checks import Attempt
 
 
 def fitted(options: Options, model: SupportsTranscription) -> tuple[Options, tuple[str, ...]]:
@@ -29,3 +34,25 @@ def fitted(options: Options, model: SupportsTranscription) -> tuple[Options, tup
         options = replace(options, prompt=tail.decode(errors="ignore").strip())
         warnings.append(f"The prompt has {len(prompt)} tokens, and was trimmed to its last {room}.")
     return replace(options, keywords=tuple(keywords)), tuple(warnings)
+
+
+def may_be_echo(attempt: Attempt, options: Options) -> bool:
+    """Most of the words are the hints' own. Whether they were spoken takes a second opinion."""
+    hinted = set(_bare_words(" ".join([options.prompt, *options.keywords])))
+    written = _bare_words(attempt.text)
+    return sum(word in hinted for word in written) > 0.6 * len(written)
+
+
+def confirms(plain: Attempt, hinted: Attempt) -> bool:
+    """Without the hints the model heard something like it, if spelt another way."""
+    if not plain.complete:
+        return hinted.complete
+    return (
+        hinted.complete
+        and fuzz.ratio(plain.text, hinted.text, processor=default_process) > 55
+        and len(hinted.text) > 0.75 * len(plain.text)
+    )
+
+
+def _bare_words(text: str) -> list[str]:
+    return [default_process(word) for word in split_words(text)]

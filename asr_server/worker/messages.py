@@ -2,7 +2,8 @@
 
 import pickle
 import struct
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 from asr_server.errors import AsrError
 from asr_server.families.checkpoint import Checkpoint
@@ -61,9 +62,14 @@ class Voted:
 class Outcome:
     segments: tuple[Segment, ...] = ()
     warnings: tuple[str, ...] = ()
+    counts: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, later: "Outcome") -> "Outcome":
-        return Outcome(self.segments + later.segments, self.warnings + later.warnings)
+        return Outcome(
+            self.segments + later.segments,
+            self.warnings + later.warnings,
+            self.counts + later.counts,
+        )
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,21 @@
-"""One window's story: encode, detect, decode, check, retry."""
+"""One window's story: encode, detect, decode, check, retry, align."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 from asr_server import sampling
 from asr_server.errors import TranscriptionFailed
 from asr_server.families.base import Encoded, SupportsTranscription
-from asr_server.transcript import Options, Segment, Token, seconds
+from asr_server.transcript import Options, Token, seconds
 from asr_server.window import Window
+from asr_server.worker import checks, hints
 from asr_server.worker.batcher import Batcher
-from asr_server.worker.checks import Attempt, is_noise, is_sparse
-from asr_server.worker.hints import fitted
+from asr_server.worker.checks import Attempt
+from asr_server.worker.language import contenders, vote
 from asr_server.worker.messages import Job, Outcome
+from asr_server.worker.segments import segments
 
 MOST_SPLITS = 3  # so a window ends in at most 8 pieces
 SHORTEST_SPLIT_SECONDS = 4
@@ -25,39 +27,64 @@ class Story:
         self._job = job
         self._model = model
         self._batcher = batcher
-        self._language = job.voted
-        self._options, self._trimmed = fitted(job.options, model)
+        self._voted = job.voted
+        self._options, self._trimmed = hints.fitted(job.options, model)
+        self._unhinted = replace(self._options, prompt="", keywords=())
+        self._counts: Counter[str] = Counter()
 
     async def run(self, announce_vote: Callable[[str | None], None]) -> Outcome:
         windows = self._job.windows
         heard = await asyncio.gather(*map(self._encode, windows))
-        self._language = self._language or vote(windows, heard, self._job.options.languages)
-        announce_vote(self._language)
-        return sum(
-            await asyncio.gather(*map(self._transcribe, windows, heard)), Outcome((), self._trimmed)
-        )
+        self._voted = self._voted or vote(windows, heard)
+        announce_vote(self._voted)
+        outcomes = await asyncio.gather(*map(self._transcribe, windows, heard))
+        return sum(outcomes, Outcome((), self._trimmed, self._counts))
 
     async def _transcribe(self, window: Window, audio: Encoded, splits: int = 0) -> Outcome:
-        options = self._options
-        attempt = await self._decode(window, audio, options)
-        if is_noise(window, audio, attempt):
+        attempt = await self._first_attempt(window, audio)
+        if checks.is_noise(window, audio, attempt):
             return _noise(window, attempt)
-        if attempt.complete and not is_sparse(window, attempt):
-            return self._outcome(window, audio, attempt)
+        if not checks.is_suspect(window, attempt):
+            return await self._outcome(window, audio, attempt)
 
+        self._counts["retries"] += 1
         if splits < MOST_SPLITS and window.seconds >= SHORTEST_SPLIT_SECONDS:
             pieces = await self._in_halves(window, splits + 1)
             found = sum(len(segment.tokens) for segment in pieces.segments)
             if not attempt.complete or found > 1.2 * len(attempt.tokens):
                 return pieces
+        return await self._outcome(window, audio, await self._last_attempt(window, audio, attempt))
+
+    async def _first_attempt(self, window: Window, audio: Encoded) -> Attempt:
+        """In the right language, and with the caller's hints unless they mislead the model."""
+        options, candidates = self._options, self._options.languages
+        if window.speech_confidence < checks.SURE_OF_SPEECH:
+            options = self._unhinted  # over noise, a model writes out its prompt
+
+        async def best_of(languages: list[str | None]) -> Attempt:
+            attempts = [await self._decode(window, audio, options, code) for code in languages]
+            return max(attempts, key=lambda attempt: (attempt.complete, attempt.logprob))
+
+        attempt = await best_of(contenders(window, audio, candidates, self._voted))
+        if candidates and attempt.language not in (*candidates, None):
+            attempt = await best_of(list(candidates))
+        if options != self._unhinted and (
+            hints.may_be_echo(attempt, options) or checks.is_suspect(window, attempt)
+        ):
+            self._counts["retries"] += 1
+            plain = await self._decode(window, audio, self._unhinted, attempt.language)
+            return attempt if hints.confirms(plain, attempt) else plain
+        return attempt
+
+    async def _last_attempt(self, window: Window, audio: Encoded, attempt: Attempt) -> Attempt:
         if attempt.finish_reason == "repetition":
             # People do repeat themselves. If so, the model stops when they do.
-            attempt = await self._decode(window, audio, options, stop_loops=False)
-        if not attempt.complete or not attempt.has_words:
-            shaken = replace(options, sampling=LAST_RESORT)
-            second = await self._decode(window, audio, shaken)
-            attempt = second if second.complete and second.logprob > -1 else attempt
-        return self._outcome(window, audio, attempt)
+            attempt = await self._decode(window, audio, self._unhinted, attempt.language, False)
+        if attempt.complete and attempt.has_words:
+            return attempt
+        shaken = replace(self._unhinted, sampling=LAST_RESORT)
+        second = await self._decode(window, audio, shaken, attempt.language)
+        return second if second.complete and second.logprob > -1 else attempt
 
     async def _in_halves(self, window: Window, splits: int) -> Outcome:
         async def transcribe(half: Window) -> Outcome:
@@ -70,10 +97,15 @@ class Story:
         return await self._batcher.encode(window.samples, self._job.due)
 
     async def _decode(
-        self, window: Window, audio: Encoded, options: Options, stop_loops: bool = True
+        self,
+        window: Window,
+        audio: Encoded,
+        options: Options,
+        language: str | None,
+        stop_loops: bool = True,
     ) -> Attempt:
         decoder = self._model.decoder
-        prompt = self._model.prompt(audio, options, self._language)
+        prompt = self._model.prompt(audio, options, language)
         parameters = sampling.resolve(
             options.sampling,
             embeddings_in_prompt=decoder.embeddings_in_prompt,
@@ -82,15 +114,23 @@ class Story:
             stop_loops=stop_loops,
         )
         answer = await self._batcher.decode(prompt, parameters, self._job.due)
+        self._counts.update(
+            {
+                f"finish:{answer.finish_reason}": 1,
+                "audio_tokens": len(prompt.rows),
+                "text_tokens": len(prompt.tokens) - sum(prompt.is_audio or ()),
+                "output_tokens": len(answer.tokens),
+            }
+        )
         if answer.finish_reason in ("abort", "error"):
             raise TranscriptionFailed(f"The engine failed on {_where(window)}. Try again.")
         pieces, named = self._model.read(answer.tokens)
         tokens = [t for t in map(Token, answer.tokens, pieces, answer.logprobs) if t.data]
         return Attempt(
-            tuple(tokens), answer.finish_reason, self._language or named, parameters.temperature
+            tuple(tokens), answer.finish_reason, language or named, parameters.temperature
         )
 
-    def _outcome(self, window: Window, audio: Encoded, attempt: Attempt) -> Outcome:
+    async def _outcome(self, window: Window, audio: Encoded, attempt: Attempt) -> Outcome:
         warnings = []
         if not attempt.complete:
             attempt = attempt.without_loop()
@@ -98,33 +138,20 @@ class Story:
                 f"The text for {_where(window)} may be wrong or cut short: the model did not come "
                 f"to an end, even on retries (finish reason: {attempt.finish_reason})."
             )
-        elif is_sparse(window, attempt):
+        elif checks.is_sparse(window, attempt):
             warnings.append(f"Words may be missing from {_where(window)}: little text came of it.")
         if not attempt.has_words:
             return Outcome((), tuple(warnings))
-        no_speech = audio.no_speech_prob
-        segment = Segment(
-            *window.extent(),
-            text=attempt.text,
-            language=attempt.language,
-            tokens=attempt.tokens,
-            temperature=attempt.temperature,
-            no_speech_prob=1 - window.speech_confidence if no_speech is None else no_speech,
-            finish_reason=attempt.finish_reason,
-        )
-        return Outcome((segment,), tuple(warnings))
-
-
-def vote(
-    windows: Sequence[Window], heard: Sequence[Encoded], candidates: Sequence[str]
-) -> str | None:
-    """The likeliest language, each window counting by its seconds of believable speech."""
-    tally: dict[str, float] = defaultdict(float)
-    for window, audio in zip(windows, heard, strict=True):
-        weight = (window.speech_seconds or window.seconds) * (1.01 - (audio.no_speech_prob or 0))
-        for language, probability in audio.languages.items():
-            tally[language] += weight * probability
-    return max(candidates or tally, key=lambda language: tally[language]) if tally else None
+        spans = None
+        if self._options.timing != "none":
+            prompt = self._model.prompt(audio, self._unhinted, attempt.language)
+            spans = await self._batcher.align(
+                lambda: self._model.align(audio, prompt, attempt.tokens, len(window.samples)),
+                self._job.due,
+            )
+            if spans is None and self._options.timing == "words":
+                warnings.append(f"The words in {_where(window)} could not be timed.")
+        return Outcome(segments(window, audio, attempt, spans, self._options), tuple(warnings))
 
 
 def _noise(window: Window, attempt: Attempt) -> Outcome:

@@ -1,6 +1,8 @@
 import json
 import shutil
+from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -8,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from asr_server.errors import ModelLoadError
 from asr_server.families import registry
 from asr_server.families.checkpoint import find_checkpoint
+from asr_server.families.whisper.align import monotonic_path
 from asr_server.transcript import Options
 from tests.support.models import generate, load_family, start_engine
 from tests.support.speech import SENTENCES, errors, say, silence
@@ -78,3 +81,18 @@ def test_a_missing_tensor_is_named(copy):
 def test_a_revision_can_be_given_either_way(checkpoint):
     assert find_checkpoint(f"{checkpoint.name}@{checkpoint.revision}") == checkpoint
     assert find_checkpoint("whisper-tiny", checkpoint.revision) == checkpoint
+
+
+def test_turbo_is_known_not_to_translate(copy):
+    config = json.loads((copy / "config.json").read_text())
+    assert registry.capabilities(find_checkpoint(str(copy))).translates
+    (copy / "config.json").write_text(json.dumps(config | {"encoder_layers": 32}))
+    assert not registry.capabilities(find_checkpoint(str(copy))).translates
+
+
+def test_a_planted_path_is_recovered():
+    starts = [0, 4, 5, 17, 30]
+    reward = 0.3 * np.random.default_rng(0).random((5, 40))
+    for row, (start, end) in enumerate(pairwise([*starts, 40])):
+        reward[row, start:end] += 1
+    assert monotonic_path(reward) == starts

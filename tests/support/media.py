@@ -56,6 +56,19 @@ def encode(
     return buffer.getvalue()
 
 
+def parse_subtitles(text):
+    """(start, end, text as shown) for each cue, by FFmpeg's own demuxers and decoders."""
+    found = []
+    with av.open(io.BytesIO(text.encode())) as file:
+        for packet in file.demux():
+            for shown in packet.decode() if packet.size else []:
+                start, end = (
+                    float(t * packet.time_base) for t in (packet.pts, packet.pts + packet.duration)
+                )
+                found.append((start, end, shown.dialogue.decode().replace("\r", "")))
+    return found
+
+
 def read(data, window_seconds=30, **options):
     """The finished recording, and its windows."""
     recording = Recording(io.BytesIO(data), Options(**options), window_seconds)

@@ -65,6 +65,10 @@ class Server:
     def transcribe(self, data, model="whisper-1", **options):
         return self.client.audio.transcriptions.create(file=data, model=model, **options)
 
+    def timed(self, data, **options):
+        asked = {"response_format": "verbose_json", "timestamp_granularities": ["word"]}
+        return self.transcribe(data, **asked, **options)
+
     def post(self, data, route="transcriptions", headers=None, **fields):
         files = {"file": ("upload", data)}
         return self.http.post(f"/v1/audio/{route}", files=files, data=fields, headers=headers)

@@ -1,10 +1,13 @@
 """Test speech from the Piper synthesiser, and sounds that are not speech. All at 16 kHz."""
 
+import io
 import re
+import subprocess
 from functools import cache
 
 import av
 import numpy as np
+import soundfile
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 
@@ -48,6 +51,13 @@ def say(text):
 
 def talk(sentences, pause=0.5):
     return join(*(part for sentence in sentences for part in (say(sentence), silence(pause))))
+
+
+def say_in(voice, text):
+    """Another language, from espeak-ng. Its voices are poor: judge the language, not the words."""
+    spoken = subprocess.check_output(["espeak-ng", "-v", voice, "-s", "150", "--stdout", text])
+    samples, rate = soundfile.read(io.BytesIO(spoken))
+    return 0.5 * resample(samples, rate, RATE)
 
 
 def resample(samples, old_rate, new_rate):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from asr_server.prompts import Generation
-from asr_server.transcript import text_of
+from asr_server.transcript import Options, text_of
 from tests.support.speech import SENTENCES, errors, talk, words
 
 SPOKEN = SENTENCES[:4]
@@ -52,3 +52,22 @@ def test_retries_are_bounded_and_a_loop_that_stays_is_trimmed_and_flagged(tell):
 def test_text_that_stays_cut_short_is_never_passed_off_as_complete(tell):
     outcome, _ = tell(talk(SPOKEN[:1]), lambda _, answer: replace(answer, finish_reason="length"))
     assert "cut short" in outcome.warnings[0] and outcome.segments[0].finish_reason == "length"
+
+
+def test_a_recited_prompt_is_decoded_again_without_it(tell, whisper):
+    echo = tuple(whisper.vocabulary.encode(" Zorblax, Quixotry."))
+    recite = lambda n, answer: Generation(echo, (-0.1,) * len(echo), "stop") if n == 1 else answer  # noqa: E731
+    outcome, decodings = tell(talk(SPOKEN[:1]), recite, Options(keywords=("Zorblax", "Quixotry")))
+    assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
+    assert [len(prompt.tokens) > 4 for prompt in decodings] == [True, False]
+
+
+def test_hints_reach_every_window(tell):
+    _, decodings = tell(talk(SENTENCES), options=Options(prompt="A talk.", keywords=("Zorblax",)))
+    assert len(decodings) >= 2 and len({prompt.tokens for prompt in decodings}) == 1
+    assert len(decodings[0].tokens) > 8
+
+
+def test_a_window_that_is_sure_of_its_language_is_not_translated_by_the_vote(tell):
+    outcome, _ = tell(talk(SPOKEN), voted="de")
+    assert errors(SPOKEN, text_of(outcome.segments)) <= 1 and outcome.segments[0].language == "en"

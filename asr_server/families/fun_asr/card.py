@@ -18,6 +18,7 @@ LANGUAGE_NAMES = {
     "ga": "爱尔兰语", "lv": "拉脱维亚语", "lt": "立陶宛语", "mt": "马耳他语", "pl": "波兰语",
     "pt": "葡萄牙语", "ro": "罗马尼亚语", "sk": "斯洛伐克语", "sl": "斯洛文尼亚语", "sv": "瑞典语",
 }  # fmt: skip
+CTC_VOCABULARY = "multilingual.tiktoken"
 WINDOW_SECONDS = 15  # on longer audio the model is reported to drop text
 
 
@@ -39,6 +40,12 @@ class AdaptorSize:
     ffn_dim: int = 2048
     n_layer: int = 2
     attention_heads: int = 8
+
+
+@dataclass(frozen=True)
+class CtcSize:
+    decoder: AdaptorSize
+    classes: int
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,8 @@ def capabilities(checkpoint: Checkpoint) -> Capabilities:
         window_seconds=WINDOW_SECONDS,
         embeddings_in_prompt=True,
         allows_float16=False,  # the adaptor's output overflows it inside the decoder
+        word_times=ctc_size(checkpoint) is not None,
+        itn_switch=True,
     )
 
 
@@ -105,6 +114,17 @@ def read_layout(checkpoint: Checkpoint) -> Layout:
         low_frame_rate,
         tuple(config.get("languages", known)),
     )
+
+
+def ctc_size(checkpoint: Checkpoint) -> CtcSize | None:
+    """The CTC head, if it is all there. Most copies describe it in the config but lack it."""
+    config = _original_config(checkpoint)
+    if "ctc_decoder_conf" not in config or not (checkpoint.folder / CTC_VOCABULARY).exists():
+        return None
+    decoder = AdaptorSize(**_fields(AdaptorSize, config["ctc_decoder_conf"]))
+    present = sum(name.startswith(("ctc.", "ctc_decoder.")) for name in checkpoint.tensor_names())
+    whole = present == 6 + 16 * decoder.n_layer  # three linear maps, and 16 tensors a layer
+    return CtcSize(decoder, config.get("ctc_vocab_size", 60_515)) if whole else None
 
 
 def _fields(size: type, config: dict[str, Any]) -> dict[str, Any]:

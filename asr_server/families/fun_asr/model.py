@@ -10,13 +10,14 @@ from asr_server.families import chat, weights
 from asr_server.families.base import Encoded
 from asr_server.families.checkpoint import Checkpoint
 from asr_server.families.fun_asr import network
-from asr_server.families.fun_asr.card import Layout, read_layout
+from asr_server.families.fun_asr.align import CtcAligner
+from asr_server.families.fun_asr.card import Layout, ctc_size, read_layout
 from asr_server.families.fun_asr.features import features
 from asr_server.families.fun_asr.hf_names import as_original
 from asr_server.families.fun_asr.prompt import SYSTEM, instruction
 from asr_server.families.vocabulary import Vocabulary, blanked
 from asr_server.prompts import Prompt
-from asr_server.transcript import Options
+from asr_server.transcript import Options, Span, Token
 from asr_server.window import Samples
 
 _SCRIPTS = {"ja": r"[\p{Hiragana}\p{Katakana}]", "zh": r"\p{Han}", "en": r"\p{Latin}"}
@@ -46,6 +47,8 @@ class Model:
         for module in self._audio.modules():
             if isinstance(module, nn.LayerNorm):
                 module.float()
+        ctc, width = ctc_size(checkpoint), layout.encoder.output_size
+        self._aligner = CtcAligner(checkpoint, width, ctc, tensors, device) if ctc else None
         self.vocabulary = Vocabulary(checkpoint, layout.tokenizer_folder)
         self.decoder = chat.export_decoder(
             checkpoint, layout.text, tensors, body, head, self.vocabulary
@@ -59,7 +62,10 @@ class Model:
             states = self._audio["audio_encoder"](x, valid)
             adapted = self._audio["audio_adaptor"](states, valid)
         kept = [network.rows_kept(len(r)) if self._layout.low_frame_rate else len(r) for r in rows]
-        return [Encoded(adapted[number, :count]) for number, count in enumerate(kept)]
+        return [
+            Encoded(adapted[n, : kept[n]], states=states[n, : len(rows[n])])
+            for n in range(len(rows))
+        ]
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
         before = chat.opening(self.vocabulary, SYSTEM, instruction(options, language))
@@ -74,3 +80,11 @@ class Model:
                 if language in self._layout.languages and regex.search(script, text):
                     return pieces, language
         return pieces, None
+
+    @torch.inference_mode()
+    def align(
+        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+    ) -> list[Span] | None:
+        if self._aligner is None or audio.states is None:
+            return None
+        return self._aligner.align(audio.states, tokens)

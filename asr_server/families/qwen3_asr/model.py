@@ -13,7 +13,7 @@ from asr_server.families.qwen3_asr.card import LANGUAGE_NAMES
 from asr_server.families.qwen3_asr.network import AudioTower
 from asr_server.families.vocabulary import Vocabulary
 from asr_server.prompts import Prompt
-from asr_server.transcript import Options
+from asr_server.transcript import Options, Span, Token
 from asr_server.window import Samples
 
 SHORTEST_CLIP = 8000  # samples; shorter ones are padded, as in training
@@ -71,3 +71,8 @@ class Model:
         pieces = [self.vocabulary.bytes_of(token) for token in tokens]
         tag = tokens.index(self._text_follows) if self._text_follows in tokens else 0
         return [b""] * tag + pieces[tag:], _CODES.get(b"".join(pieces[:tag]).strip())
+
+    def align(
+        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+    ) -> list[Span] | None:
+        return None

@@ -29,5 +29,6 @@ def capabilities(checkpoint: Checkpoint) -> Capabilities:
         allows_float16=True,
         # Turbo and the distilled models, with their pruned decoders, never learnt to translate.
         translates=added > 0 and config["decoder_layers"] >= config["encoder_layers"],
+        word_times=True,
         default_language=default,
     )

@@ -1,6 +1,7 @@
 """Whisper behind `SupportsTranscription`."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import torch
 
@@ -9,10 +10,11 @@ from asr_server.families.base import Encoded
 from asr_server.families.checkpoint import Checkpoint
 from asr_server.families.log_mel import HOP, LogMel
 from asr_server.families.vocabulary import Vocabulary
+from asr_server.families.whisper.align import cross_attention, token_rows
 from asr_server.families.whisper.card import capabilities
 from asr_server.families.whisper.network import Decoder, Encoder
 from asr_server.prompts import DecoderSpec, Prompt
-from asr_server.transcript import Options
+from asr_server.transcript import Options, Span, Token
 from asr_server.window import Samples
 
 SAMPLES_PER_ROW = 2 * HOP
@@ -31,6 +33,11 @@ class Model:
             encoder, reader = Encoder(config), Decoder(config)
         self._encoder = weights.load(encoder, tensors, "model.encoder.", device, dtype)
         self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype)
+
+        # Where a checkpoint names no heads that follow the audio, its upper half is averaged.
+        layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
+        named = [pair for pair in generation.get("alignment_heads") or () if pair[0] < layers]
+        self._heads = named or list(product(range(layers // 2, layers), range(heads)))
 
         self.vocabulary = Vocabulary(checkpoint)
         control = self.vocabulary.control
@@ -81,6 +88,18 @@ class Model:
 
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         return [self.vocabulary.bytes_of(token) for token in tokens], None
+
+    @torch.inference_mode()
+    def align(
+        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+    ) -> list[Span] | None:
+        rows = min(len(audio.rows), -(-length // SAMPLES_PER_ROW))
+        attention = cross_attention(
+            self._reader, self._heads, prompt.tokens, tokens, audio.rows, rows
+        )
+        return [
+            Span(a * SAMPLES_PER_ROW, b * SAMPLES_PER_ROW) for a, b in token_rows(attention, tokens)
+        ]
 
     def _task_tokens(self, options: Options, language: str | None) -> list[int]:
         if len(self._languages) == 1:

@@ -1,0 +1,95 @@
+"""Read a multipart request in any of the spellings that clients use."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, get_origin
+
+from fastapi import Request as HttpRequest
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from asr_server.errors import InvalidOption
+from asr_server.request import Request
+
+_LISTS = {name for name, f in Request.model_fields.items() if get_origin(f.annotation) is list}
+_KEY = re.compile(r"(\w+)(?:\[(\w*)\])?")  # name, name[], name[0] or name[key]
+
+
+@dataclass(frozen=True)
+class Upload:
+    file: BinaryIO
+    request: Request
+
+
+async def read_upload(http: HttpRequest) -> AsyncIterator[Upload]:
+    """The file is spooled to disk, and deleted once the response has ended in any way."""
+    if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise InvalidOption(
+            "Send multipart/form-data, with the audio in a part named file.", "file"
+        )
+    try:
+        form = await MultiPartParser(http.headers, http.stream(), max_files=8, max_part_size=4 * 2**20).parse()
+    except MultiPartException as error:
+        raise InvalidOption(f"The form cannot be read: {error.message}") from None
+    try:
+        files = form.getlist("file")
+        if len(files) != 1 or not isinstance(files[0], UploadFile):
+            raise InvalidOption(
+                "Send one recording, as a part named file that has a filename. "
+                "With curl: -F file=@recording.mp3",
+                "file",
+            )
+        yield Upload(files[0].file, Request.parse(_fields(form)))
+    finally:
+        for _, value in form.multi_items():
+            if isinstance(value, UploadFile):
+                value.file.close()
+
+
+def _fields(form: FormData) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    chunking: dict[str, Any] = {}
+    for key, value in form.multi_items():
+        if not isinstance(value, str) or not value.strip() or not (parts := _KEY.fullmatch(key)):
+            continue  # an empty part means that the field is absent
+        name, inner = parts.groups()
+        if name in _LISTS:
+            fields.setdefault(name, []).extend(_from_json(value, list) or [value])
+        elif name == "chunking_strategy" and inner:
+            chunking[inner] = value
+        elif name == "chunking_strategy":
+            fields[name] = _from_json(value, dict) or value.strip('"')
+        else:
+            fields[name] = value
+    return fields | ({"chunking_strategy": chunking} if chunking else {})
+
+
+def _from_json(value: str, kind: type) -> Any:
+    """Some clients put a list or an object in one part, as JSON."""
+    try:
+        parsed = json.loads(value)
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, kind) else None
+
+
+def form_schema() -> dict[str, Any]:
+    """For /docs. Written here because the form is not read by FastAPI."""
+    schema = Request.model_json_schema()
+    chunking = schema.pop("$defs")["Chunking"]["properties"]
+    fields = {"file": {"type": "string", "format": "binary", "description": "Audio or video"}}
+    for name, field in schema["properties"].items():
+        field |= field.pop("anyOf", [{}])[0]  # a form has no null, and no nested object
+        fields[f"{name}[]" if name in _LISTS else name] = {
+            key: value for key, value in field.items() if value is not None
+        }
+    fields |= {f"chunking_strategy[{name}]": _without_default(f) for name, f in chunking.items()}
+    form = {"type": "object", "required": ["file"], "properties": fields}
+    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": form}}}}
+
+
+def _without_default(field: dict[str, Any]) -> dict[str, Any]:
+    """Or the form in /docs would send it, and so override `chunking_strategy`."""
+    return {"description": f"Default: {field.pop('default')}"} | field

@@ -1,0 +1,1 @@
+"""A transcript as text, JSON or subtitles. All hold the same words."""

@@ -1,0 +1,89 @@
+"""OpenAI's JSON answers, with our additions. The verbose one is also a stored format."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+
+class Body(BaseModel):
+    def wire(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+class Usage(Body):
+    type: Literal["duration"] = "duration"
+    seconds: int = Field(examples=[4])
+
+
+class Language(Body):
+    code: str = Field(examples=["en"])
+
+
+class Logprob(Body):
+    token: str
+    logprob: float
+    bytes: list[int]
+
+
+class Word(Body):
+    word: str = Field(examples=["Hello"])
+    start: float
+    end: float
+    probability: float
+
+
+class Segment(Body):
+    id: int
+    seek: int = Field(description="The start, in hundredths of a second")
+    start: float
+    end: float
+    text: str
+    tokens: list[int]
+    temperature: float
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+    finish_reason: Literal["stop", "length", "repetition", "abort", "error"]
+    language: str | None = None
+    speaker: str | None = None
+    words: list[Word] | None = Field(None, description="With their spaces and punctuation")
+    speech: list[tuple[float, float]] | None = Field(None, description="Where there are no words")
+
+
+class Turn(Body):
+    type: Literal["transcript.text.segment"] = "transcript.text.segment"
+    id: str
+    start: float
+    end: float
+    text: str
+    speaker: str = Field(examples=["A"])
+
+
+class Transcription(Body):
+    text: str = Field(examples=["Hello there."])
+    usage: Usage
+    languages: list[Language]
+    logprobs: list[Logprob] | None = None
+    warnings: list[str] | None = None
+    srt: str | None = None
+    vtt: str | None = None
+
+
+class Detailed(Transcription):
+    task: Literal["transcribe", "translate"]
+    duration: float
+    skipped_seconds: float = Field(description="Left out as not speech")
+    model: str
+    model_revision: str
+    server_version: str
+
+
+class Verbose(Detailed):
+    format_version: Literal[1] = 1
+    language: str = Field(examples=["english"])
+    segments: list[Segment]
+    words: list[Word] | None = None
+
+
+class Diarized(Detailed):
+    segments: list[Turn]

@@ -1,0 +1,111 @@
+"""Fill the JSON bodies from a transcript. docs/api.md says how each number is measured."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import regex
+
+from asr_server import __version__
+from asr_server.formats import bodies
+from asr_server.languages import NAMES
+from asr_server.text import spaced
+from asr_server.transcript import SAMPLE_RATE, Segment, Transcript, Word, seconds
+
+
+def plain(transcript: Transcript) -> bodies.Transcription:
+    return bodies.Transcription(**_common(transcript))
+
+
+def verbose(transcript: Transcript, with_words: bool) -> bodies.Verbose:
+    spoken = "en" if transcript.task == "translate" else next(iter(transcript.languages), "")
+    found = [word for segment in transcript.segments for word in segment.words]
+    return bodies.Verbose(
+        **_detailed(transcript),
+        language=NAMES.get(spoken, "unknown"),
+        segments=segments(transcript.segments),
+        words=[_word(word, _bare(word.text)) for word in found] if with_words else None,
+    )
+
+
+def diarized(transcript: Transcript) -> bodies.Diarized:
+    return bodies.Diarized(**_detailed(transcript), segments=turns(transcript.segments))
+
+
+def segments(found: Sequence[Segment], first_id: int = 0, before: str = "") -> list[bodies.Segment]:
+    """Texts keep the space that joins them, so that they add up to the whole."""
+    texts = spaced((segment.text for segment in found), before)
+    return [
+        bodies.Segment(
+            id=number,
+            seek=segment.start * 100 // SAMPLE_RATE,
+            start=seconds(segment.start),
+            end=seconds(segment.end),
+            text=text,
+            tokens=[token.id for token in segment.tokens],
+            temperature=segment.temperature,
+            avg_logprob=fmean(token.logprob for token in segment.tokens),
+            compression_ratio=len(text.encode()) / len(zlib.compress(text.encode())),
+            no_speech_prob=segment.no_speech_prob,
+            finish_reason=segment.finish_reason,
+            language=segment.language,
+            speaker=segment.speaker,
+            words=[_word(word, word.text) for word in segment.words] or None,
+            speech=[(seconds(start), seconds(end)) for start, end in segment.speech] or None,
+        )
+        for number, (segment, text) in enumerate(zip(found, texts, strict=True), first_id)
+    ]
+
+
+def turns(found: Sequence[Segment], first_id: int = 0) -> list[bodies.Turn]:
+    return [
+        bodies.Turn(
+            id=f"seg_{number}",
+            start=seconds(segment.start),
+            end=seconds(segment.end),
+            text=segment.text,
+            speaker=segment.speaker or "A",
+        )
+        for number, segment in enumerate(found, first_id)
+    ]
+
+
+def logprobs(found: Sequence[Segment]) -> list[bodies.Logprob]:
+    return [
+        bodies.Logprob(token=t.data.decode(errors="ignore"), logprob=t.logprob, bytes=list(t.data))
+        for segment in found
+        for t in segment.tokens
+    ]
+
+
+def _common(transcript: Transcript) -> dict[str, Any]:
+    return {
+        "text": transcript.text,
+        "usage": bodies.Usage(seconds=math.ceil(transcript.duration / SAMPLE_RATE)),
+        "languages": [bodies.Language(code=code) for code in transcript.languages],
+        "warnings": list(transcript.warnings) or None,
+    }
+
+
+def _detailed(transcript: Transcript) -> dict[str, Any]:
+    return _common(transcript) | {
+        "task": transcript.task,
+        "duration": seconds(transcript.duration),
+        "skipped_seconds": seconds(transcript.skipped),
+        "model": transcript.model,
+        "model_revision": transcript.revision,
+        "server_version": __version__,
+    }
+
+
+def _word(word: Word, text: str) -> bodies.Word:
+    start, end = seconds(word.start), seconds(word.end)
+    return bodies.Word(word=text, start=start, end=end, probability=round(word.probability, 4))
+
+
+def _bare(text: str) -> str:
+    """Without the spaces and punctuation around it, as OpenAI gives words."""
+    around = r"[[\s\p{P}]--[%#&@]]+"
+    return str(regex.sub(f"^{around}|{around}$", "", text, flags=regex.V1) or text.strip())

@@ -1,0 +1,148 @@
+"""What a caller can ask for, under the names that the API, presets and the command line share."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from asr_server.errors import InvalidOption
+from asr_server.languages import language_code
+from asr_server.sampling import SamplingRequest
+from asr_server.transcript import CueLimits, Options, SpeechDetection
+
+ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json"]
+Parsed = TypeVar("Parsed", bound="Request")
+
+
+class Chunking(BaseModel):
+    type: Literal["server_vad"] = "server_vad"
+    threshold: float = Field(SpeechDetection.threshold, ge=0, le=1)
+    prefix_padding_ms: int = Field(SpeechDetection.padding_ms, ge=0, le=5000)
+    silence_duration_ms: int = Field(SpeechDetection.silence_ms, ge=0, le=10_000)
+
+
+class Preset(BaseModel):
+    """A name in the settings file for a model together with defaults."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str | None = None
+    language: str = ""
+    languages: list[str] = []
+    prompt: str = ""
+    keywords: list[str] = []
+    replacements: dict[Annotated[str, Field(pattern=r"\S")], str] = {}
+
+    @field_validator("language", "languages")
+    @classmethod
+    def _known(cls, value: str | list[str]) -> str | list[str]:
+        try:
+            _codes([value] if isinstance(value, str) else value)
+        except InvalidOption as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        return value
+
+
+def _field(default: Any, description: str, example: Any = None, **bounds: Any) -> Any:
+    examples = None if example is None else [example]
+    return Field(default, description=description, examples=examples, **bounds)
+
+
+class Request(BaseModel):
+    """Unknown fields are ignored, since clients send those of other servers."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    model: str = _field("", "A served model, a preset, or any of OpenAI's names", "whisper-1")
+    response_format: ResponseFormat = "json"
+    language: str = _field("", "A code, name or region tag. Detected if absent or `auto`", "en")
+    languages: list[str] = _field([], "Candidates. With several, each window chooses its own")
+    prompt: str = _field("", "Text that the recording follows on from, or that shows a style")
+    keywords: list[str] = _field([], "Terms to favour")
+    hotwords: list[str] = _field([], "The same as `keywords`, but split at commas")
+    itn: bool = _field(True, "Write numbers as figures. Only Fun-ASR can turn this off")
+    timestamp_granularities: list[Literal["word", "segment"]] = _field([], "For `verbose_json`")
+    include: list[Literal["logprobs", "subtitles"]] = _field([], "Extra keys for JSON answers")
+    stream: bool = _field(False, "Send server-sent events as the text is found")
+    chunking_strategy: Literal["auto", "none"] | Chunking = _field(
+        "auto", "`none` turns speech detection off"
+    )
+    vad_filter: bool = _field(True, "`false` is the same as `chunking_strategy=none`")
+    audio_track: int | None = _field(None, "From 0. Default: the track marked default", ge=0)
+    channels: bool = _field(False, "Take each channel for a speaker. `diarized_json` implies it")
+    known_speaker_names: list[str] = _field([], "Names for the channels, in order")
+    max_line_width: int = _field(CueLimits.columns, "Of subtitles, in columns", ge=8, le=500)
+    max_line_count: int = _field(CueLimits.lines, "Of a subtitle cue", ge=1, le=10)
+    max_cue_seconds: float = _field(CueLimits.seconds, "Of a subtitle cue", ge=1, le=60)
+    temperature: float = _field(0.0, "0 to 1. 0 is greedy")
+    top_p: float = _field(1.0, "Above 0, up to 1")
+    top_k: int = _field(0, "0 or -1 for no limit")
+    seed: int | None = _field(None, "0 to 2**63 - 1")
+    repetition_penalty: float = _field(1.0, "0.01 to 2. Forced to 1 for Fun-ASR and Qwen3-ASR")
+    presence_penalty: float = _field(0.0, "-2 to 2. Forced to 0 for Fun-ASR and Qwen3-ASR")
+    frequency_penalty: float = _field(0.0, "-2 to 2. Forced to 0 for Fun-ASR and Qwen3-ASR")
+
+    @classmethod
+    def parse(cls: type[Parsed], fields: dict[str, Any]) -> Parsed:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
+            name = str(problem["loc"][0])
+            raise InvalidOption(f"{name} is not valid: {problem['msg']}.", name) from None
+
+    @property
+    def cue_limits(self) -> CueLimits:
+        return CueLimits(self.max_line_width, self.max_line_count, self.max_cue_seconds)
+
+    @property
+    def wants_words(self) -> bool:
+        return "word" in self.timestamp_granularities
+
+    def options(self, preset: Preset | None = None, translate: bool = False) -> Options:
+        preset = preset or Preset()
+        if self.wants_words and self.response_format != "verbose_json":
+            raise InvalidOption(
+                "Word times need response_format=verbose_json.", "timestamp_granularities"
+            )
+        spoken = _codes([self.language]), _codes(self.languages)
+        if all(spoken):
+            raise InvalidOption("Give either language or languages[], not both.", "languages")
+        source = self if self.language.strip() or self.languages else preset
+        hotwords = [word for listed in self.hotwords for word in listed.split(",")]
+        keywords = map(_tidy, [*self.keywords, *hotwords, *preset.keywords])
+        channels = self.channels or self.response_format == "diarized_json"
+        subtitles = self.response_format in ("srt", "vtt") or "subtitles" in self.include
+        timed = channels or subtitles or self.response_format == "verbose_json"
+        sampling = self.model_dump(include=set(SamplingRequest.__annotations__))
+        return Options(
+            task="translate" if translate else "transcribe",
+            languages=_codes([source.language, *source.languages]),
+            prompt=_tidy(self.prompt or preset.prompt),
+            keywords=tuple(dict.fromkeys(filter(None, keywords))),
+            replacements=tuple(preset.replacements.items()),
+            itn=self.itn,
+            timing="words" if self.wants_words else "segments" if timed else "none",
+            sampling=SamplingRequest(**sampling),
+            detection=self._detection(),
+            track=self.audio_track,
+            speakers=tuple(map(_tidy, self.known_speaker_names)) if channels else None,
+        )
+
+    def _detection(self) -> SpeechDetection:
+        strategy = self.chunking_strategy
+        if isinstance(strategy, str):
+            return SpeechDetection(enabled=self.vad_filter and strategy == "auto")
+        return SpeechDetection(
+            enabled=self.vad_filter,
+            threshold=strategy.threshold,
+            padding_ms=strategy.prefix_padding_ms,
+            silence_ms=strategy.silence_duration_ms,
+        )
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _codes(spellings: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(language_code, spellings))))

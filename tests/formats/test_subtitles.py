@@ -1,0 +1,110 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asr_server.formats.cues import columns, cues
+from asr_server.formats.subtitles import srt, vtt
+from asr_server.text import split_words
+from asr_server.transcript import SAMPLE_RATE, CueLimits, Segment, Span, Transcript, Word
+from tests.support.media import parse_subtitles
+
+
+def samples(seconds):
+    return round(seconds * SAMPLE_RATE)
+
+
+def transcript(text, start=0.0, pace=0.3, pauses=()):
+    words = []
+    for number, piece in enumerate(split_words(text)):
+        start += pauses[number] if number < len(pauses) else 0
+        words.append(Word(samples(start), samples(start + pace), piece, 1))
+        start += pace
+    segment = Segment(words[0].start, words[-1].end, text, "en", (), 0, 0, "stop", tuple(words))
+    return Transcript((segment,), samples(start + 5))
+
+
+PIECES = [
+    "a",
+    " the",
+    " word,",
+    " end.",
+    " extraordinarily",
+    "你好",
+    "。",
+    " é\u0301",
+    " " + "x" * 60,
+]
+
+
+@given(
+    text=st.lists(st.sampled_from(PIECES), min_size=1, max_size=120).map("".join).map(str.strip),
+    pace=st.floats(0.05, 0.9),
+    pauses=st.lists(st.sampled_from([0, 0, 0, 0.3, 4]), max_size=60),
+    limits=st.builds(CueLimits, st.integers(8, 60), st.integers(1, 3), st.floats(1, 9)),
+)
+def test_cues_keep_every_character_and_every_limit(text, pace, pauses, limits):
+    spoken = transcript(text, pace=pace, pauses=pauses)
+    found = cues(spoken, limits)
+    assert "".join("".join(cue.lines) for cue in found).replace(" ", "") == text.replace(" ", "")
+    assert all(a.end <= b.start for a, b in pairwise(found))
+    silences = [(a.end, b.start) for a, b in pairwise(spoken.segments[0].words)]
+    for cue in found:
+        assert len(cue.lines) <= limits.lines and max(map(columns, cue.lines)) <= limits.columns
+        assert 0 < cue.end - cue.start <= samples(limits.seconds)
+        assert all(
+            min(end, cue.end) - max(start, cue.start) <= samples(1) for start, end in silences
+        )
+
+
+def test_wide_characters_count_double():
+    assert columns("你好ab") == 6
+    assert (
+        max(len(line) for cue in cues(transcript("好" * 99), CueLimits()) for line in cue.lines)
+        <= 21
+    )
+
+
+def test_breaks_fall_at_punctuation():
+    text = "When the rain had finally stopped, we all went out. Then we walked down to the river."
+    assert [cue.lines for cue in cues(transcript(text), CueLimits())] == [
+        ("When the rain had finally stopped,", "we all went out."),
+        ("Then we walked down to the river.",),
+    ]
+
+
+def test_a_brief_word_stays_up_long_enough_to_read():
+    [cue] = cues(transcript("Yes."), CueLimits())
+    assert cue.end - cue.start == samples(1)
+
+
+def test_without_word_times_text_is_spread_over_the_speech_and_not_the_pause():
+    speech = (Span(0, samples(2)), Span(samples(8), samples(10)))
+    segment = Segment(0, samples(10), "one two six ten", "en", (), 0, 0, "stop", speech=speech)
+    first, second = cues(Transcript((segment,), samples(10)), CueLimits())
+    assert (first.lines, second.lines) == (("one two",), ("six ten",))
+    assert first.end <= samples(2) and second.start >= samples(8)
+
+
+@pytest.mark.parametrize(("start", "clock"), [(1.9996, "00:00:02,000"), (3723.5, "01:02:03,500")])
+def test_times_are_rounded_once(start, clock):
+    assert srt(transcript("Hello.", start), CueLimits()).splitlines()[1].startswith(clock)
+
+
+@pytest.mark.parametrize("write", [srt, vtt])
+@pytest.mark.parametrize(
+    "text",
+    ["a --> b", "00:00:01,000 --> 00:00:02,000", "<b>a</b> <x> 1 < 2 > 0", "R&D &amp; co", "42",
+     "NOTE this", "你好，世界"],
+)  # fmt: skip
+def test_ffmpeg_reads_back_the_same_text(write, text):
+    [(start, end, shown)] = parse_subtitles(write(transcript(text, 3601, 0.1), CueLimits()))
+    assert (start, shown.replace("\u2060", "")) == (3601, text) and end > start
+
+
+def test_no_speech_gives_valid_empty_files():
+    assert (srt(Transcript((), 0), CueLimits()), vtt(Transcript((), 0), CueLimits())) == (
+        "",
+        "WEBVTT\n\n",
+    )
