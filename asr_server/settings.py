@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     threads: int | None = Field(None, ge=1)
     batch_size: int | None = Field(None, ge=1, le=1024)
+    short_context: bool | None = None
     gpu_cache_gb: float = Field(4, gt=0)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)

@@ -96,6 +96,36 @@ def stock_vllm(peers: Path, model: str, *extra: str):
     return running(command, variables)
 
 
+def faster_whisper(peers: Path, model: str, workers: int):
+    """`workers` share the cores: one for each suits clips, and one in all suits a long file."""
+    converted = peers / "models" / Path(model).name
+    if not converted.exists():
+        source = find_checkpoint(model).folder
+        convert = [
+            peers / "bin/ct2-transformers-converter",
+            "--model",
+            source,
+            "--quantization",
+            "int8",
+        ]
+        copied = ["--copy_files", "tokenizer.json", "preprocessor_config.json"]
+        subprocess.run(
+            [*convert, "--output_dir", converted, *copied], check=True, capture_output=True
+        )
+    script = Path(__file__).with_name("faster_whisper_server.py")
+    threads = machine.usable_cores() // workers
+    arguments = [
+        peers / "bin/python",
+        script,
+        converted,
+        "--workers",
+        workers,
+        "--threads",
+        threads,
+    ]
+    return running(list(map(str, arguments)))
+
+
 def _healthy(http: httpx.Client, url: str) -> bool:
     with suppress(httpx.TransportError):
         return http.get(f"{url}/health").status_code == 200

@@ -30,7 +30,9 @@ async def read_upload(http: HttpRequest) -> AsyncIterator[Upload]:
             "Send multipart/form-data, with the audio in a part named file.", "file"
         )
     try:
-        form = await MultiPartParser(http.headers, http.stream(), max_files=8, max_part_size=4 * 2**20).parse()
+        form = await MultiPartParser(
+            http.headers, http.stream(), max_files=8, max_part_size=4 * 2**20
+        ).parse()
     except MultiPartException as error:
         raise InvalidOption(f"The form cannot be read: {error.message}") from None
     try:

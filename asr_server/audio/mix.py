@@ -1,9 +1,11 @@
 """Make recordings alike: one channel, no DC offset, one loudness."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from asr_server.window import FRAME, Samples, Window, frame_levels
 
@@ -39,6 +41,13 @@ def loud_level(samples: Samples) -> float:
     return float(levels[-1 - min(max(3, len(levels) // 20), len(levels) // 4)])
 
 
+def ramped(gains: NDArray[Any]) -> Samples:
+    """A gain for each sample from one for each frame, with no step that would click."""
+    ends = gains.astype(np.float32)[:, None]
+    starts = np.vstack([ends[:1], ends[:-1]])
+    return np.ravel(starts + (ends - starts) * np.linspace(0, 1, FRAME, dtype=np.float32))
+
+
 def at_speech_level(samples: Samples, level: float) -> Samples:
     """Scale audio whose loud parts are at `level`, and lift voices that are far softer.
 
@@ -51,7 +60,7 @@ def at_speech_level(samples: Samples, level: float) -> Samples:
     lift = np.where(peak > 12 * floor, _SOFTEST * level / np.maximum(peak, floor), 1).clip(1, 30)
     scaled = samples * np.float32(SPEECH_LEVEL / level)
     if lift.max() > 1:
-        scaled *= np.interp(np.arange(len(samples)) / FRAME - 0.5, np.arange(len(lift)), lift)
+        scaled *= ramped(lift)[: len(samples)]
     return scaled
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from asr_server.audio.mix import SILENCE_LEVEL
-from asr_server.window import FRAME, FRAMES_PER_SECOND, Samples, frame_levels
+from asr_server.audio.mix import SILENCE_LEVEL, ramped
+from asr_server.window import FRAMES_PER_SECOND, Samples, frame_levels
 
 _DOMINANCE = 3  # times as loud as every other channel: about 10 dB
 
@@ -40,8 +40,7 @@ class ChannelSurvey:
         speakers = self.speakers()
         relative = _envelopes(block[speakers]) / self._levels()[speakers, None]
         leaking = (relative < 0.3) & (relative * _DOMINANCE < relative.max(axis=0))
-        places = np.arange(block.shape[1]) / FRAME - 0.5
-        gains = [np.interp(places, np.arange(len(mute)), ~mute) for mute in leaking]
+        gains = [ramped(~mute)[: block.shape[1]] for mute in leaking]
         return np.asarray(block[speakers] * gains, dtype=np.float32)
 
     def _levels(self) -> Samples:

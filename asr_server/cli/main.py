@@ -25,6 +25,11 @@ def build_parser() -> argparse.ArgumentParser:
         add("--dtype", choices=["auto", "float32", "bfloat16", "float16"], help="number format")
         add("--threads", type=int, metavar="N", help="CPU threads for the model")
         add("--batch-size", type=int, metavar="N", help="windows decoded at once")
+        add(
+            "--short-context",
+            action=argparse.BooleanOptionalAction,
+            help="skimp on Whisper's padding (default: for checkpoints where it is measured)",
+        )
         add("--config", type=Path, metavar="FILE", help="a TOML settings file, as in configs/")
         add("--verbose", action="store_true", default=None, help="show the engine's own log")
         return sub

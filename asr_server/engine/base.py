@@ -37,7 +37,8 @@ class Engine(ABC):
         # Always a copy: vLLM keeps the tensor, so a later write to it would change the text.
         rows = prompt.rows.to(self.placement.dtype, copy=True)
         # One NaN stays in the cache, and spoils whichever request gets that block next.
-        if bad := rows.numel() - int(rows.isfinite().sum()):
+        if not rows.sum(dtype=torch.float32).isfinite():
+            bad = rows.numel() - int(rows.isfinite().sum())
             raise InvalidPrompt(
                 f"{bad} of the {rows.numel()} audio embedding values are not finite. "
                 "Check the checkpoint, or set dtype to float32."

@@ -39,6 +39,7 @@ class Encoded:
     languages: dict[str, float] = field(default_factory=dict)  # probabilities, where it can tell
     no_speech_prob: float | None = None
     states: torch.Tensor | None = None  # whatever else the family needs for alignment
+    short: bool = False  # computed with a short context
 
 
 class SupportsTranscription(Protocol):
@@ -47,12 +48,16 @@ class SupportsTranscription(Protocol):
     decoder: DecoderSpec
     vocabulary: Vocabulary
     hint_tokens: int  # the budget for a caller's prompt and keywords together
+    short_context: bool  # whether this checkpoint is known to do as well with one
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         """Load strictly: a missing tensor is a ModelLoadError that names it."""
 
-    def encode(self, clips: Sequence[Samples]) -> list[Encoded]:
-        """Embeddings for each 16 kHz clip, the same whatever else is in the batch."""
+    def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
+        """Embeddings for each 16 kHz clip, the same whatever else is in the batch.
+
+        `short` allows a model that pads its input to skimp on the padding.
+        """
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
         """The decoder's prompt. The caller's words must stay text, never control tokens."""

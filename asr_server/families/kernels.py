@@ -1,27 +1,81 @@
 """The fastest known way to do an encoder's heavy steps on each device."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """(positions, width): sines, then cosines, with time scales from 1 to 10,000."""
-    angles = positions[:, None] * 10_000 ** -torch.linspace(
-        0, 1, width // 2, device=positions.device
-    )
+    speeds = 10_000 ** -torch.linspace(0, 1, width // 2, device=positions.device)
+    angles = positions[:, None] * speeds
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
-def attention(
-    q: Tensor, k: Tensor, v: Tensor, causal: bool = False, valid: Tensor | None = None
-) -> Tensor:
-    """All of (batch, heads, length, head width). `valid`, (batch, length), masks padding."""
-    if valid is not None:
-        return F.scaled_dot_product_attention(q, k, v, valid[:, None, None])
-    if causal or q.device.type != "cpu" or q.dtype != torch.bfloat16:
-        return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
-    # Without AMX, torch's fused kernel leaves the CPU's bfloat16 instructions unused.
-    q = q * q.shape[-1] ** -0.5
-    heads = zip(*(x.flatten(0, 1).contiguous() for x in (q, k, v)), strict=True)
-    return torch.stack([(q @ k.T).softmax(-1) @ v for q, k, v in heads]).view(q.shape)
+def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
+    """All of (batch, heads, length, head width). `bias`, (batch, length), is added by key."""
+    if q.dtype == torch.bfloat16 and len(q) == 1 and _has_onednn(q):
+        mixed = _attention_by_head(q[0], k[0], v[0], None if bias is None else bias[0].to(q.dtype))
+        if mixed is not None:
+            return mixed[None]
+    mask = None if bias is None else bias[:, None, None].to(q.dtype)
+    return F.scaled_dot_product_attention(q, k, v, mask)
+
+
+def _attention_by_head(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor | None:
+    """Without AMX, torch's fused kernel leaves the CPU's bfloat16 instructions unused.
+
+    Centring the keys puts each query's mean score at 0, so softmax needs no search for the
+    largest. None if that was not enough to keep it in range.
+    """
+    q = (q * q.shape[-1] ** -0.5).contiguous()
+    k = (k - k.mean(1, keepdim=True)).contiguous()
+    v = v.contiguous()
+    mixed, totals = torch.empty_like(v), v.new_empty(*v.shape[:2], 1)
+    for head in range(len(q)):
+        odds = torch.ops.mkldnn._linear_pointwise(q[head], k[head], bias, "none", [], "").exp_()
+        torch.mm(odds, v[head], out=mixed[head])
+        torch.sum(odds, 1, keepdim=True, out=totals[head])
+    return mixed.div_(totals) if totals.max() < 1e33 else None
+
+
+class Linear(nn.Linear):
+    """A linear map that can add a residual or apply an activation in the same pass."""
+
+    _packed: Tensor | None = None
+
+    def pack(self) -> None:
+        """Lay the weight out for oneDNN once, and not at every call. For inference on a CPU."""
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 512)
+        self.weight = nn.Parameter(self.weight.new_empty(0), requires_grad=False)
+
+    def forward(self, x: Tensor, activation: str = "none", add: Tensor | None = None) -> Tensor:
+        result: Tensor
+        exact = "none" if activation == "gelu" else ""  # not the tanh approximation
+        if self._packed is None:
+            result = super().forward(x)
+            result = result if activation == "none" else getattr(F, activation)(result)
+        elif add is not None and activation == "none":
+            result = torch.ops.mkldnn._linear_pointwise.binary(
+                x, add, self._packed, self.bias, "add"
+            )
+            add = None
+        else:
+            x = x.to(self._packed.dtype)
+            result = torch.ops.mkldnn._linear_pointwise(
+                x, self._packed, self.bias, activation, [], exact
+            )
+        return result if add is None else add + result
+
+
+def pack_weights(network: nn.Module) -> None:
+    for module in network.modules():
+        if isinstance(module, Linear) and _has_onednn(module.weight):
+            module.pack()
+
+
+def _has_onednn(like: Tensor) -> bool:
+    if like.device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    native = like.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return like.dtype == torch.float32 or bool(native)

@@ -28,7 +28,7 @@ class Run:
         self._recording = recording
         self._options = options
         self._worker = worker
-        self._room = asyncio.Semaphore(min(64, max(1, worker.ready.slots // 2)))
+        self._room = asyncio.Semaphore(min(64, worker.ready.slots))
         self._seconds_in_flight = 0.0
         self._jobs: deque[asyncio.Task[tuple[int, Outcome]]] = deque()  # in the recording's order
         self._changed = asyncio.Event()

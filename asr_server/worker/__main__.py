@@ -1,6 +1,7 @@
 """The worker process. Its one argument is the descriptor of its end of a socket pair."""
 
 import asyncio
+import gc
 import logging
 import os
 import pickle
@@ -61,6 +62,7 @@ def main() -> None:
     ours = logging.getLogger("asr_server")
     ours.addHandler(_Forward(connection))
     ours.propagate = False
+    gc.disable()  # until the model is loaded: imports make many objects and little garbage
     asyncio.run(_serve(connection))
 
 

@@ -33,15 +33,15 @@ class Batcher:
     def __init__(self, model: SupportsTranscription, engine: Engine) -> None:
         self._model = model
         self._engine = engine
-        self._to_encode: list[_Ticket[Samples]] = []
+        self._to_encode: list[_Ticket[tuple[Samples, bool]]] = []
         self._to_decode: list[_Ticket[tuple[Prompt, Sampling]]] = []
         self._to_align: list[_Ticket[Callable[[], Any]]] = []
         self._decoding: dict[str, _Ticket[None]] = {}
         self._keys = map(str, itertools.count())
         self._wake = asyncio.Event()
 
-    async def encode(self, samples: Samples, due: float) -> Encoded:
-        encoded: Encoded = await self._enqueue(self._to_encode, samples, due)
+    async def encode(self, samples: Samples, short: bool, due: float) -> Encoded:
+        encoded: Encoded = await self._enqueue(self._to_encode, (samples, short), due)
         return encoded
 
     async def decode(self, prompt: Prompt, sampling: Sampling, due: float) -> Generation:
@@ -76,8 +76,9 @@ class Batcher:
         # Embeddings are large, so none are made until the engine has room for them.
         room = self._engine.slots - len(self._decoding) - len(self._to_decode)
         batch = _take(self._to_encode, min(room, ENCODER_BATCH[self._engine.placement.device.type]))
-        if batch:
-            _settle(batch, self._model.encode)
+        for short in {ticket.work[1] for ticket in batch}:
+            alike = [ticket for ticket in batch if ticket.work[1] == short]
+            _settle(alike, lambda work: self._model.encode([clip for clip, _ in work], work[0][1]))
 
     def _admit(self) -> None:
         for key in [key for key, ticket in self._decoding.items() if ticket.result.cancelled()]:

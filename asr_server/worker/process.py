@@ -26,6 +26,11 @@ def environment(settings: Settings) -> dict[str, str]:
         "OMP_NUM_THREADS": threads,
         "MKL_NUM_THREADS": threads,
         "OPENBLAS_NUM_THREADS": "1",
+        # Have glibc keep freed tensors' memory, in huge pages, and not fault it in anew each time.
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"
+        ":glibc.malloc.trim_threshold=268435456",
+        # An idle thread soon gives its core to the front's decoding, and does not spin on it.
+        "GOMP_SPINCOUNT": "3000",
         "TOKENIZERS_PARALLELISM": "false",
         "HF_HUB_OFFLINE": "1",  # the front has fetched everything
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # embeddings cross no process border

@@ -1,6 +1,7 @@
 """Inside the worker: load the model, then answer jobs until the front process goes."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Callable
 
@@ -24,6 +25,8 @@ class Service:
         placement = choose_placement(load.settings, capabilities.allows_float16)
         family = registry.model_class(load.checkpoint)
         self._model = family(load.checkpoint, placement.device, placement.dtype)
+        if load.settings.short_context is not None:
+            self._model.short_context = load.settings.short_context
         engine = load_engine(self._model.decoder, placement, load.settings)
         self._batcher = Batcher(self._model, engine)
         self._jobs: dict[int, asyncio.Task[None]] = {}
@@ -40,6 +43,8 @@ class Service:
 
     async def _listen(self, inbox: asyncio.Queue[Job | Cancel]) -> None:
         await warm_up(self._model, self._batcher)
+        gc.enable()
+        gc.freeze()  # or each full collection walks all that vLLM has imported: half a second
         self._send(self._ready)
         while True:
             match await inbox.get():

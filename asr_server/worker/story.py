@@ -42,6 +42,10 @@ class Story:
 
     async def _transcribe(self, window: Window, audio: Encoded, splits: int = 0) -> Outcome:
         attempt = await self._first_attempt(window, audio)
+        if audio.short and checks.is_suspect(window, attempt):
+            self._counts["retries"] += 1
+            audio = await self._batcher.encode(window.samples, False, self._job.due)
+            attempt = await self._first_attempt(window, audio)
         if checks.is_noise(window, audio, attempt):
             return _noise(window, attempt)
         if not checks.is_suspect(window, attempt):
@@ -94,7 +98,13 @@ class Story:
         return sum(await asyncio.gather(*map(transcribe, halves)), Outcome())
 
     async def _encode(self, window: Window) -> Encoded:
-        return await self._batcher.encode(window.samples, self._job.due)
+        # Telling speech from noise, and close calls between languages, get the full context.
+        short = self._model.short_context and window.speech_confidence >= checks.SURE_OF_SPEECH
+        audio = await self._batcher.encode(window.samples, short, self._job.due)
+        detecting = not self._voted and not self._options.languages
+        if audio.short and detecting and max(audio.languages.values(), default=1) < 0.6:
+            return await self._batcher.encode(window.samples, False, self._job.due)
+        return audio
 
     async def _decode(
         self,

@@ -14,7 +14,9 @@ from asr_server.worker.batcher import Batcher
 async def warm_up(model: SupportsTranscription, batcher: Batcher) -> None:
     time = np.arange(SAMPLE_RATE, dtype=np.float32) / SAMPLE_RATE
     hum = 0.1 * np.sin(2 * np.pi * 150 * time) * np.sin(np.pi * time)
-    prompt = model.prompt(await batcher.encode(hum.astype(np.float32), due=0), Options(), None)
+    prompt = model.prompt(
+        await batcher.encode(hum.astype(np.float32), model.short_context, due=0), Options(), None
+    )
     parameters = sampling.resolve(
         Options().sampling,
         embeddings_in_prompt=model.decoder.embeddings_in_prompt,

@@ -15,6 +15,7 @@ from asr_server.families.fun_asr.card import Layout, ctc_size, read_layout
 from asr_server.families.fun_asr.features import features
 from asr_server.families.fun_asr.hf_names import as_original
 from asr_server.families.fun_asr.prompt import SYSTEM, instruction
+from asr_server.families.kernels import pack_weights
 from asr_server.families.vocabulary import Vocabulary, blanked
 from asr_server.prompts import Prompt
 from asr_server.transcript import Options, Span, Token
@@ -32,6 +33,7 @@ def audio_network(layout: Layout) -> nn.ModuleDict:
 
 class Model:
     hint_tokens = chat.HINT_TOKENS
+    short_context = False  # it never pads
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         self._layout = layout = read_layout(checkpoint)
@@ -47,6 +49,7 @@ class Model:
         for module in self._audio.modules():
             if isinstance(module, nn.LayerNorm):
                 module.float()
+        pack_weights(self._audio)
         ctc, width = ctc_size(checkpoint), layout.encoder.output_size
         self._aligner = CtcAligner(checkpoint, width, ctc, tensors, device) if ctc else None
         self.vocabulary = Vocabulary(checkpoint, layout.tokenizer_folder)
@@ -55,7 +58,7 @@ class Model:
         )
 
     @torch.inference_mode()
-    def encode(self, clips: Sequence[Samples]) -> list[Encoded]:
+    def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         rows = [features(torch.tensor(clip, device=self._device)) for clip in clips]
         x, valid = network.padded(rows)
         with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):

@@ -5,16 +5,16 @@ Throughout, x is (batch, rows, width) and `valid` is (batch, rows), false on pad
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from asr_server.families.fun_asr.card import AdaptorSize, EncoderSize
 from asr_server.families.fun_asr.features import WIDTH
-from asr_server.families.kernels import attention, sinusoids
+from asr_server.families.kernels import Linear, attention, sinusoids
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, heads: int, valid: Tensor) -> Tensor:
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
-    return attention(q, k, v, valid=valid if len(valid) > 1 else None).transpose(1, 2).flatten(2)
+    padding = valid.log() if len(valid) > 1 else None
+    return attention(q, k, v, padding).transpose(1, 2).flatten(2)
 
 
 class MemoryAttention(nn.Module):
@@ -23,8 +23,8 @@ class MemoryAttention(nn.Module):
     def __init__(self, inputs: int, size: EncoderSize) -> None:
         super().__init__()
         width, self.heads = size.output_size, size.attention_heads
-        self.linear_q_k_v = nn.Linear(inputs, 3 * width)
-        self.linear_out = nn.Linear(width, width)
+        self.linear_q_k_v = Linear(inputs, 3 * width)
+        self.linear_out = Linear(width, width)
         self.fsmn_block = nn.Conv1d(
             width, width, size.kernel_size, padding="same", groups=width, bias=False
         )
@@ -40,10 +40,10 @@ class PlainAttention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.linear_q = nn.Linear(width, width)
-        self.linear_k = nn.Linear(width, width)
-        self.linear_v = nn.Linear(width, width)
-        self.linear_out = nn.Linear(width, width)
+        self.linear_q = Linear(width, width)
+        self.linear_k = Linear(width, width)
+        self.linear_v = Linear(width, width)
+        self.linear_out = Linear(width, width)
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
         q, k, v = self.linear_q(x), self.linear_k(x), self.linear_v(x)
@@ -57,14 +57,14 @@ class Layer(nn.Module):
         self.norm1 = nn.LayerNorm(inputs, eps)
         self.norm2 = nn.LayerNorm(width, eps)
         self.feed_forward = nn.ModuleDict(
-            {"w_1": nn.Linear(width, inner), "w_2": nn.Linear(inner, width)}
+            {"w_1": Linear(width, inner), "w_2": Linear(inner, width)}
         )
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
         # The residual stays in float32: over 70 layers, rounding it would add up.
         mixed = self.self_attn(self.norm1(x), valid).float()
         x = x + mixed if x.shape == mixed.shape else mixed
-        return x + self.feed_forward["w_2"](F.relu(self.feed_forward["w_1"](self.norm2(x))))
+        return x + self.feed_forward["w_2"](self.feed_forward["w_1"](self.norm2(x), "relu"))
 
 
 class Encoder(nn.Module):
@@ -98,15 +98,15 @@ class Adaptor(nn.Module):
     def __init__(self, inputs: int, size: AdaptorSize) -> None:
         super().__init__()
         width = size.llm_dim
-        self.linear1 = nn.Linear(inputs, size.ffn_dim)
-        self.linear2 = nn.Linear(size.ffn_dim, width)
+        self.linear1 = Linear(inputs, size.ffn_dim)
+        self.linear2 = Linear(size.ffn_dim, width)
         self.blocks = nn.ModuleList(
             Layer(PlainAttention(width, size.attention_heads), width, width, width // 4, eps=1e-12)
             for _ in range(size.n_layer)
         )
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
-        x = self.linear2(F.relu(self.linear1(x))).float()
+        x = self.linear2(self.linear1(x, "relu")).float()
         for layer in self.blocks:
             x = layer(x, valid)
         return x

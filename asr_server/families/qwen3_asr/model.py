@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from asr_server.families import chat, weights
 from asr_server.families.base import Encoded
 from asr_server.families.checkpoint import Checkpoint
+from asr_server.families.kernels import pack_weights
 from asr_server.families.log_mel import LogMel
 from asr_server.families.qwen3_asr.card import LANGUAGE_NAMES
 from asr_server.families.qwen3_asr.network import AudioTower
@@ -22,6 +23,7 @@ _CODES = {f"language {name}".encode(): code for code, name in LANGUAGE_NAMES.ite
 
 class Model:
     hint_tokens = chat.HINT_TOKENS
+    short_context = False  # it never pads
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         config = checkpoint.json("config.json")
@@ -41,6 +43,7 @@ class Model:
         with torch.device("meta"):
             network = AudioTower(config["audio_config"])
         self._tower = weights.load(network, tensors, tower, device, dtype)
+        pack_weights(self._tower)
         self._features = LogMel(config["audio_config"]["num_mel_bins"], device)
         self._device, self._dtype = device, dtype
         self.vocabulary = Vocabulary(checkpoint)
@@ -49,7 +52,7 @@ class Model:
         self.decoder = chat.export_decoder(checkpoint, text, tensors, body, head, self.vocabulary)
 
     @torch.inference_mode()
-    def encode(self, clips: Sequence[Samples]) -> list[Encoded]:
+    def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         encoded = []
         for clip in clips:  # each is a batch of its own already, of 1 s chunks and 8 s spans
             audio = torch.tensor(clip, device=self._device)

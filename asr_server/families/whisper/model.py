@@ -8,10 +8,12 @@ import torch
 from asr_server.families import weights
 from asr_server.families.base import Encoded
 from asr_server.families.checkpoint import Checkpoint
+from asr_server.families.kernels import pack_weights
 from asr_server.families.log_mel import HOP, LogMel
 from asr_server.families.vocabulary import Vocabulary
 from asr_server.families.whisper.align import cross_attention, token_rows
 from asr_server.families.whisper.card import capabilities
+from asr_server.families.whisper.context import MEASURED, context_for, fingerprint, heard_rows
 from asr_server.families.whisper.network import Decoder, Encoder
 from asr_server.prompts import DecoderSpec, Prompt
 from asr_server.transcript import Options, Span, Token
@@ -32,8 +34,10 @@ class Model:
         with torch.device("meta"):
             encoder, reader = Encoder(config), Decoder(config)
         self._encoder = weights.load(encoder, tensors, "model.encoder.", device, dtype)
+        pack_weights(self._encoder)
         self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype)
 
+        self.short_context = fingerprint(tensors) in MEASURED
         # Where a checkpoint names no heads that follow the audio, its upper half is averaged.
         layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
         named = [pair for pair in generation.get("alignment_heads") or () if pair[0] < layers]
@@ -63,18 +67,33 @@ class Model:
         )
 
     @torch.inference_mode()
-    def encode(self, clips: Sequence[Samples]) -> list[Encoded]:
-        audio = torch.zeros(len(clips), self.decoder.max_rows * SAMPLES_PER_ROW)
+    def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
+        full = self.decoder.max_rows
+        lengths = [
+            heard_rows(-(-len(c) // SAMPLES_PER_ROW), full) if short else full for c in clips
+        ]
+        encoded: dict[int, Encoded] = {}
+        for heard in set(lengths):
+            alike = [number for number, length in enumerate(lengths) if length == heard]
+            found = self._encode([clips[number] for number in alike], heard)
+            encoded.update(zip(alike, found, strict=True))
+        return [encoded[number] for number in range(len(clips))]
+
+    def _encode(self, clips: Sequence[Samples], heard: int) -> list[Encoded]:
+        context = context_for(heard, self.decoder.max_rows, self._device)
+        audio = torch.zeros(len(clips), heard * SAMPLES_PER_ROW)
         for padded, clip in zip(audio, clips, strict=True):
             padded[: len(clip)] = torch.from_numpy(clip)
-        rows = self._encoder(self._features(audio.to(self._device)).to(self._dtype))
+        rows = self._encoder(self._features(audio.to(self._device)).to(self._dtype), context)
         # After the start token, Whisper names the language or says that nobody speaks.
-        logits = self._reader.next_logits([self._start], rows)
-        no_speech = logits.softmax(-1)[:, self._no_speech].tolist()
-        languages = logits[:, list(self._languages.values())].softmax(-1).tolist()
+        [end] = self.decoder.stop_tokens
+        logits = self._reader.next_logits([self._start], rows, lowest=end)
+        no_speech = logits.softmax(-1)[:, self._no_speech - end].tolist()
+        odds = logits[:, [token - end for token in self._languages.values()]].softmax(-1).tolist()
+        languages = [dict(zip(self._languages, clip, strict=True)) for clip in odds]
+        short = context.bias is not None
         return [
-            Encoded(rows[i], dict(zip(self._languages, languages[i], strict=True)), no_speech[i])
-            for i in range(len(clips))
+            Encoded(*clip, short=short) for clip in zip(rows, languages, no_speech, strict=True)
         ]
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:

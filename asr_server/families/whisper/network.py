@@ -11,26 +11,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from asr_server.families.kernels import attention
+from asr_server.families.kernels import Linear, attention
+from asr_server.families.whisper.context import Context
 
 
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int, key_bias: bool = False) -> None:
         super().__init__()
         self.heads = heads
-        self.q_proj = nn.Linear(width, width)
-        self.k_proj = nn.Linear(width, width, bias=key_bias)
-        self.v_proj = nn.Linear(width, width)
-        self.out_proj = nn.Linear(width, width)
+        self.q_proj = Linear(width, width)
+        self.k_proj = Linear(width, width, bias=key_bias)
+        self.v_proj = Linear(width, width)
+        self.out_proj = Linear(width, width)
 
     def split(self, x: Tensor) -> Tensor:
         """(batch, length, width) to (batch, heads, length, head width)."""
         return x.view(*x.shape[:2], self.heads, -1).transpose(1, 2)
 
-    def forward(self, x: Tensor, causal: bool) -> Tensor:
+    def forward(self, x: Tensor, residual: Tensor, bias: Tensor | None, causal: bool) -> Tensor:
         q, k, v = (self.split(layer(x)) for layer in (self.q_proj, self.k_proj, self.v_proj))
-        mixed = attention(q, k, v, causal)
-        return self.out_proj(mixed.transpose(1, 2).flatten(2))
+        if causal:
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        else:
+            mixed = attention(q, k, v, bias)
+        return self.out_proj(mixed.transpose(1, 2).flatten(2), add=residual)
 
     def listen(self, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Cross-attention, and its scores: (batch, heads, tokens, rows)."""
@@ -56,17 +60,17 @@ class Layer(nn.Module):
         self.self_attn_layer_norm = nn.LayerNorm(width)
         self.self_attn = Attention(width, heads, key_bias)
         self.final_layer_norm = nn.LayerNorm(width)
-        self.fc1 = nn.Linear(width, inner)
-        self.fc2 = nn.Linear(inner, width)
+        self.fc1 = Linear(width, inner)
+        self.fc2 = Linear(inner, width)
 
-    def attend(self, x: Tensor, causal: bool) -> Tensor:
-        return x + self.self_attn(self.self_attn_layer_norm(x), causal)
+    def attend(self, x: Tensor, bias: Tensor | None = None, causal: bool = False) -> Tensor:
+        return self.self_attn(self.self_attn_layer_norm(x), x, bias, causal)
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        return x + self.fc2(F.gelu(self.fc1(self.final_layer_norm(x))))
+        return self.fc2(self.fc1(self.final_layer_norm(x), "gelu"), add=x)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.feed_forward(self.attend(x, causal=False))
+    def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        x = self.feed_forward(self.attend(x, bias))
         return x.clamp(-64_000, 64_000) if x.dtype == torch.float16 else x  # it can overflow
 
 
@@ -95,12 +99,14 @@ class Encoder(nn.Module):
         )
         self.layer_norm = nn.LayerNorm(width)
 
-    def forward(self, features: Tensor) -> Tensor:
-        """(batch, frames, bins) to (batch, frames / 2, width)."""
-        x = F.gelu(self.conv2(F.gelu(self.conv1(features.mT)))).mT.contiguous()
-        x = x + self.embed_positions.weight[: x.shape[1]]
+    def forward(self, features: Tensor, context: Context) -> Tensor:
+        """(batch, 2 * context.heard, bins) to (batch, the context's rows, width)."""
+        x = F.gelu(self.conv2(F.gelu(self.conv1(features.mT)))).mT
+        padding = x[:, -2:-1].expand(-1, len(context.positions) - context.heard, -1)
+        x = torch.cat([x[:, :-1], padding, x[:, -1:]], dim=1)
+        x = x + self.embed_positions.weight[context.positions]
         for layer in self.layers:
-            x = layer(x)
+            x = layer(x, context.bias)
         return self.layer_norm(x)
 
 
@@ -124,7 +130,7 @@ class Decoder(nn.Module):
             x, scores = layer.read(x, rows)
             yield x, scores
 
-    def next_logits(self, tokens: list[int], rows: Tensor) -> Tensor:
-        """(batch, vocabulary)."""
+    def next_logits(self, tokens: list[int], rows: Tensor, lowest: int) -> Tensor:
+        """(batch, ids from `lowest` up). Leaving out the text tokens saves most of the work."""
         *_, (x, _) = self.read(tokens, rows)
-        return F.linear(self.layer_norm(x[:, -1]), self.embed_tokens.weight).float()
+        return F.linear(self.layer_norm(x[:, -1]), self.embed_tokens.weight[lowest:]).float()
