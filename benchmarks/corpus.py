@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import av
+
 from asr_server.scoring import Score, metric_for, score
 
 LONG_SECONDS = 300
@@ -34,14 +36,14 @@ def read_clips(folder: Path | None) -> list[Clip]:
     if not manifests:
         raise SystemExit(
             "This benchmark needs recordings: name a folder with a manifest.jsonl, whose lines "
-            'look like {"audio": "a.flac", "text": "...", "language": "en", "duration": 3.2}.'
+            'look like {"audio": "a.flac", "text": "...", "language": "en"}.'
         )
     return [
         Clip(
             manifest.parent / row["audio"],
             row["text"],
             row.get("language"),
-            row["duration"],
+            row.get("duration") or _seconds(manifest.parent / row["audio"]),
             "/".join(filter(None, [manifest.parent.name, row.get("subset")])),
             row,
         )
@@ -51,13 +53,15 @@ def read_clips(folder: Path | None) -> list[Clip]:
     ]
 
 
-def grouped(clips: list[Clip]) -> dict[str, list[Clip]]:
+def grouped(clips: list[Clip], wanted: list[str] | None = None) -> dict[str, list[Clip]]:
     """The sets that are measured apart. A long recording is a set of its own."""
     sets: dict[str, list[Clip]] = {}
     for clip in clips:
         name = clip.path.name if clip.seconds >= LONG_SECONDS else clip.group
         sets.setdefault(name, []).append(clip)
-    return sets
+    if unknown := set(wanted or ()) - sets.keys():
+        raise SystemExit(f"There is no set {unknown.pop()!r}. There are: {', '.join(sets)}.")
+    return {name: sets[name] for name in wanted or sets}
 
 
 def pooled(clips: list[Clip], texts: list[str]) -> dict[str, Score]:
@@ -67,3 +71,8 @@ def pooled(clips: list[Clip], texts: list[str]) -> dict[str, Score]:
         metric = metric_for(clip.text)
         totals[metric] = totals.get(metric, Score()) + score(clip.text, text, clip.language)
     return totals
+
+
+def _seconds(path: Path) -> float:
+    with av.open(path) as file:
+        return sum(frame.samples / frame.sample_rate for frame in file.decode(audio=0))

@@ -18,10 +18,8 @@ def missed(clips, texts):
 def main() -> None:
     given = arguments(__doc__).parse_args()
     with servers.ours(given.model) as server:
-        for name, clips in grouped(read_clips(given.speech)).items():
-            if (given.sets and name not in given.sets) or not any(
-                "rare_words" in c.row for c in clips
-            ):
+        for name, clips in grouped(read_clips(given.speech), given.sets).items():
+            if not all("rare_words" in clip.row for clip in clips):
                 continue
             plain = measure(server.url, clips, 16).texts
             hinted = measure(

@@ -1,6 +1,8 @@
 """Start a server on loopback, watch its memory, and end it."""
 
 import os
+import platform
+import re
 import signal
 import socket
 import subprocess
@@ -15,6 +17,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from asr_server import machine
 from asr_server.families.checkpoint import find_checkpoint
@@ -28,6 +31,14 @@ class Server:
     process: psutil.Process
     ready_seconds: float = 0
     peak_mb: float = 0
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of our server's samples that have this name and these labels."""
+        families = text_string_to_metric_families(httpx.get(f"{self.url}/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
 
     def memory_mb(self) -> float:
         """Resident memory of the process and its children."""
@@ -124,6 +135,13 @@ def faster_whisper(peers: Path, model: str, workers: int):
         threads,
     ]
     return running(list(map(str, arguments)))
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    kind = "with bfloat16" if machine.cpu_has_bfloat16() else "no bfloat16"
+    return f"{named[1] if named else platform.processor()}, {machine.usable_cores()} cores, {kind}"
 
 
 def _healthy(http: httpx.Client, url: str) -> bool:

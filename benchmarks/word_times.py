@@ -44,11 +44,10 @@ def main() -> None:
         print(
             f"{len(errors) // 2} of {total} words matched: {median:.0f} ms median, {high:.0f} p90"
         )
-        for name, chosen in grouped(clips).items():
-            if not given.sets or name in given.sets:
-                plain = measure(server.url, chosen, 16).wall_seconds
-                words = measure(server.url, chosen, 16, lambda clip: WORDS).wall_seconds
-                print(f"{name}: words cost {100 * (words / plain - 1):.0f}% more time")
+        for name, chosen in grouped(clips, given.sets).items():
+            plain = measure(server.url, chosen, 16).wall_seconds
+            words = measure(server.url, chosen, 16, lambda clip: WORDS).wall_seconds
+            print(f"{name}: words cost {100 * (words / plain - 1):.0f}% more time")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from vllm.sampling_params import RepetitionDetectionParams, RequestOutputKind, S
 from vllm.v1.engine.llm_engine import LLMEngine
 
 from asr_server import sampling as policy
-from asr_server.engine import vllm_whisper
+from asr_server.engine import vllm_cpu, vllm_whisper
 from asr_server.engine.base import Engine, Placement, merge_rows
 from asr_server.errors import ModelLoadError
 from asr_server.prompts import DecoderSpec, Generation, Prompt
@@ -57,7 +57,8 @@ class VllmEngine(Engine):
             options["enable_prompt_embeds"] = True
         else:
             options |= vllm_whisper.engine_options(spec)
-        self._engine = LLMEngine.from_engine_args(EngineArgs(**options))
+        with vllm_cpu.half_size_weights():
+            self._engine = LLMEngine.from_engine_args(EngineArgs(**options))
         check_no_preemption(self._engine.vllm_config.cache_config, block_size, blocks)
 
     def _add(self, key: str, prompt: Prompt, sampling: Sampling) -> None:
