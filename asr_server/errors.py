@@ -39,3 +39,31 @@ class EngineUnavailable(AsrError):
 
 class TranscriptionFailed(AsrError):
     """The model failed on this recording."""
+
+
+class HarmfulAudio(AsrError):
+    """The model's process died twice on this recording. Sending it again would do the same."""
+
+
+class TooLarge(AsrError):
+    """An input is past one of the limits in the settings."""
+
+
+class UploadStalled(AsrError):
+    """A client stopped sending."""
+
+
+class DiskFull(AsrError):
+    """An upload or a result cannot be written."""
+
+
+class Overloaded(AsrError):
+    """No more work is let in just now."""
+
+
+class Unauthorized(AsrError):
+    """The API key is missing or wrong."""
+
+
+class Forbidden(AsrError):
+    """The caller's page is not from an allowed origin."""

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from asr_server.errors import InvalidOption
 from asr_server.languages import language_code
 from asr_server.sampling import SamplingRequest
-from asr_server.transcript import CueLimits, Options, SpeechDetection
+from asr_server.transcript import CueLimits, Options, Priority, SpeechDetection
 
 ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json"]
 Parsed = TypeVar("Parsed", bound="Request")
@@ -60,7 +60,9 @@ class Request(BaseModel):
     keywords: list[str] = _field([], "Terms to favour")
     hotwords: list[str] = _field([], "The same as `keywords`, but split at commas")
     itn: bool = _field(True, "Write numbers as figures. Only Fun-ASR can turn this off")
-    timestamp_granularities: list[Literal["word", "segment"]] = _field([], "For `verbose_json`")
+    timestamp_granularities: list[Literal["word", "segment", "window"]] = _field(
+        [], "For `verbose_json`. `window` alone skips alignment, and gives a segment a window"
+    )
     include: list[Literal["logprobs", "subtitles"]] = _field([], "Extra keys for JSON answers")
     stream: bool = _field(False, "Send server-sent events as the text is found")
     chunking_strategy: Literal["auto", "none"] | Chunking = _field(
@@ -70,9 +72,11 @@ class Request(BaseModel):
     audio_track: int | None = _field(None, "From 0. Default: the track marked default", ge=0)
     channels: bool = _field(False, "Take each channel for a speaker. `diarized_json` implies it")
     known_speaker_names: list[str] = _field([], "Names for the channels, in order")
+    known_speaker_references: list[str] = _field([], "Not used, and the answer says so")
     max_line_width: int = _field(CueLimits.columns, "Of subtitles, in columns", ge=8, le=500)
     max_line_count: int = _field(CueLimits.lines, "Of a subtitle cue", ge=1, le=10)
     max_cue_seconds: float = _field(CueLimits.seconds, "Of a subtitle cue", ge=1, le=60)
+    priority: Literal["normal", "low"] = _field("normal", "`low` waits for everyone else's work")
     temperature: float = _field(0.0, "0 to 1. 0 is greedy")
     top_p: float = _field(1.0, "Above 0, up to 1")
     top_k: int = _field(0, "0 or -1 for no limit")
@@ -112,7 +116,8 @@ class Request(BaseModel):
         keywords = map(_tidy, [*self.keywords, *hotwords, *preset.keywords])
         channels = self.channels or self.response_format == "diarized_json"
         subtitles = self.response_format in ("srt", "vtt") or "subtitles" in self.include
-        timed = channels or subtitles or self.response_format == "verbose_json"
+        verbose = self.response_format == "verbose_json"
+        timed = channels or subtitles or (verbose and self.timestamp_granularities != ["window"])
         sampling = self.model_dump(include=set(SamplingRequest.__annotations__))
         return Options(
             task="translate" if translate else "transcribe",
@@ -126,6 +131,7 @@ class Request(BaseModel):
             detection=self._detection(),
             track=self.audio_track,
             speakers=tuple(map(_tidy, self.known_speaker_names)) if channels else None,
+            priority=Priority[self.priority.upper()],
         )
 
     def _detection(self) -> SpeechDetection:

@@ -1,11 +1,13 @@
 """Settings: flags over ASR_* variables over a TOML file over defaults."""
 
 import difflib
+import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -18,6 +20,7 @@ from asr_server.errors import InvalidSettings
 from asr_server.machine import has_nvidia_gpu
 from asr_server.request import Preset
 from asr_server.text import decode_text_file
+from asr_server.transcript import AudioLimits
 
 GPU_MODEL = "openai/whisper-large-v3-turbo"
 CPU_MODEL = "openai/whisper-small"
@@ -29,6 +32,14 @@ def _listed(value: Any) -> Any:
         if isinstance(value, str)
         else value
     )
+
+
+def _origins(given: list[str]) -> list[str]:
+    origins = [origin.lower().rstrip("/") for origin in given]
+    for origin in origins:
+        if not re.fullmatch(r"\*|[\w+.-]+://[^/\s]+", origin):
+            raise ValueError(f"{origin!r} should look like https://example.com, or be *")
+    return origins
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]  # in a variable: "a, b"
@@ -54,17 +65,56 @@ class Settings(BaseSettings):
     gpu_cache_gb: float = Field(4, gt=0)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_listed)] = []
+    api_keys_file: Path | None = None
+    cors_origins: Annotated[Names, AfterValidator(_origins)] = []
+    max_requests: int = Field(256, ge=1)
+    max_live_connections: int = Field(64, ge=0)
+    max_upload_mb: float = Field(2048, gt=0)
+    max_audio_seconds: float = Field(AudioLimits.seconds, gt=0)
+    max_channels: int = Field(AudioLimits.channels, ge=1)
+    max_sample_rate: int = Field(AudioLimits.sample_rate, ge=1)
+    max_field_kb: int = Field(256, ge=1)
+    upload_stall_seconds: float = Field(30, gt=0)
+    stall_seconds: float = Field(60, ge=2)
+    shutdown_seconds: float = Field(30, ge=0)
+    log_format: Literal["text", "json"] = "text"
     verbose: bool = False
+
+    @property
+    def audio_limits(self) -> AudioLimits:
+        return AudioLimits(self.max_audio_seconds, self.max_channels, self.max_sample_rate)
 
     @property
     def default_model(self) -> str:
         return self.model or (GPU_MODEL if self.device != "cpu" and has_nvidia_gpu() else CPU_MODEL)
+
+    def named_models(self) -> dict[str, str | None]:
+        """Every model to serve, the default first, with any revision that is set apart."""
+        others = [*self.models, *(preset.model for preset in self.presets.values())]
+        return {self.default_model: self.revision} | {
+            name: None for name in others if name and name != self.default_model
+        }
+
+    def accepted_keys(self) -> list[str]:
+        """Empty if none is needed. A file that yields none is an error, never an open door."""
+        keys = [key.get_secret_value().strip() for key in self.api_keys]
+        if file := self.api_keys_file:
+            lines = map(str.strip, _text_of(file, "api_keys_file").splitlines())
+            if not (listed := [line for line in lines if line and not line.startswith("#")]):
+                raise InvalidSettings(f"{file} holds no API key. Put one on each line.")
+            keys += listed
+        if not all(re.fullmatch(r"[!-~]+", key) for key in keys):
+            raise InvalidSettings("An API key must be printable ASCII, with no spaces.")
+        return keys
 
 
 def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
     from_file = _read_file(file) if file else {}
     try:
         from_variables = EnvSettingsSource(Settings)()
+        if key := os.environ.get("ASR_API_KEY"):  # so easy a slip must not leave the server open
+            from_variables["api_keys"] = f"{from_variables.get('api_keys', '')},{key}"
         return Settings(**from_file | from_variables | flags)
     except SettingsError as error:
         raise InvalidSettings(f"An ASR_* variable must hold JSON: {error}.") from None
@@ -80,11 +130,16 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
         raise InvalidSettings(f"{source} is not valid: {problem['msg']}.") from None
 
 
+def _text_of(file: Path, role: str) -> str:
+    try:
+        return decode_text_file(file.expanduser().read_bytes())
+    except OSError as error:
+        raise InvalidSettings(f"Cannot read the {role} {file}: {error.strerror}.") from None
+
+
 def _read_file(file: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(decode_text_file(file.read_bytes()))
-    except OSError as error:
-        raise InvalidSettings(f"Cannot read the settings file {file}: {error.strerror}.") from None
+        values = tomllib.loads(_text_of(file, "settings file"))
     except tomllib.TOMLDecodeError as error:
         raise InvalidSettings(f"{file} is not valid TOML: {error}.") from None
     for name in values.keys() - Settings.model_fields.keys():

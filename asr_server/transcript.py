@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from asr_server.sampling import FinishReason, SamplingRequest
@@ -18,6 +19,24 @@ def seconds(samples: int) -> float:
 class Span(NamedTuple):
     start: int
     end: int
+
+
+class Priority(IntEnum):
+    LIVE = 0
+    DRAFT = 1  # a guess at a live turn that is still being spoken
+    NORMAL = 2
+    LOW = 3
+
+    @property
+    def is_live(self) -> bool:
+        return self < Priority.NORMAL
+
+
+@dataclass(frozen=True)
+class AudioLimits:
+    seconds: float = 36_000
+    channels: int = 32
+    sample_rate: int = 384_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +62,7 @@ class Options:
     detection: SpeechDetection = SpeechDetection()
     track: int | None = None
     speakers: tuple[str, ...] | None = None  # given, even empty: channels are taken apart
+    priority: Priority = Priority.NORMAL
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,64 @@
 """The application: routes over a catalog of models that someone else starts and stops."""
 
-from fastapi import FastAPI
+from fastapi import APIRouter, Depends, FastAPI, Response
+from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.middleware.cors import CORSMiddleware
 
 from asr_server import __version__
 from asr_server.api import errors
+from asr_server.api.access import Access
+from asr_server.api.admission import Admission
 from asr_server.api.audio_routes import audio_routes
+from asr_server.api.metrics import Metrics
 from asr_server.api.model_routes import model_routes
+from asr_server.api.observe import Observed
+from asr_server.api.uploads import Uploads
 from asr_server.pipeline.catalog import Catalog
+from asr_server.settings import Settings
+
+BEARER = HTTPBearer(auto_error=False)  # only puts the key in the schema; `Access` checks it
 
 
-def create_app(catalog: Catalog) -> FastAPI:
+def create_app(catalog: Catalog, admission: Admission, settings: Settings) -> FastAPI:
     app = FastAPI(title="asr-server", version=__version__, redoc_url=None)
     errors.install(app)
-    app.include_router(audio_routes(catalog))
-    app.include_router(model_routes(catalog))
+    access, metrics = Access(settings), Metrics(catalog, admission)
+    keyed = [Depends(access.check_key), *([Depends(BEARER)] if settings.accepted_keys() else [])]
+    app.include_router(audio_routes(catalog, admission, Uploads(settings)), dependencies=keyed)
+    app.include_router(model_routes(catalog), dependencies=keyed)
+    app.include_router(_operations(catalog, admission, metrics))
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["x-request-id", "x-asr-warnings", "retry-after"],
+        )
+    app.add_middleware(Observed, metrics=metrics)
+    return app
 
-    @app.get("/health", tags=["Operations"], responses=errors.ERROR_RESPONSES)
+
+def _operations(catalog: Catalog, admission: Admission, metrics: Metrics) -> APIRouter:
+    router = APIRouter(tags=["Operations"])
+
+    @router.get("/health", responses=errors.ERROR_RESPONSES)
     async def health() -> dict[str, str]:
         """200 once a warm-up clip has gone through every model, and while all are running."""
+        admission.require_open()
         for transcriber in catalog.transcribers:
             transcriber.worker.require_healthy()
         return {"status": "ok"}
 
-    return app
+    @router.get("/health/live")
+    async def live() -> dict[str, str]:
+        """200 whenever the server answers at all. It replaces a failed model by itself."""
+        return {"status": "ok"}
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    async def prometheus() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return router

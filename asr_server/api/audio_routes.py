@@ -5,15 +5,18 @@ import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
+from fastapi import Request as HttpRequest
 from fastapi.responses import JSONResponse, PlainTextResponse, Response
 
+from asr_server.api.admission import Admission
 from asr_server.api.errors import ERROR_RESPONSES
-from asr_server.api.forms import Upload, form_schema, read_upload
+from asr_server.api.forms import form_schema
 from asr_server.api.streaming import EventStream
+from asr_server.api.uploads import Upload, Uploads
 from asr_server.formats import bodies, render, subtitles
 from asr_server.pipeline.catalog import Catalog
 from asr_server.request import Request
-from asr_server.transcript import Transcript
+from asr_server.transcript import Transcript, seconds
 
 MOST_WARNING_BYTES = 2000  # proxies refuse large headers
 
@@ -31,27 +34,34 @@ _DOCUMENTED: dict[str, Any] = {
 }
 
 
-def audio_routes(catalog: Catalog) -> APIRouter:
-    router = APIRouter(prefix="/v1/audio", tags=["Audio"])
+def audio_routes(catalog: Catalog, admission: Admission, uploads: Uploads) -> APIRouter:
+    admitted = [Depends(admission.admit_request)]
+    router = APIRouter(prefix="/v1/audio", tags=["Audio"], dependencies=admitted)
 
-    async def answer(upload: Upload, translate: bool) -> Response:
+    async def answer(http: HttpRequest, upload: Upload, translate: bool) -> Response:
         transcriber, options = catalog.resolve(upload.request, translate)
+        http.state.logged = {"model": transcriber.checkpoint.name}
         if upload.request.stream:
             return EventStream(transcriber.stream(upload.file, options), upload.request)
         transcript = await transcriber.transcribe(upload.file, options)
+        http.state.logged["audio_seconds"] = seconds(transcript.duration)
         if len(transcript.segments) < 20:
             return _response(transcript, upload.request)
         return await asyncio.to_thread(_response, transcript, upload.request)  # hours take seconds
 
     @router.post("/transcriptions", **_DOCUMENTED)
-    async def transcribe(upload: Annotated[Upload, Depends(read_upload)]) -> Response:
+    async def transcribe(
+        http: HttpRequest, upload: Annotated[Upload, Depends(uploads.read)]
+    ) -> Response:
         """Write down what is said, in the language that it is said in."""
-        return await answer(upload, translate=False)
+        return await answer(http, upload, translate=False)
 
     @router.post("/translations", **_DOCUMENTED)
-    async def translate(upload: Annotated[Upload, Depends(read_upload)]) -> Response:
+    async def translate(
+        http: HttpRequest, upload: Annotated[Upload, Depends(uploads.read)]
+    ) -> Response:
         """Write down what is said, in English."""
-        return await answer(upload, translate=True)
+        return await answer(http, upload, translate=True)
 
     return router
 

@@ -12,8 +12,22 @@ from asr_server import errors
 _KINDS: dict[type[Exception], tuple[int, str]] = {
     errors.InvalidOption: (400, "invalid_value"),
     errors.UnreadableAudio: (400, "invalid_audio"),
+    errors.Unauthorized: (401, "invalid_api_key"),
+    errors.Forbidden: (403, "origin_not_allowed"),
     errors.UnknownModel: (404, "model_not_found"),
+    errors.UploadStalled: (408, "upload_stalled"),
+    errors.TooLarge: (413, "limit_exceeded"),
+    errors.Overloaded: (429, "rate_limit_exceeded"),
+    errors.HarmfulAudio: (500, "harmful_audio"),
     errors.EngineUnavailable: (503, "engine_unavailable"),
+    errors.DiskFull: (507, "disk_full"),
+}
+_HEADERS: dict[type[Exception], dict[str, str]] = {
+    errors.Unauthorized: {"WWW-Authenticate": "Bearer"},
+    errors.UploadStalled: {"Connection": "close"},
+    errors.Overloaded: {"Retry-After": "2"},
+    errors.EngineUnavailable: {"Retry-After": "10"},
+    errors.HarmfulAudio: {"x-should-retry": "false"},  # OpenAI's clients obey it
 }
 
 
@@ -49,14 +63,14 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
 def error_response(error: Exception) -> JSONResponse:
     status, body = describe(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
-    if status in (429, 503):
-        headers["Retry-After"] = "5"
+    headers |= _HEADERS.get(type(error), {})
     return JSONResponse(body, status, headers)
 
 
 def install(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> JSONResponse:
+        request.state.logged = {"error": describe(error)[1]["error"]["code"] or "other"}
         return error_response(error)
 
-    for kind in (errors.AsrError, HTTPException, Exception):
+    for kind in (errors.AsrError, HTTPException):
         app.add_exception_handler(kind, handle)

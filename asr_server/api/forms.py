@@ -1,56 +1,18 @@
-"""Read a multipart request in any of the spellings that clients use."""
+"""A form's fields, in any of the spellings that clients use, and their schema."""
 
 import json
 import re
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from typing import Any, BinaryIO, get_origin
+from typing import Any, get_origin
 
-from fastapi import Request as HttpRequest
-from starlette.datastructures import FormData, UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.datastructures import FormData
 
-from asr_server.errors import InvalidOption
 from asr_server.request import Request
 
 _LISTS = {name for name, f in Request.model_fields.items() if get_origin(f.annotation) is list}
 _KEY = re.compile(r"(\w+)(?:\[(\w*)\])?")  # name, name[], name[0] or name[key]
 
 
-@dataclass(frozen=True)
-class Upload:
-    file: BinaryIO
-    request: Request
-
-
-async def read_upload(http: HttpRequest) -> AsyncIterator[Upload]:
-    """The file is spooled to disk, and deleted once the response has ended in any way."""
-    if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise InvalidOption(
-            "Send multipart/form-data, with the audio in a part named file.", "file"
-        )
-    try:
-        form = await MultiPartParser(
-            http.headers, http.stream(), max_files=8, max_part_size=4 * 2**20
-        ).parse()
-    except MultiPartException as error:
-        raise InvalidOption(f"The form cannot be read: {error.message}") from None
-    try:
-        files = form.getlist("file")
-        if len(files) != 1 or not isinstance(files[0], UploadFile):
-            raise InvalidOption(
-                "Send one recording, as a part named file that has a filename. "
-                "With curl: -F file=@recording.mp3",
-                "file",
-            )
-        yield Upload(files[0].file, Request.parse(_fields(form)))
-    finally:
-        for _, value in form.multi_items():
-            if isinstance(value, UploadFile):
-                value.file.close()
-
-
-def _fields(form: FormData) -> dict[str, Any]:
+def read_fields(form: FormData) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     chunking: dict[str, Any] = {}
     for key, value in form.multi_items():

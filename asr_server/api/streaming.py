@@ -14,7 +14,7 @@ from asr_server.errors import AsrError
 from asr_server.formats import render, to_json
 from asr_server.request import Request
 from asr_server.text import spaced
-from asr_server.transcript import Segment, Transcript, merged
+from asr_server.transcript import Segment, Transcript, merged, seconds
 
 KEEP_ALIVE_SECONDS = 2
 
@@ -31,6 +31,7 @@ class EventStream(Response):
         self._started = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        state = scope.setdefault("state", {})  # for the request's log line
         parts: list[Transcript] = []
         segments: list[Segment] = []
         try:
@@ -39,13 +40,14 @@ class EventStream(Response):
                     await self._send(send, *map(_event, self._about(segment, segments)))
                     segments.append(segment)
                 parts.append(part)
+            state.setdefault("logged", {})["audio_seconds"] = seconds(parts[-1].duration)
             last = await asyncio.to_thread(self._done, merged(parts))
         except Exception as error:
             if not self._started:
                 raise
             if not isinstance(error, AsrError):
                 log.exception("A stream failed")
-            scope["state"]["failure"], body = describe(error)
+            state["failure"], body = describe(error)
             last = {"type": "error"} | body
         finally:
             await self._parts.aclose()

@@ -74,6 +74,17 @@ class Container:
         return self.av.duration / av.time_base if alone and self.av.duration else None
 
     @property
+    def known_seconds(self) -> float | None:
+        """A length that is fit to refuse the file by, before any of it is decoded."""
+        if self._wav_data:
+            rate = self.stream.codec_context.bit_rate
+            held = (self._size - self._wav_data[0]) * 8 / rate if rate else 0
+            return min(held, self.stated_seconds or held)
+        if self.format == "ogg" and self.av.duration:  # from the last page's timestamp
+            return self.av.duration / av.time_base
+        return self.stated_seconds
+
+    @property
     def may_be_empty(self) -> bool:
         """A WAV that is only a header is an empty recording. Elsewhere no audio is a failure."""
         return bool(self._wav_data and self._wav_data[0] >= self._size and not self.stated_seconds)

@@ -12,8 +12,8 @@ import numpy as np
 from av.audio.frame import AudioFrame
 
 from asr_server.audio.container import Container
-from asr_server.errors import UnreadableAudio
-from asr_server.transcript import SAMPLE_RATE
+from asr_server.errors import TooLarge, UnreadableAudio
+from asr_server.transcript import SAMPLE_RATE, AudioLimits
 from asr_server.window import FRAME, Samples
 
 BLOCK = 128 * FRAME  # about 4 s
@@ -21,6 +21,7 @@ SMALLEST_GAP_SECONDS = 0.1  # less is jitter in the timestamps
 LONGEST_LEAD_IN_SECONDS = 60  # a later start is a piece of a longer stream, not a delay
 LONGEST_GAP_SECONDS = 3600  # a longer jump is a damaged timestamp
 LONGEST_BROADCAST_GAP_SECONDS = 10  # in formats whose clock may be reset; FFmpeg's own bound
+LOWEST_RATE = 2000  # Hz; less holds no speech, and would swell without bound when resampled
 _STARTS_AT_ZERO = {"matroska", "mov"}  # players count from 0, not from the first packet
 _MOST_FAILED_READS = 100  # in a row
 
@@ -28,9 +29,12 @@ _MOST_FAILED_READS = 100  # in a row
 class Decoder:
     """One pass over one audio track. `warnings` is complete once `blocks` has ended."""
 
-    def __init__(self, file: BinaryIO, track: int | None, stop: threading.Event) -> None:
+    def __init__(
+        self, file: BinaryIO, track: int | None, stop: threading.Event, limits: AudioLimits
+    ) -> None:
         self._container = Container(file, track)
         self._stop = stop
+        self._limits = limits
         self._bad_packets = 0
         self._decoded_seconds = 0.0
         self._gap_seconds = 0.0
@@ -48,6 +52,7 @@ class Decoder:
 
     def blocks(self) -> Iterator[Samples]:
         """(channels, BLOCK), the last one shorter: the same whatever the codec's frame size."""
+        self._check_length(self._container.known_seconds or 0)
         held: list[Samples] = []
         count = 0
         for piece in self._pieces():
@@ -65,7 +70,36 @@ class Decoder:
 
     def _counted(self, block: Samples) -> Samples:
         self.samples += block.shape[1]
+        self._check_length(self.samples / SAMPLE_RATE)
         return block
+
+    def _check_length(self, seconds: float) -> None:
+        if seconds > self._limits.seconds:
+            raise TooLarge(
+                f"The recording is over {self._limits.seconds:g} s long. Split it, or raise "
+                "max_audio_seconds.",
+                "file",
+            )
+
+    def _check_kind(self, frame: AudioFrame) -> None:
+        channels, rate = frame.layout.nb_channels, frame.sample_rate
+        if channels > self._limits.channels:
+            raise TooLarge(
+                f"The recording has {channels} channels. Mix them down to {self._limits.channels}, "
+                "or raise max_channels.",
+                "file",
+            )
+        if rate > self._limits.sample_rate:
+            raise TooLarge(
+                f"The recording's sample rate is {rate} Hz. Resample it to 16000, or raise "
+                f"max_sample_rate from {self._limits.sample_rate}.",
+                "file",
+            )
+        if rate < LOWEST_RATE:
+            raise UnreadableAudio(
+                f"The file gives its sample rate as {rate} Hz, which cannot hold speech. Its "
+                "header is probably damaged: export it again."
+            )
 
     def _pieces(self) -> Iterator[Samples]:
         resampler, source = None, None
@@ -76,6 +110,7 @@ class Decoder:
             gap, clock = self._gap_before(frame, clock)
             kind = (frame.format.name, frame.layout.name, frame.sample_rate)
             if resampler is None or gap or kind != source:
+                self._check_kind(frame)
                 yield from self._resample(resampler, None)
                 # Interleaved, because PyAV cannot address more than eight planes.
                 resampler = av.AudioResampler("flt", frame.layout, SAMPLE_RATE, frame_size=8192)

@@ -1,6 +1,7 @@
 """A recording read from start to end, in memory that does not grow with its length."""
 
 import threading
+import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
@@ -10,7 +11,7 @@ from asr_server.audio.decode import Decoder
 from asr_server.audio.mix import downmix, without_offset
 from asr_server.audio.speakers import ChannelSurvey
 from asr_server.audio.windows import WindowCutter
-from asr_server.transcript import Options
+from asr_server.transcript import AudioLimits, Options
 from asr_server.window import FRAME, Window
 
 ONE_SPEAKER = (
@@ -22,7 +23,14 @@ ONE_SPEAKER = (
 class Recording:
     """`read` blocks, so belongs in a thread. `close` may come from another at any time."""
 
-    def __init__(self, file: BinaryIO, options: Options, window_seconds: float) -> None:
+    def __init__(
+        self,
+        file: BinaryIO,
+        options: Options,
+        window_seconds: float,
+        limits: AudioLimits = AudioLimits(),
+    ) -> None:
+        self._limits = limits
         self._file = file
         self._options = options
         self._window_seconds = window_seconds
@@ -32,6 +40,7 @@ class Recording:
         self.duration = 0  # samples read so far
         self.skipped = 0  # of those, samples that are in no window
         self.warnings: list[str] = []
+        self.reading_seconds = 0.0  # of CPU time
 
     def read(self) -> list[Window] | None:
         """The windows that a few more seconds of audio complete, or None after the end.
@@ -39,7 +48,10 @@ class Recording:
         Windows come in the order of their starts. Those of different speakers may overlap.
         """
         with self._busy:
-            return next(self._steps, None)
+            started = time.thread_time()
+            found = next(self._steps, None)
+            self.reading_seconds += time.thread_time() - started
+            return found
 
     def close(self) -> None:
         self._stop.set()
@@ -96,7 +108,7 @@ class Recording:
         return None
 
     def _decoder(self) -> Decoder:
-        return Decoder(self._file, self._options.track, self._stop)
+        return Decoder(self._file, self._options.track, self._stop, self._limits)
 
     def _named(self, window: Window, channel: int) -> Window:
         names = self._options.speakers

@@ -1,7 +1,6 @@
 """What the commands share: settings, the log, signals, and words about the model."""
 
 import asyncio
-import logging
 import os
 import signal
 import sys
@@ -11,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from asr_server import logs
 from asr_server.settings import Settings, load_settings
 
 
@@ -27,8 +27,7 @@ def configure(arguments: Namespace) -> Settings:
     }
     file = arguments.config or os.environ.get("ASR_CONFIG")
     settings = load_settings(flags, Path(file) if file else None)
-    logging.basicConfig(format="%(levelname)s %(message)s")
-    logging.getLogger("asr_server").setLevel(logging.DEBUG if settings.verbose else logging.INFO)
+    logs.configure(settings)
     return settings
 
 

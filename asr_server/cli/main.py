@@ -37,6 +37,13 @@ def build_parser() -> argparse.ArgumentParser:
     serve = command("serve", "Serve OpenAI's audio API over HTTP.")
     serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=int, help="default: 8000")
+    serve.add_argument("--models", nargs="+", metavar="M", help="more models, beside the default")
+    serve.add_argument("--api-keys-file", type=Path, metavar="FILE", help="a key on each line")
+    serve.add_argument("--log-format", choices=["text", "json"])
+
+    download = command("download", "Fetch and verify models, for a later start with no network.")
+    download.add_argument("names", nargs="*", metavar="MODEL", help="default: all that serve needs")
+    download.add_argument("--update", action="store_true", help="ask the Hub for a newer revision")
 
     transcribe = command("transcribe", "Print the text of a recording.")
     transcribe.add_argument("file", type=Path, metavar="FILE")

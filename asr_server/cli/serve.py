@@ -1,23 +1,45 @@
 """asr-server serve"""
 
 import asyncio
+import logging
 import socket
 from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from ipaddress import ip_address
 
 import uvicorn
 
+from asr_server.api.admission import Admission
 from asr_server.api.app import create_app
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
 from asr_server.errors import InvalidSettings
 from asr_server.pipeline.catalog import Catalog
 from asr_server.settings import Settings
 
+LARGEST_FRAME = 24 * 2**20  # of a WebSocket: 15 MiB of audio in base64, and room to refuse more
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # signals are ours: the models must outlast the requests in flight
+
 
 def run(arguments: Namespace) -> int:
     settings = configure(arguments)
+    keys = settings.accepted_keys()
     with _listen(settings) as listener:
+        if not keys and not ip_address(listener.getsockname()[0]).is_loopback:
+            log.warning(
+                "Listening on %s with no API key: anyone who reaches it can use it. "
+                "Set ASR_API_KEYS, or api_keys_file.",
+                settings.host,
+            )
         advise_on_engine(settings)
-        return run_until_signal(_serve(Catalog(settings), listener))
+        return run_until_signal(_serve(Catalog(settings), settings, listener))
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -31,27 +53,51 @@ def _listen(settings: Settings) -> socket.socket:
         ) from None
 
 
-async def _serve(catalog: Catalog, listener: socket.socket) -> int:
-    server = uvicorn.Server(uvicorn.Config(create_app(catalog), log_level="warning"))
-    serving = asyncio.create_task(server._serve([listener]))
+async def _serve(catalog: Catalog, settings: Settings, listener: socket.socket) -> int:
+    say: Callable[[str], None] = log.info if settings.log_format == "json" else note
+    admission = Admission(catalog, settings)
+    config = uvicorn.Config(
+        create_app(catalog, admission, settings),
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        timeout_keep_alive=75,  # longer than a proxy's, or it reuses a connection as we close it
+        timeout_graceful_shutdown=2,
+        ws_max_size=LARGEST_FRAME,
+        ws_per_message_deflate=False,  # audio does not shrink, and a small frame could be a bomb
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
     try:
-        for transcriber in catalog.transcribers:
-            note(f"Loading {transcriber.checkpoint.name} ...")
-            await transcriber.worker.start()
-            ready = transcriber.worker.ready
-            note(
-                f"  model    {transcriber.checkpoint.name} ({transcriber.checkpoint.revision[:12]})"
-            )
-            note(f"  engine   {ready.engine}, up to {ready.slots} windows at once")
-            note(f"  device   {ready.device}, {ready.dtype}, {ready.threads} threads")
-        host, port = listener.getsockname()[:2]
-        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        note(f"Ready on {url}")
-        note(f"  curl {url}/v1/audio/transcriptions -F file=@recording.mp3")
-        await asyncio.shield(serving)
+        await _start(catalog, say)
+        _announce(listener, bool(settings.accepted_keys()), say)
+        await catalog.watch()
+    except asyncio.CancelledError:  # the first signal drains, and a second ends that
+        if admission.active.total():
+            say(f"Stopping. Work in flight has up to {settings.shutdown_seconds:g} s.")
+        with suppress(asyncio.CancelledError):
+            await admission.drain()
     finally:
+        await catalog.close()
         server.should_exit = True
-        for transcriber in catalog.transcribers:
-            await transcriber.worker.close()
         await serving
     return 0
+
+
+async def _start(catalog: Catalog, say: Callable[[str], None]) -> None:
+    for transcriber in catalog.transcribers:
+        checkpoint = transcriber.checkpoint
+        say(f"Loading {checkpoint.name} ...")
+        await transcriber.worker.start()
+        ready = transcriber.worker.ready
+        say(f"  model    {checkpoint.name} ({checkpoint.revision[:12]})")
+        say(f"  engine   {ready.engine}, up to {ready.slots} windows at once")
+        say(f"  device   {ready.device}, {ready.dtype}, {ready.threads} threads")
+
+
+def _announce(listener: socket.socket, keyed: bool, say: Callable[[str], None]) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    key = ' -H "Authorization: Bearer $KEY"' if keyed else ""
+    say(f"Ready on {url}")
+    say(f"  curl {url}/v1/audio/transcriptions{key} -F file=@recording.mp3")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -42,7 +42,7 @@ class Encoded:
     short: bool = False  # computed with a short context
 
 
-class SupportsTranscription(Protocol):
+class SupportsTranscription(Hashable, Protocol):
     """An audio encoder, and the knowledge of how to prompt its text decoder."""
 
     decoder: DecoderSpec

@@ -77,8 +77,11 @@ class Checkpoint:
         return names
 
 
-def find_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
-    """`model` is a folder, or a Hub name with an optional `@revision`. Fetches what is missing."""
+def find_checkpoint(model: str, revision: str | None = None, update: bool = False) -> Checkpoint:
+    """`model` is a folder, or a Hub name with an optional `@revision`. Fetches what is missing.
+
+    Only with `update` is the Hub asked about a model that is already here.
+    """
     folder = Path(model).expanduser()
     if folder.is_dir():
         return Checkpoint(model.rstrip("/"), folder.resolve(), _folder_revision(folder.resolve()))
@@ -90,7 +93,7 @@ def find_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
     if "/" not in name and name.startswith("whisper-"):
         name = f"openai/{name}"
     revision = pinned or revision
-    folder = _cached(name, revision) or _download(name, revision)
+    folder = (None if update else _cached(name, revision)) or _download(name, revision, update)
     return Checkpoint(name, folder, folder.name)
 
 
@@ -110,7 +113,7 @@ def _cached(name: str, revision: str | None) -> Path | None:
     return folder if whole else None
 
 
-def _download(name: str, revision: str | None) -> Path:
+def _download(name: str, revision: str | None, update: bool) -> Path:
     import huggingface_hub as hub
 
     try:
@@ -119,7 +122,7 @@ def _download(name: str, revision: str | None) -> Path:
         wanted = [file for file in names if file.endswith(_SMALL_FILES)] + _weights_among(names)
         paths = {file: Path(hub.hf_hub_download(name, file, revision=revision)) for file in wanted}
     except Exception as error:  # the Hub's client raises a different class for every cause
-        if folder := _fetched_by_others(name, revision):
+        if not update and (folder := _fetched_by_others(name, revision)):
             return folder
         cause = next((line for line in str(error).splitlines() if line), type(error).__name__)
         raise ModelLoadError(

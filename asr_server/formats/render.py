@@ -11,13 +11,20 @@ ESTIMATED_CUES = (
     "There are no word times here, so cue times are estimates: the text is spread over the "
     "detected speech."
 )
+UNUSED_REFERENCES = (
+    "known_speaker_references were not used: speakers are told apart by channel, not by voice, "
+    "and known_speaker_names go to the channels in order."
+)
 
 
 def with_format_warnings(transcript: Transcript, request: Request) -> Transcript:
     cues = request.response_format in ("srt", "vtt") or "subtitles" in request.include
+    warnings = list(transcript.warnings)
     if cues and not all(segment.words for segment in transcript.segments):
-        return replace(transcript, warnings=(*transcript.warnings, ESTIMATED_CUES))
-    return transcript
+        warnings.append(ESTIMATED_CUES)
+    if request.known_speaker_references:
+        warnings.append(UNUSED_REFERENCES)
+    return replace(transcript, warnings=tuple(dict.fromkeys(warnings)))
 
 
 def as_body(transcript: Transcript, request: Request) -> bodies.Transcription:

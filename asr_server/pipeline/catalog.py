@@ -1,10 +1,11 @@
 """The models that a server holds, and the names that lead to them."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from asr_server.errors import InvalidOption, InvalidSettings, UnknownModel
-from asr_server.families.checkpoint import Checkpoint, find_checkpoint
+from asr_server.families.checkpoint import find_checkpoint
 from asr_server.pipeline.transcriber import Transcriber
 from asr_server.request import Preset, Request
 from asr_server.settings import Settings
@@ -20,18 +21,12 @@ class Entry:
     preset: Preset | None = None
 
 
-def find_checkpoints(settings: Settings) -> dict[str, Checkpoint]:
-    """Every model that the settings name, the default first. Fetches what is missing."""
-    found = {settings.default_model: find_checkpoint(settings.default_model, settings.revision)}
-    for name in [*settings.models, *(preset.model for preset in settings.presets.values())]:
-        if name and name not in found:
-            found[name] = find_checkpoint(name)
-    return found
-
-
 class Catalog:
     def __init__(self, settings: Settings) -> None:
-        checkpoints = find_checkpoints(settings)
+        """Fetches any model that is missing, and starts none."""
+        checkpoints = {
+            name: find_checkpoint(name, at) for name, at in settings.named_models().items()
+        }
         loaded = {found.folder: Transcriber(found, settings) for found in checkpoints.values()}
         self.transcribers: Sequence[Transcriber] = list(loaded.values())
         self.default = self.transcribers[0]
@@ -49,6 +44,13 @@ class Catalog:
             except InvalidOption as error:
                 raise InvalidSettings(f"The preset {name!r} is not valid: {error}") from None
             self.entries[name] = Entry(transcriber, preset)
+
+    async def watch(self) -> None:
+        """Raises once any model's worker cannot be replaced."""
+        await asyncio.gather(*(transcriber.worker.watch() for transcriber in self.transcribers))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(transcriber.worker.close() for transcriber in self.transcribers))
 
     def find(self, name: str) -> Entry:
         if entry := self.entries.get(name) or self._other_names.get(name):

@@ -1,9 +1,8 @@
 """Keep a recording's windows flowing to the worker, a bounded number at a time."""
 
 import asyncio
-import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from asr_server.audio.recording import Recording
@@ -11,25 +10,25 @@ from asr_server.machine import usable_cores
 from asr_server.transcript import Options
 from asr_server.window import FRAME, Window
 from asr_server.worker.client import WorkerClient
-from asr_server.worker.messages import Outcome
+from asr_server.worker.messages import Job, Outcome
 
 # The language is voted on by the first windows that hold this much speech.
 VOTE_SECONDS, MOST_VOTERS = 45, 6
 
-# A window is due this long after the one before it, for each second of audio. A new clip is
-# thus due before the queued windows of long files, and those cannot be put off for ever.
-PACE = 0.1
-
-_readers = ThreadPoolExecutor(max(2, usable_cores() // 2), thread_name_prefix="audio")
+readers = ThreadPoolExecutor(max(2, usable_cores() // 2), thread_name_prefix="audio")
 
 
 class Run:
-    def __init__(self, recording: Recording, options: Options, worker: WorkerClient) -> None:
+    def __init__(
+        self, recording: Recording, options: Options, worker: WorkerClient, share: Callable[[], int]
+    ) -> None:
+        """`share` tells how many jobs this recording may have in flight just now."""
         self._recording = recording
         self._options = options
         self._worker = worker
-        self._room = asyncio.Semaphore(min(64, worker.ready.slots))
-        self._seconds_in_flight = 0.0
+        self._share = share
+        self._in_flight: dict[int, float] = {}  # seconds of audio, by job
+        self._room = asyncio.Event()
         self._jobs: deque[asyncio.Task[tuple[int, Outcome]]] = deque()  # in the recording's order
         self._changed = asyncio.Event()
 
@@ -47,6 +46,9 @@ class Run:
                     feeding.result()
                     if not self._jobs:
                         return
+                for job in self._jobs:
+                    if job.done():
+                        job.result()  # a failure ends the recording at once, whatever its turn
                 if self._jobs and self._jobs[0].done():
                     yield self._jobs.popleft().result()
                 else:
@@ -54,7 +56,7 @@ class Run:
         finally:
             for task in (feeding, *self._jobs):
                 task.cancel()
-            closed = asyncio.wrap_future(_readers.submit(self._recording.close))
+            closed = asyncio.wrap_future(readers.submit(self._recording.close))
             await asyncio.gather(
                 feeding, *self._jobs, asyncio.shield(closed), return_exceptions=True
             )
@@ -75,7 +77,7 @@ class Run:
 
     async def _windows(self) -> AsyncIterator[Window]:
         loop = asyncio.get_running_loop()
-        while (found := await loop.run_in_executor(_readers, self._recording.read)) is not None:
+        while (found := await loop.run_in_executor(readers, self._recording.read)) is not None:
             for window in found:
                 yield window
 
@@ -83,26 +85,25 @@ class Run:
         self, windows: list[Window], language: str | None
     ) -> asyncio.Future[str | None]:
         """Start a job once there is room, and return the future result of its vote."""
-        await self._room.acquire()
-        length = sum(window.seconds for window in windows)
-        self._seconds_in_flight += length
-        due = time.monotonic() + PACE * self._seconds_in_flight
+        while len(self._in_flight) >= self._share():
+            self._room.clear()
+            await self._room.wait()
+        job = Job(tuple(windows), self._options, language, backlog=sum(self._in_flight.values()))
+        self._in_flight[job.id] = job.seconds
         voted: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 
         def on_vote(winner: str | None) -> None:
             if not voted.done():
                 voted.set_result(winner)
 
-        def on_end(_: object) -> None:
-            self._seconds_in_flight -= length
-            self._room.release()
-            self._changed.set()
-
         async def run() -> tuple[int, Outcome]:
-            outcome = await self._worker.run(windows, self._options, language, due, on_vote)
-            return int(windows[-1].positions[0]) * FRAME, outcome
+            try:
+                outcome = await self._worker.run(job, self, on_vote)
+                return int(windows[-1].positions[0]) * FRAME, outcome
+            finally:
+                del self._in_flight[job.id]
+                self._room.set()
 
-        job = asyncio.create_task(run())
-        job.add_done_callback(on_end)
-        self._jobs.append(job)
+        self._jobs.append(asyncio.create_task(run()))
+        self._jobs[-1].add_done_callback(lambda _: self._changed.set())
         return voted

@@ -1,6 +1,7 @@
 """A model that is ready for recordings. HTTP and the command line are thin edges over this."""
 
 import math
+from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -13,7 +14,7 @@ from asr_server.families.checkpoint import Checkpoint
 from asr_server.pipeline.run import Run
 from asr_server.sampling import overridden_penalties
 from asr_server.settings import Settings
-from asr_server.transcript import Options, Segment, Transcript, merged
+from asr_server.transcript import Options, Priority, Segment, Transcript, merged, seconds
 from asr_server.worker.client import WorkerClient
 from asr_server.worker.messages import Load, Outcome
 
@@ -25,6 +26,10 @@ class Transcriber:
         self.capabilities = registry.capabilities(checkpoint)
         self.created = int(checkpoint.weight_files()[0].stat().st_mtime)
         self.worker = WorkerClient(Load(checkpoint, settings))
+        self.limits = settings.audio_limits
+        self._runs: Counter[Priority] = Counter()
+        self.audio_seconds = self.reading_seconds = 0.0  # these three are tallies since the start
+        self.overridden = 0
 
     def checked(self, options: Options) -> Options:
         """The options as this model will apply them, or an error that names one it cannot."""
@@ -51,7 +56,7 @@ class Transcriber:
         """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
         options = self.checked(options)
         self.worker.require_healthy()
-        recording = Recording(file, options, self.capabilities.window_seconds)
+        recording = Recording(file, options, self.capabilities.window_seconds, self.limits)
         held: list[Segment] = []  # another speaker's later window may hold earlier words
 
         def part(outcome: Outcome, before: float) -> Transcript:
@@ -70,10 +75,23 @@ class Transcriber:
                 counts=outcome.counts,
             )
 
-        async with aclosing(Run(recording, options, self.worker).outcomes()) as outcomes:
-            async for start, outcome in outcomes:
-                yield part(outcome, before=start)
-        yield part(Outcome((), (*recording.warnings, *self._overrides(options))), before=math.inf)
+        def share() -> int:
+            """Recordings divide two batches' worth between them, which bounds the memory."""
+            slots = self.worker.ready.slots
+            return max(1, min(64, slots, 2 * slots // self._runs[options.priority]))
+
+        overrides = self._overrides(options)
+        self.overridden += bool(overrides)
+        self._runs[options.priority] += 1
+        try:
+            async with aclosing(Run(recording, options, self.worker, share).outcomes()) as outcomes:
+                async for start, outcome in outcomes:
+                    yield part(outcome, before=start)
+            self.audio_seconds += seconds(recording.duration)
+        finally:
+            self._runs[options.priority] -= 1
+            self.reading_seconds += recording.reading_seconds
+        yield part(Outcome((), (*recording.warnings, *overrides)), before=math.inf)
 
     async def transcribe(self, file: BinaryIO, options: Options) -> Transcript:
         async with aclosing(self.stream(file, options)) as parts:

@@ -1,10 +1,12 @@
 """The worker process. Its one argument is the descriptor of its end of a socket pair."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
 import pickle
+import signal
 import socket
 import sys
 import threading
@@ -13,6 +15,8 @@ from typing import Any
 
 from asr_server.errors import AsrError
 from asr_server.worker.messages import HEADER, packed
+
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 class _Forward(logging.Handler):
@@ -56,7 +60,14 @@ async def _serve(connection: socket.socket) -> None:
     os._exit(1)  # without waiting for the engine's threads
 
 
+def _end_with_parent() -> None:
+    """The socket's closing is not seen by a worker that is suspended, or hung holding the GIL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
 def main() -> None:
+    _end_with_parent()
     connection = socket.socket(fileno=int(sys.argv[1]))
     connection.set_inheritable(False)
     ours = logging.getLogger("asr_server")

@@ -1,11 +1,14 @@
 """The loop that drives many windows: it alternates encoder batches with engine steps.
 
-Work waits here, in order of when it is due, and never in the engine's own queue.
+Work waits here, in the order of its `Place`, and never in the engine's own queue.
 """
 
 import asyncio
 import itertools
-from collections.abc import Callable
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -15,9 +18,14 @@ from asr_server.families.base import Encoded, SupportsTranscription
 from asr_server.prompts import Generation, Prompt
 from asr_server.sampling import Sampling
 from asr_server.window import Samples
+from asr_server.worker.order import FairClock, Place
 
 # A CPU is saturated by one window, and each more would only delay the engine's next step.
 ENCODER_BATCH = {"cpu": 1, "cuda": 16}
+ALIGNMENTS_A_TURN = 4
+
+# While someone waits on a clip or a live turn, lesser work gets this share of the time to encode.
+OUTRANKED_SHARE = 0.2
 
 Work = TypeVar("Work")
 
@@ -25,7 +33,7 @@ Work = TypeVar("Work")
 @dataclass(frozen=True, eq=False)
 class _Ticket(Generic[Work]):
     work: Work
-    due: float
+    place: Place
     result: asyncio.Future[Any]  # cancelled when its caller is
 
 
@@ -39,18 +47,22 @@ class Batcher:
         self._decoding: dict[str, _Ticket[None]] = {}
         self._keys = map(str, itertools.count())
         self._wake = asyncio.Event()
+        self._outranked_from = 0.0  # when outranked work may next be encoded
+        self._barren_steps = 0
+        self.clock = FairClock()
+        self.stage_seconds: dict[str, float] = defaultdict(float)
 
-    async def encode(self, samples: Samples, short: bool, due: float) -> Encoded:
-        encoded: Encoded = await self._enqueue(self._to_encode, (samples, short), due)
+    async def encode(self, samples: Samples, short: bool, place: Place) -> Encoded:
+        encoded: Encoded = await self._enqueue(self._to_encode, (samples, short), place)
         return encoded
 
-    async def decode(self, prompt: Prompt, sampling: Sampling, due: float) -> Generation:
-        generation: Generation = await self._enqueue(self._to_decode, (prompt, sampling), due)
+    async def decode(self, prompt: Prompt, sampling: Sampling, place: Place) -> Generation:
+        generation: Generation = await self._enqueue(self._to_decode, (prompt, sampling), place)
         return generation
 
-    async def align(self, compute: Callable[[], Work], due: float) -> Work:
+    async def align(self, compute: Callable[[], Work], place: Place) -> Work:
         """Run one more pass of the model, in turn with the rest."""
-        result: Work = await self._enqueue(self._to_align, compute, due)
+        result: Work = await self._enqueue(self._to_align, compute, place)
         return result
 
     async def run(self) -> NoReturn:
@@ -59,51 +71,83 @@ class Batcher:
             if not (self._to_encode or self._to_decode or self._decoding or self._to_align):
                 self._wake.clear()
                 await self._wake.wait()
-            for ticket in _take(self._to_align, len(self._to_align)):
-                _settle([ticket], lambda work: [work[0]()])
-            self._encode_batch()
+            with self._timed("align"):
+                for ticket in _take(self._to_align, ALIGNMENTS_A_TURN):
+                    _settle([ticket], lambda work: [work[0]()])
+            with self._timed("encode"):
+                self._encode_batch()
             await _let_callers_run()
-            self._admit()
-            self._step()
+            with self._timed("decode"):
+                self._admit()
+                self._step()
             await _let_callers_run()
 
-    def _enqueue(self, queue: list[_Ticket[Work]], work: Work, due: float) -> asyncio.Future[Any]:
-        queue.append(_Ticket(work, due, asyncio.get_running_loop().create_future()))
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.stage_seconds[stage] += time.monotonic() - started
+
+    def _enqueue(self, queue: list[_Ticket[Work]], work: Work, place: Place) -> asyncio.Future[Any]:
+        queue.append(_Ticket(work, place, asyncio.get_running_loop().create_future()))
         self._wake.set()
         return queue[-1].result
 
     def _encode_batch(self) -> None:
         # Embeddings are large, so none are made until the engine has room for them.
-        room = self._engine.slots - len(self._decoding) - len(self._to_decode)
-        batch = _take(self._to_encode, min(room, ENCODER_BATCH[self._engine.placement.device.type]))
+        busy = [t.place for t in self._decoding.values()] + [t.place for t in self._to_decode]
+        room = self._engine.slots - len(busy)
+        spare = self._engine.slots // 8  # slots that long files leave free for newcomers
+        started = time.monotonic()
+
+        def outranked(place: Place) -> bool:
+            return any(other.outranks(place) for other in busy)
+
+        def may_go(place: Place) -> bool:
+            if place.bulk and room <= spare:
+                return False
+            return started >= self._outranked_from or not outranked(place)
+
+        count = min(room, ENCODER_BATCH[self._engine.placement.device.type])
+        batch = _take(self._to_encode, count, may_go)
         for short in {ticket.work[1] for ticket in batch}:
             alike = [ticket for ticket in batch if ticket.work[1] == short]
             _settle(alike, lambda work: self._model.encode([clip for clip, _ in work], work[0][1]))
+        for ticket in batch:
+            self.clock.serve(ticket.place)
+            if outranked(ticket.place):
+                self._outranked_from = started + (time.monotonic() - started) / OUTRANKED_SHARE
 
     def _admit(self) -> None:
         for key in [key for key, ticket in self._decoding.items() if ticket.result.cancelled()]:
             self._engine.abort(key)
             del self._decoding[key]
+            self._barren_steps = 0
         for ticket in _take(self._to_decode, self._engine.slots - len(self._decoding)):
             key = next(self._keys)
             try:
                 self._engine.add(key, *ticket.work)
-                self._decoding[key] = _Ticket(None, ticket.due, ticket.result)
+                self._decoding[key] = _Ticket(None, ticket.place, ticket.result)
             except InvalidPrompt as refusal:
                 ticket.result.set_exception(refusal)
 
     def _step(self) -> None:
-        if self._decoding:
-            for key, generation in self._engine.step().items():
-                self._decoding.pop(key).result.set_result(generation)
+        ended = self._engine.step() if self._decoding else {}
+        for key, generation in ended.items():
+            self._decoding.pop(key).result.set_result(generation)
+        self._barren_steps = self._barren_steps + 1 if self._decoding and not ended else 0
+        if self._barren_steps > 4 * self._engine.spec.context:  # no answer is that long
+            raise RuntimeError("The engine takes steps, but finishes nothing")
 
 
-def _take(queue: list[_Ticket[Work]], count: int) -> list[_Ticket[Work]]:
+def _take(
+    queue: list[_Ticket[Work]], count: int, may_go: Callable[[Place], bool] = lambda place: True
+) -> list[_Ticket[Work]]:
     """Remove and return the most urgent tickets that someone still waits for."""
-    wanted = sorted((t for t in queue if not t.result.cancelled()), key=lambda ticket: ticket.due)
-    count = max(0, count)
-    queue[:] = wanted[count:]
-    return wanted[:count]
+    wanted = sorted((t for t in queue if not t.result.cancelled()), key=lambda ticket: ticket.place)
+    taken = list(itertools.islice((t for t in wanted if may_go(t.place)), max(0, count)))
+    queue[:] = [ticket for ticket in wanted if ticket not in taken]
+    return taken
 
 
 def _settle(batch: list[_Ticket[Work]], compute: Callable[[list[Work]], list[Any]]) -> None:

@@ -1,94 +1,182 @@
-"""From the front: hand jobs to a model's worker, and get their results."""
+"""From the front: hand jobs to a model's worker, and replace the worker if it dies or hangs."""
 
 import asyncio
-import itertools
 import logging
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from asr_server.errors import AsrError, EngineUnavailable
-from asr_server.transcript import Options
-from asr_server.window import Window
-from asr_server.worker.messages import Cancel, Done, Job, Load, Outcome, Ready, Voted
+from asr_server.errors import AsrError, EngineUnavailable, HarmfulAudio, ModelLoadError
+from asr_server.transcript import Priority
+from asr_server.worker.messages import Cancel, Done, Job, Load, Outcome, Pulse, Ready, Voted
 from asr_server.worker.process import WorkerProcess
+
+BACK_OFF_SECONDS = (0.5, 4, 16)  # before each try at a new worker
+STABLE_SECONDS = 300  # a worker that lasted this long starts the back-off afresh
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class _Pending:
+    job: Job
+    owner: object
     result: asyncio.Future[Outcome]
     on_vote: Callable[[str | None], None]
+    sent: bool = False
+    lost: bool = False  # a worker died while it held this
 
 
 class WorkerClient:
+    ready: Ready
+
     def __init__(self, load: Load) -> None:
+        self._load = load
         self._process = WorkerProcess(load)
         self._pending: dict[int, _Pending] = {}
-        self._ids = itertools.count()
-        self._listening: asyncio.Task[None] | None = None
+        self._supervising: asyncio.Task[None] | None = None
+        self._settled = asyncio.Event()  # healthy, or stopped for good
+        self._stopped = False
         self.healthy = False
-
-    @property
-    def ready(self) -> Ready:
-        return self._process.ready
+        self.counts: Counter[str] = Counter()  # since the start: of all outcomes, and restarts
+        self.stage_seconds: Counter[str] = Counter()
 
     async def start(self) -> None:
-        await self._process.start()
-        self._listening = asyncio.create_task(self._listen())
-        self.healthy = True
+        """Always follow with `close`, also after a failure."""
+        await self._start_process()
+        self._supervising = asyncio.create_task(self._supervise())
 
     async def close(self) -> None:
-        if self._listening:
-            self._listening.cancel()
-        self._fail_pending()
+        if self._supervising:
+            self._supervising.cancel()
+            await asyncio.gather(self._supervising, return_exceptions=True)
+        self._stop("The server is shutting down. Send the request again.")
         await self._process.kill()
+
+    async def watch(self) -> None:
+        """Raises ModelLoadError once no new worker will start. Until then it does not return."""
+        assert self._supervising
+        await asyncio.shield(self._supervising)
+
+    async def wait_until_healthy(self) -> None:
+        while not self._settled.is_set():
+            await self._settled.wait()
+        self.require_healthy()
 
     def require_healthy(self) -> None:
         if not self.healthy:
             raise EngineUnavailable("The model is not running just now. Try again shortly.")
 
+    def waiting(self, priority: Priority | None = None) -> int:
+        """Jobs that are queued or running."""
+        return sum(priority in (None, p.job.options.priority) for p in self._pending.values())
+
     async def run(
-        self,
-        windows: Sequence[Window],
-        options: Options,
-        voted: str | None,
-        due: float,
-        on_vote: Callable[[str | None], None] = lambda language: None,
+        self, job: Job, owner: object, on_vote: Callable[[str | None], None] = lambda code: None
     ) -> Outcome:
-        """Cancelling this frees the worker of the job too."""
-        self.require_healthy()
-        job = Job(next(self._ids), tuple(windows), options, voted, due)
-        pending = _Pending(asyncio.get_running_loop().create_future(), on_vote)
+        """`owner` is the same for one recording's jobs. Cancelling frees the worker of the job."""
+        if self._stopped or job.options.priority.is_live:
+            self.require_healthy()
+        pending = _Pending(job, owner, asyncio.get_running_loop().create_future(), on_vote)
         self._pending[job.id] = pending
-        self._process.send(job)
+        self._dispatch()
         try:
             return await pending.result
         finally:
-            if self._pending.pop(job.id, None):
+            if self._pending.pop(job.id, None) and pending.sent:
                 self._process.send(Cancel(job.id))
+            if pending.lost:
+                self._dispatch()
 
-    async def _listen(self) -> None:
-        while message := await self._process.receive():
+    def _dispatch(self) -> None:
+        """Lost jobs go again one recording at a time, so a second death names its cause."""
+        if not self.healthy:
+            return
+        suspect = next((p.owner for p in self._pending.values() if p.lost), None)
+        for pending in self._pending.values():
+            if not pending.sent and (
+                suspect is None or (pending.lost and pending.owner is suspect)
+            ):
+                pending.sent = True
+                self._process.send(pending.job)
+
+    async def _supervise(self) -> None:
+        clock, deaths = asyncio.get_running_loop().time, 0
+        while True:
+            started = clock()
+            stall = await self._listen()
+            self._lose_jobs()
+            ending = await self._process.kill()
+            log.error("The process of %s ended: %s.", self._load.checkpoint.name, stall or ending)
+            deaths = deaths + 1 if clock() < started + STABLE_SECONDS else 1
+            await self._replace(BACK_OFF_SECONDS[min(deaths, len(BACK_OFF_SECONDS)) - 1])
+            self.counts["restarts"] += 1
+            log.info("%s is running again.", self._load.checkpoint.name)
+
+    async def _listen(self) -> str | None:
+        """Until the worker has gone, or has stalled, which is then said in words."""
+        patience = self._load.settings.stall_seconds
+        while True:
+            try:
+                async with asyncio.timeout(patience):
+                    message = await self._process.receive()
+            except TimeoutError:
+                return f"it made no progress for {patience:g} s (stall_seconds)"
             match message:
+                case None:
+                    return None
+                case Pulse(stage_seconds):
+                    self.stage_seconds.update(stage_seconds)
                 case Voted(id, language) if id in self._pending:
                     self._pending[id].on_vote(language)
-                case Done(id, result) if id in self._pending:
-                    _resolve(self._pending.pop(id).result, result)
-        self._fail_pending()
-        log.error("The model's process ended: %s.", await self._process.kill())
+                case Done(id, result):
+                    self.counts.update(result.counts if isinstance(result, Outcome) else {})
+                    self._resolve(id, result)
 
-    def _fail_pending(self) -> None:
+    async def _replace(self, first_pause: float) -> None:
+        for pause in (first_pause, *BACK_OFF_SECONDS[1:]):
+            await asyncio.sleep(pause)
+            try:
+                return await self._start_process()
+            except ModelLoadError as error:
+                await self._process.kill()
+                log.error("A new process did not start: %s", failure := error)
+        self._stop("The model cannot be started. The server's log has the cause.")
+        raise ModelLoadError(f"{self._load.checkpoint.name} will not start again. {failure}")
+
+    async def _start_process(self) -> None:
+        self._process = WorkerProcess(self._load)
+        self.ready = await self._process.start()
+        self.healthy = True
+        self._settled.set()
+        self._dispatch()
+
+    def _lose_jobs(self) -> None:
         self.healthy = False
-        while self._pending:
-            _, pending = self._pending.popitem()
-            _resolve(pending.result, EngineUnavailable("The model's process ended. Try again."))
+        self._settled.clear()
+        for id, pending in list(self._pending.items()):
+            if pending.job.options.priority.is_live:  # too late to be of use, after a restart
+                self._resolve(id, EngineUnavailable("The model's process ended. Say that again."))
+            elif pending.sent and pending.lost:
+                message = (
+                    "The model's process ended twice on this recording, so it was given up. "
+                    "The server's log has the cause."
+                )
+                self._resolve(id, HarmfulAudio(message))
+            elif pending.sent:
+                pending.sent, pending.lost = False, True
 
+    def _stop(self, message: str) -> None:
+        self.healthy, self._stopped = False, True
+        self._settled.set()
+        for id in list(self._pending):
+            self._resolve(id, EngineUnavailable(message))
 
-def _resolve(future: asyncio.Future[Outcome], result: Outcome | AsrError) -> None:
-    if future.done():
-        return
-    if isinstance(result, AsrError):
-        future.set_exception(result)
-    else:
-        future.set_result(result)
+    def _resolve(self, id: int, result: Outcome | AsrError) -> None:
+        pending = self._pending.pop(id, None)
+        if pending is None or pending.result.done():
+            return
+        if isinstance(result, AsrError):
+            pending.result.set_exception(result)
+        else:
+            pending.result.set_result(result)

@@ -1,6 +1,7 @@
 """A caller's prompt and keywords: fit them to the model, and notice when it only recites them."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from rapidfuzz import fuzz
 from rapidfuzz.utils import default_process
@@ -11,6 +12,7 @@ from asr_server.transcript import Options
 from asr_server.worker.checks import Attempt
 
 
+@lru_cache(maxsize=64)  # asked for each window, and a long prompt is slow to tokenise
 def fitted(options: Options, model: SupportsTranscription) -> tuple[Options, tuple[str, ...]]:
     """Keywords go first, in order. The prompt keeps its end, in what room they leave."""
     vocabulary = model.vocabulary

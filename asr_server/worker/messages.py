@@ -1,5 +1,6 @@
 """What the front process and its worker say to each other, over a private socket pair."""
 
+import itertools
 import pickle
 import struct
 from collections import Counter
@@ -38,11 +39,22 @@ class Ready:
 class Job:
     """One window, or the first few of a recording when they are to vote on its language."""
 
-    id: int
     windows: tuple[Window, ...]
     options: Options
     voted: str | None  # the recording's language, once the vote has been held
-    due: float  # on the monotonic clock; the earliest goes first
+    backlog: float = 0  # seconds of the same recording that are in flight before these
+    id: int = field(default_factory=itertools.count().__next__)
+
+    @property
+    def seconds(self) -> float:
+        return sum(window.seconds for window in self.windows)
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """Sent every second, from the loop that drives the model: silence means that it hangs."""
+
+    stage_seconds: dict[str, float]  # since the last one
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from asr_server.machine import usable_cores
 from asr_server.settings import Settings
 from asr_server.worker.messages import HEADER, Load, Ready, packed
 
+LONGEST_START_SECONDS = 900  # a first start on a GPU compiles kernels
+
 log = logging.getLogger(__name__)
 
 
@@ -42,15 +44,31 @@ def environment(settings: Settings) -> dict[str, str]:
 
 
 class WorkerProcess:
-    ready: Ready
-
     def __init__(self, load: Load) -> None:
         self._load = load
         self._process: asyncio.subprocess.Process | None = None
         self._last_lines: deque[str] = deque(maxlen=30)
 
-    async def start(self) -> None:
+    async def start(self) -> Ready:
         """Returns once a warm-up clip has gone through the engine. Always follow with `kill`."""
+        try:
+            await self._spawn()
+            self.send(self._load)
+            async with asyncio.timeout(LONGEST_START_SECONDS):
+                answer = await self.receive()
+        except TimeoutError:
+            answer = ModelLoadError(f"The engine did not start in {LONGEST_START_SECONDS} s.")
+        except OSError as error:
+            answer = ModelLoadError(f"The model's process cannot be started: {error.strerror}.")
+        if isinstance(answer, Ready):
+            return answer
+        if isinstance(answer, AsrError):
+            raise ModelLoadError(str(answer))
+        raise ModelLoadError(
+            f"The engine did not start: {await self.kill()}. Run again with --verbose for its log."
+        )
+
+    async def _spawn(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             self._reader, self._writer = await asyncio.open_connection(sock=ours)
@@ -66,17 +84,6 @@ class WorkerProcess:
             )
         assert self._process.stdout
         self._draining = asyncio.create_task(self._drain(self._process.stdout))
-        self.send(self._load)
-        match await self.receive():
-            case Ready() as ready:
-                self.ready = ready
-            case AsrError() as error:
-                raise ModelLoadError(str(error))
-            case _:
-                raise ModelLoadError(
-                    f"The engine did not start: {await self.kill()}. "
-                    "Run again with --verbose for its log."
-                )
 
     def send(self, message: object) -> None:
         if not self._writer.is_closing():

@@ -11,7 +11,7 @@ from asr_server.engine.loading import choose_placement, load_engine
 from asr_server.errors import AsrError, TranscriptionFailed
 from asr_server.families import registry
 from asr_server.worker.batcher import Batcher
-from asr_server.worker.messages import Cancel, Done, Job, Load, Outcome, Ready, Voted
+from asr_server.worker.messages import Cancel, Done, Job, Load, Outcome, Pulse, Ready, Voted
 from asr_server.worker.story import Story
 from asr_server.worker.warm_up import warm_up
 
@@ -39,13 +39,22 @@ class Service:
         )
 
     async def run(self, inbox: asyncio.Queue[Job | Cancel]) -> None:
-        await asyncio.gather(self._batcher.run(), self._listen(inbox))
+        await asyncio.gather(self._batcher.run(), self._serve(inbox))
 
-    async def _listen(self, inbox: asyncio.Queue[Job | Cancel]) -> None:
+    async def _serve(self, inbox: asyncio.Queue[Job | Cancel]) -> None:
         await warm_up(self._model, self._batcher)
         gc.enable()
         gc.freeze()  # or each full collection walks all that vLLM has imported: half a second
         self._send(self._ready)
+        await asyncio.gather(self._pulse(), self._take_jobs(inbox))
+
+    async def _pulse(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._send(Pulse(dict(self._batcher.stage_seconds)))
+            self._batcher.stage_seconds.clear()
+
+    async def _take_jobs(self, inbox: asyncio.Queue[Job | Cancel]) -> None:
         while True:
             match await inbox.get():
                 case Job() as job:

@@ -27,6 +27,7 @@ class Story:
         self._job = job
         self._model = model
         self._batcher = batcher
+        self._place = batcher.clock.place(job.options.priority, job.seconds, job.backlog)
         self._voted = job.voted
         self._options, self._trimmed = hints.fitted(job.options, model)
         self._unhinted = replace(self._options, prompt="", keywords=())
@@ -44,7 +45,7 @@ class Story:
         attempt = await self._first_attempt(window, audio)
         if audio.short and checks.is_suspect(window, attempt):
             self._counts["retries"] += 1
-            audio = await self._batcher.encode(window.samples, False, self._job.due)
+            audio = await self._batcher.encode(window.samples, False, self._place)
             attempt = await self._first_attempt(window, audio)
         if checks.is_noise(window, audio, attempt):
             return _noise(window, attempt)
@@ -100,10 +101,10 @@ class Story:
     async def _encode(self, window: Window) -> Encoded:
         # Telling speech from noise, and close calls between languages, get the full context.
         short = self._model.short_context and window.speech_confidence >= checks.SURE_OF_SPEECH
-        audio = await self._batcher.encode(window.samples, short, self._job.due)
+        audio = await self._batcher.encode(window.samples, short, self._place)
         detecting = not self._voted and not self._options.languages
         if audio.short and detecting and max(audio.languages.values(), default=1) < 0.6:
-            return await self._batcher.encode(window.samples, False, self._job.due)
+            return await self._batcher.encode(window.samples, False, self._place)
         return audio
 
     async def _decode(
@@ -123,7 +124,7 @@ class Story:
             room=decoder.context - len(prompt.tokens),
             stop_loops=stop_loops,
         )
-        answer = await self._batcher.decode(prompt, parameters, self._job.due)
+        answer = await self._batcher.decode(prompt, parameters, self._place)
         self._counts.update(
             {
                 f"finish:{answer.finish_reason}": 1,
@@ -157,7 +158,7 @@ class Story:
             prompt = self._model.prompt(audio, self._unhinted, attempt.language)
             spans = await self._batcher.align(
                 lambda: self._model.align(audio, prompt, attempt.tokens, len(window.samples)),
-                self._job.due,
+                self._place,
             )
             if spans is None and self._options.timing == "words":
                 warnings.append(f"The words in {_where(window)} could not be timed.")

@@ -8,6 +8,7 @@ import pytest
 
 from asr_server.audio.decode import Decoder
 from asr_server.errors import InvalidOption, UnreadableAudio
+from asr_server.transcript import AudioLimits
 from tests.support.media import encode, read, wav
 from tests.support.speech import RATE, SENTENCES, say, silence, talk
 
@@ -118,7 +119,7 @@ def test_more_than_eight_channels(speech):
 
 def test_the_decoder_stops_when_told(speech):
     stop = threading.Event()
-    blocks = Decoder(io.BytesIO(wav(speech)), None, stop).blocks()
+    blocks = Decoder(io.BytesIO(wav(speech)), None, stop, AudioLimits()).blocks()
     next(blocks)
     stop.set()
     assert list(blocks) == []

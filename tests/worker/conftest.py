@@ -23,14 +23,14 @@ def tell(whisper, engine):
         decodings = []
 
         class Faulty(Batcher):
-            async def decode(self, prompt, sampling, due):
+            async def decode(self, prompt, sampling, place):
                 decodings.append(prompt)
-                return fault(len(decodings), await super().decode(prompt, sampling, due))
+                return fault(len(decodings), await super().decode(prompt, sampling, place))
 
         async def run():
             batcher = Faulty(whisper, engine)
             driving = asyncio.create_task(batcher.run())
-            job = Job(0, tuple(read(wav(audio))[1]), options or Options(), voted, due=0)
+            job = Job(tuple(read(wav(audio))[1]), options or Options(), voted)
             try:
                 return await Story(job, whisper, batcher).run(lambda language: None)
             finally:

@@ -1,0 +1,52 @@
+"""A bound on the work that is let in. It is applied before any upload is read."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from asr_server.errors import EngineUnavailable, Overloaded
+from asr_server.pipeline.catalog import Catalog
+from asr_server.settings import Settings
+
+Limit = Literal["max_requests", "max_live_connections"]
+
+
+class Admission:
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self._workers = [transcriber.worker for transcriber in catalog.transcribers]
+        self._settings = settings
+        self._draining = False
+        self.active: Counter[Limit] = Counter()
+
+    def require_open(self) -> None:
+        if self._draining:
+            raise EngineUnavailable("The server is shutting down. Send the request again.")
+        if not any(worker.healthy for worker in self._workers):
+            self._workers[0].require_healthy()
+
+    @contextmanager
+    def place(self, limit: Limit) -> Iterator[None]:
+        self.require_open()
+        if self.active[limit] >= (most := getattr(self._settings, limit)):
+            raise Overloaded(f"The server is full ({limit} is {most}). Try again shortly.")
+        self.active[limit] += 1
+        try:
+            yield
+        finally:
+            self.active[limit] -= 1
+
+    async def admit_request(self) -> AsyncIterator[None]:
+        with self.place("max_requests"):
+            yield
+
+    async def drain(self) -> None:
+        """Let nothing more in, and wait for what is in flight, up to `shutdown_seconds`."""
+        self._draining = True
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self._settings.shutdown_seconds
+        while clock() < deadline and (
+            self.active["max_requests"] or any(worker.waiting() for worker in self._workers)
+        ):
+            await asyncio.sleep(0.05)

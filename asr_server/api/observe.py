@@ -1,0 +1,118 @@
+"""Give each request an id, a log line and a count, and end its work if the client hangs up.
+
+Plain ASGI: Starlette's BaseHTTPMiddleware would hide the hang-up.
+"""
+
+import asyncio
+import logging
+import re
+import time
+import uuid
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from asr_server.api.errors import error_response
+from asr_server.api.metrics import Metrics
+
+HUNG_UP = 499  # nginx's status for it
+_PROBES = ("/health", "/health/live", "/metrics")  # polled, so logged only with `verbose`
+
+log = logging.getLogger("asr_server.requests")
+
+
+class Observed:
+    """A route may leave `failure` (a status) and `logged` (more fields) in the request's state."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app = app
+        self._metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        given = Headers(scope=scope).get("x-request-id", "")
+        request_id = given if re.fullmatch(r"[\w.:-]{1,128}", given, re.ASCII) else uuid.uuid4().hex
+        state = scope.setdefault("state", {})
+        started, status = time.perf_counter(), 0
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"].endswith(("response.start", "accept")):
+                status = message.get("status", 101)
+                message.setdefault("headers", [])
+                MutableHeaders(scope=message)["x-request-id"] = request_id
+            await send(message)
+
+        try:
+            if scope["type"] == "websocket":
+                await self._app(scope, receive, sending)
+            elif not await _until_hang_up(self._app, scope, receive, sending):
+                status = HUNG_UP
+        except Exception as error:
+            log.exception("Request %s failed", request_id)
+            state["failure"] = 500
+            if not status and scope["type"] == "http":
+                await error_response(error)(scope, receive, sending)
+        finally:
+            seconds = time.perf_counter() - started
+            self._record(scope, request_id, state.get("failure") or status or HUNG_UP, seconds)
+        return None
+
+    def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
+        # The route's pattern: a path or query is the caller's text, and could hold a key.
+        route = getattr(scope.get("route"), "path", "other")
+        if route not in _PROBES:
+            self._metrics.requests.labels(route, outcome(status), status).inc()
+        if route not in _PROBES and status == 200:
+            self._metrics.latency.labels(route).observe(seconds)
+        fields = {
+            "request_id": request_id,
+            "client": (scope.get("client") or ["-"])[0],
+            "method": scope.get("method", "GET"),
+            "route": route,
+            "status": status,
+            "seconds": round(seconds, 3),
+        } | scope["state"].get("logged", {})
+        level = logging.DEBUG if route in _PROBES else logging.INFO
+        log.log(level, "request", extra={"fields": fields})
+
+
+def outcome(status: int) -> str:
+    named = {HUNG_UP: "hung_up", 429: "overloaded", 503: "unavailable"}
+    return named.get(status) or ("ok" if status < 400 else "refused" if status < 500 else "failed")
+
+
+async def _until_hang_up(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> bool:
+    """Run the app, and cancel it if the client goes before it is answered. True if it was."""
+    uploaded, answered = asyncio.Event(), False
+
+    async def receiving() -> Message:
+        message = await receive()
+        if message["type"] == "http.disconnect" and not answered:
+            raise asyncio.CancelledError
+        if not message.get("more_body"):
+            uploaded.set()
+        return message
+
+    async def sending(message: Message) -> None:
+        nonlocal answered
+        answered = message["type"] == "http.response.body" and not message.get("more_body")
+        await send(message)
+
+    async def watch() -> None:
+        await uploaded.wait()
+        if (await receive())["type"] == "http.disconnect" and not answered:
+            work.cancel()
+
+    work = asyncio.ensure_future(app(scope, receiving, sending))
+    watching = asyncio.create_task(watch())
+    try:
+        await work
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+    finally:
+        watching.cancel()
+    return answered

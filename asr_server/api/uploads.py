@@ -1,0 +1,126 @@
+"""Read a multipart upload to disk, enforcing the limits as its bytes arrive."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from fastapi import Request as HttpRequest
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from asr_server.api.forms import read_fields
+from asr_server.errors import DiskFull, InvalidOption, TooLarge, UploadStalled
+from asr_server.request import Request
+from asr_server.settings import Settings
+
+LEAST_PROGRESS = 4096  # bytes in `upload_stall_seconds`; a trickle must not hold a place for ever
+_UNUSED = "known_speaker_references"  # megabytes of audio in a text field
+
+
+@dataclass(frozen=True)
+class Upload:
+    file: BinaryIO
+    request: Request
+
+
+class Uploads:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    async def read(self, http: HttpRequest) -> AsyncIterator[Upload]:
+        """The file has no name on disk, and is gone once the response has ended in any way."""
+        form = await self._form(http)
+        try:
+            files = form.getlist("file")
+            if len(files) != 1 or not isinstance(files[0], UploadFile):
+                raise InvalidOption(
+                    "Send one recording, as a part named file that has a filename. "
+                    "With curl: -F file=@recording.mp3",
+                    "file",
+                )
+            yield Upload(files[0].file, Request.parse(read_fields(form)))
+        finally:
+            for _, value in form.multi_items():
+                if isinstance(value, UploadFile):
+                    with suppress(OSError):
+                        value.file.close()
+
+    async def _form(self, http: HttpRequest) -> FormData:
+        if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise InvalidOption(
+                "Send multipart/form-data, with the audio in a part named file.", "file"
+            )
+        stated = http.headers.get("content-length", "")
+        self._check_size(int(stated) if stated.isdecimal() else 0)
+        try:
+            return await _Parser(http, self._chunks(http), self._settings.max_field_kb).parse()
+        except MultiPartException as error:
+            raise InvalidOption(f"The form cannot be read: {error.message}") from None
+        except OSError as error:
+            raise DiskFull(
+                f"The server cannot store the upload: {error.strerror}. Try again later. Its "
+                "operator can free disk space, or point TMPDIR at a larger disk."
+            ) from None
+
+    async def _chunks(self, http: HttpRequest) -> AsyncGenerator[bytes]:
+        patience, chunks = self._settings.upload_stall_seconds, http.stream()
+        clock = asyncio.get_running_loop().time
+        size = waited_from = 0
+        left = patience
+        while True:
+            asked = clock()
+            try:
+                async with asyncio.timeout(left):
+                    chunk = await anext(chunks, None)
+            except TimeoutError:
+                raise UploadStalled(
+                    f"The upload stalled for {patience:g} s (upload_stall_seconds). Send it again."
+                ) from None
+            if chunk is None:
+                return
+            size += len(chunk)
+            self._check_size(size)
+            left -= clock() - asked
+            if size >= waited_from + LEAST_PROGRESS:
+                waited_from, left = size, patience
+            yield chunk
+
+    def _check_size(self, size: int) -> None:
+        if size > self._settings.max_upload_mb * 2**20:
+            raise TooLarge(
+                f"The upload is over {self._settings.max_upload_mb:g} MB. Compress or split the "
+                "recording, or raise max_upload_mb.",
+                "file",
+            )
+
+
+class _Parser(MultiPartParser):
+    """Starlette bounds each field alone. This bounds their sum, which is held in memory."""
+
+    def __init__(self, http: HttpRequest, chunks: AsyncGenerator[bytes], most_kb: int) -> None:
+        super().__init__(http.headers, chunks, max_files=8, max_fields=2**30, max_part_size=2**40)
+        self._most_kb = most_kb
+        self._held = 0
+
+    def on_headers_finished(self) -> None:
+        super().on_headers_finished()
+        self._hold(len(self._current_part.field_name) + 1)
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        part = self._current_part
+        if part.file is None:
+            if part.field_name.startswith(_UNUSED):
+                end = start if part.data else min(end, start + 1)  # enough to know that it came
+            self._hold(end - start)
+        super().on_part_data(data, start, end)
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        if self._held > self._most_kb * 1024:
+            raise TooLarge(
+                f"The form's text fields are over {self._most_kb} kB. Shorten them, or raise "
+                "max_field_kb. If one is the recording, send it with a filename.",
+                self._current_part.field_name[:100],
+            )

@@ -1,0 +1,31 @@
+"""The log's two formats. Nothing that is logged may hold audio, a transcript or a key."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from asr_server.settings import Settings
+
+
+class _Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        fields = [f"{name}={value}" for name, value in getattr(record, "fields", {}).items()]
+        return " ".join([_time(record), record.levelname, record.message, *fields])
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {"time": _time(record), "level": record.levelname, "message": super().format(record)}
+        return json.dumps(line | getattr(record, "fields", {}))
+
+
+def configure(settings: Settings) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("asr_server").setLevel(logging.DEBUG if settings.verbose else logging.INFO)
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes uploads' bytes
+
+
+def _time(record: logging.LogRecord) -> str:
+    return datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
