@@ -43,3 +43,10 @@ def language_code(spelling: str) -> str | None:
             "language",
         )
     return _CODES[key]
+
+
+def asks_for_traditional(spelling: str) -> bool:
+    """By its script subtag, or else by its region, as in zh-Hant and zh-TW."""
+    code, *subtags = re.split("[-_]", spelling.strip().lower())
+    marked = bool({"hant", "tw", "hk", "mo"} & set(subtags)) and "hans" not in subtags
+    return marked and _CODES.get(code) == "zh"

@@ -1,11 +1,12 @@
 """What a caller can ask for, under the names that the API, presets and the command line share."""
 
+import hashlib
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from asr_server.errors import InvalidOption
-from asr_server.languages import language_code
+from asr_server.languages import asks_for_traditional, language_code
 from asr_server.sampling import SamplingRequest
 from asr_server.transcript import CueLimits, Options, Priority, SpeechDetection
 
@@ -31,6 +32,11 @@ class Preset(BaseModel):
     prompt: str = ""
     keywords: list[str] = []
     replacements: dict[Annotated[str, Field(pattern=r"\S")], str] = {}
+
+    @property
+    def digest(self) -> str:
+        defaults = self.model_dump_json(exclude={"model"}, exclude_defaults=True)
+        return hashlib.sha256(defaults.encode()).hexdigest()[:16]
 
     @field_validator("language", "languages")
     @classmethod
@@ -122,6 +128,7 @@ class Request(BaseModel):
         return Options(
             task="translate" if translate else "transcribe",
             languages=_codes([source.language, *source.languages]),
+            traditional=any(map(asks_for_traditional, [source.language, *source.languages])),
             prompt=_tidy(self.prompt or preset.prompt),
             keywords=tuple(dict.fromkeys(filter(None, keywords))),
             replacements=tuple(preset.replacements.items()),
@@ -147,7 +154,8 @@ class Request(BaseModel):
 
 
 def _tidy(text: str) -> str:
-    return " ".join(text.split())
+    """JSON and file names can carry lone surrogates, which no tokenizer takes."""
+    return " ".join(text.encode(errors="ignore").decode().split())
 
 
 def _codes(spellings: list[str]) -> tuple[str, ...]:

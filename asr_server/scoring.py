@@ -1,20 +1,17 @@
 """Error rates against reference text, after Whisper's normalisers."""
 
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
 import regex
 from rapidfuzz.distance import Levenshtein
-from whisper_normalizer.basic import BasicTextNormalizer
-from whisper_normalizer.english import EnglishTextNormalizer
 
 from asr_server.text import UNSPACED
 
 Metric = Literal["WER", "CER"]
-_english = cache(EnglishTextNormalizer)
-_basic = BasicTextNormalizer()
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ def metric_for(reference: str) -> Metric:
 def units(text: str, language: str | None, metric: Metric = "WER") -> list[str]:
     """The normalised words, or characters."""
     text = unicodedata.normalize("NFKC", text).replace("’", "'")
-    words: list[str] = (_english() if language == "en" else _basic)(text).split()
+    words = _normaliser(language == "en")(text).split()
     return words if metric == "WER" else list("".join(words))
 
 
@@ -49,3 +46,13 @@ def score(reference: str, text: str, language: str | None) -> Score:
     metric = metric_for(reference)
     expected = units(reference, language, metric)
     return Score(Levenshtein.distance(expected, units(text, language, metric)), len(expected))
+
+
+@cache
+def _normaliser(english: bool) -> Callable[[str], str]:
+    """Imported late: it is slow to load, and most runs score nothing."""
+    from whisper_normalizer.basic import BasicTextNormalizer
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    found: Callable[[str], str] = EnglishTextNormalizer() if english else BasicTextNormalizer()
+    return found

@@ -53,6 +53,7 @@ class Options:
 
     task: Literal["transcribe", "translate"] = "transcribe"
     languages: tuple[str, ...] = ()  # none: detect; one: use it; several: each window chooses
+    traditional: bool = False  # Chinese is wanted in Traditional characters
     prompt: str = ""
     keywords: tuple[str, ...] = ()
     replacements: tuple[tuple[str, str], ...] = ()

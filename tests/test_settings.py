@@ -48,3 +48,10 @@ def test_the_shipped_files_load(name):
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("content", ["", "# none yet\n", "two words"])
+def test_a_key_file_with_no_usable_key_never_leaves_the_server_open(tmp_path, content):
+    (tmp_path / "keys").write_text(content)
+    with pytest.raises(InvalidSettings):
+        Settings(api_keys_file=tmp_path / "keys").accepted_keys()

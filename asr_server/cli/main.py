@@ -1,12 +1,14 @@
 """Parse the command line. Everything slow is imported afterwards, so --help answers at once."""
 
 import argparse
+import os
 import signal
 import sys
 from importlib import import_module
 from pathlib import Path
 
 from asr_server import __version__
+from asr_server.cli.transcribe_flags import add_flags
 from asr_server.errors import AsrError, InvalidOption, InvalidSettings
 
 
@@ -45,15 +47,17 @@ def build_parser() -> argparse.ArgumentParser:
     download.add_argument("names", nargs="*", metavar="MODEL", help="default: all that serve needs")
     download.add_argument("--update", action="store_true", help="ask the Hub for a newer revision")
 
-    transcribe = command("transcribe", "Print the text of a recording.")
-    transcribe.add_argument("file", type=Path, metavar="FILE")
-    transcribe.add_argument("--language", default="", help="a code or a name (default: detect)")
-    transcribe.add_argument("--prompt", default="", help="text that the recording follows on from")
+    add_flags(command("transcribe", "Transcribe files or folders. A rerun does what is left."))
     return parser
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and (arguments.command != "transcribe" or any(a != "-" and a[:1] == "-" for a in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        arguments.inputs += rest  # argparse takes only those that come before the first flag
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status: int = import_module(f"asr_server.cli.{arguments.command}").run(arguments)
@@ -62,4 +66,7 @@ def main(argv: list[str] | None = None) -> int:
         return 2 if isinstance(error, InvalidOption | InvalidSettings) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except BrokenPipeError:  # as in `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     return status

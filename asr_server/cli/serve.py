@@ -12,6 +12,7 @@ import uvicorn
 
 from asr_server.api.admission import Admission
 from asr_server.api.app import create_app
+from asr_server.audio import vad
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
 from asr_server.errors import InvalidSettings
 from asr_server.pipeline.catalog import Catalog
@@ -69,7 +70,7 @@ async def _serve(catalog: Catalog, settings: Settings, listener: socket.socket) 
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
-        await _start(catalog, say)
+        await asyncio.gather(_start(catalog, say), asyncio.to_thread(vad.session))
         _announce(listener, bool(settings.accepted_keys()), say)
         await catalog.watch()
     except asyncio.CancelledError:  # the first signal drains, and a second ends that
@@ -100,4 +101,5 @@ def _announce(listener: socket.socket, keyed: bool, say: Callable[[str], None]) 
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     key = ' -H "Authorization: Bearer $KEY"' if keyed else ""
     say(f"Ready on {url}")
+    say("  Open that in a browser, or try:")
     say(f"  curl {url}/v1/audio/transcriptions{key} -F file=@recording.mp3")

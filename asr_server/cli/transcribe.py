@@ -1,38 +1,154 @@
 """asr-server transcribe"""
 
+import json
+import sys
 from argparse import Namespace
-from typing import BinaryIO
+from collections import Counter
+from contextlib import suppress
+from io import TextIOWrapper
 
+from asr_server.batch.backend import Backend
+from asr_server.batch.inputs import Inputs, collect
+from asr_server.batch.plan import Choices, Task, plan
+from asr_server.batch.progress import clock
+from asr_server.batch.record import lock_folder
+from asr_server.batch.report import Report
+from asr_server.batch.runner import Runner
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
-from asr_server.errors import UnreadableAudio
-from asr_server.families.checkpoint import find_checkpoint
-from asr_server.languages import language_code
-from asr_server.pipeline.transcriber import Transcriber
-from asr_server.transcript import Options
+from asr_server.errors import InvalidOption
+from asr_server.request import Request
+from asr_server.settings import Settings
+
+FORMATS = ("txt", "srt", "vtt", "json", "tsv", "jsonl")
 
 
 def run(arguments: Namespace) -> int:
-    settings = configure(arguments)
-    code = language_code(arguments.language)
-    options = Options(languages=(code,) if code else (), prompt=arguments.prompt)
-    try:
-        file = arguments.file.open("rb")
-    except OSError as error:
-        raise UnreadableAudio(f"Cannot read {arguments.file}: {error.strerror}.") from None
-    with file:
+    settings, choices = configure(arguments), _choices(arguments)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    inputs = collect(arguments.inputs, arguments.manifest)
+    single = [item.path for item in inputs.items] == arguments.inputs[:1]
+    _check_destination(choices, inputs)
+    backend = _backend(arguments, settings)
+    if choices.output_dir and not arguments.dry_run:
+        lock_folder(choices.output_dir)
+    tasks = plan(inputs, choices, backend)
+    report = Report(choices, tasks, labelled=not single and choices.formats == ("txt",))
+    for line in inputs.notes:
+        note(line)
+    if arguments.dry_run:
+        return _describe(tasks, inputs)
+    runner = Runner(tasks, backend, report)
+    if runner.to_transcribe and not arguments.server:
         advise_on_engine(settings)
-        checkpoint = find_checkpoint(settings.default_model, settings.revision)
-        transcriber = Transcriber(checkpoint, settings)
-        return run_until_signal(_print(transcriber, file, transcriber.checked(options)))
-
-
-async def _print(transcriber: Transcriber, file: BinaryIO, options: Options) -> int:
     try:
-        await transcriber.worker.start()
-        transcript = await transcriber.transcribe(file, options)
+        status = run_until_signal(_work(runner))
+        if not status:
+            report.write_jsonl()
     finally:
-        await transcriber.worker.close()
-    for warning in transcript.warnings:
-        note(f"Warning: {warning}")
-    print(transcript.text)
+        failures = [(task.described, task.failure) for task in tasks if task.failure]
+        failures += [(item.label, cause) for item, cause in inputs.failures]
+        if choices.to_files or not single:
+            _summarise(runner, report, tasks, inputs, failures)
+    return status or int(bool(failures))
+
+
+async def _work(runner: Runner) -> int:
+    await runner.run()
     return 0
+
+
+def _choices(arguments: Namespace) -> Choices:
+    if not arguments.inputs and not arguments.manifest:
+        raise InvalidOption("Name a file, a folder or a manifest, or - for standard input.")
+    formats = tuple(dict.fromkeys(_split(arguments.format, lower=True) or ["txt"]))
+    for kind in set(formats) - set(FORMATS):
+        raise InvalidOption(f"--format takes {', '.join(FORMATS)}; not {kind!r}.")
+    if arguments.concurrency < 1:
+        raise InvalidOption("--concurrency must be at least 1.")
+    given = vars(arguments) | {"model": None, "languages": _split(arguments.languages)}
+    given["known_speaker_names"] = _split(arguments.known_speaker_names)
+    with suppress(TypeError, ValueError):
+        given["chunking_strategy"] = json.loads(arguments.chunking_strategy)
+    fields = {name: given[name] for name in Request.model_fields if given.get(name) is not None}
+    Request.parse(fields | {"response_format": "verbose_json"}).options()  # before any download
+    return Choices(
+        fields,
+        formats,
+        arguments.translate,
+        arguments.output_dir,
+        arguments.beside,
+        arguments.overwrite,
+    )
+
+
+def _split(values: list[str] | None, lower: bool = False) -> list[str]:
+    parts = [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+    return [part.lower() for part in parts] if lower else parts
+
+
+def _check_destination(choices: Choices, inputs: Inputs) -> None:
+    if choices.beside and any(item.spool for item in inputs.items):
+        raise InvalidOption("There is nothing beside standard input. Use --output-dir.")
+    printable = len(choices.formats) == 1 and (
+        len(inputs.items) == 1 or choices.formats[0] in ("txt", "jsonl")
+    )
+    if not choices.to_files and not printable:
+        raise InvalidOption(
+            "That is more than standard output can keep apart. Add --output-dir or --beside."
+        )
+
+
+def _backend(arguments: Namespace, settings: Settings) -> Backend:
+    if arguments.server:
+        from asr_server.batch.remote import Remote
+
+        key = next(iter(settings.accepted_keys()), None)
+        return Remote(
+            arguments.server, settings.model, key, arguments.translate, arguments.concurrency
+        )
+    from asr_server.batch.local import Local
+
+    return Local(settings, arguments.translate, fetch=not arguments.dry_run)
+
+
+def _describe(tasks: list[Task], inputs: Inputs) -> int:
+    actions: Counter[str] = Counter()
+    for task in tasks:
+        actions[action := task.action] += 1
+        obstacle = task.failure or (task.outputs and task.outputs.obstacle)
+        targets = task.outputs.targets() if task.outputs else []
+        print("\t".join(filter(None, [action, task.item.label, *targets, obstacle or ""])))
+    counts = [f"{action} {count}" for action, count in actions.items()]
+    note(f"A real run would {', '.join(counts) or 'do nothing'}.{_passed_over(inputs)}")
+    return 0
+
+
+def _summarise(
+    runner: Runner,
+    report: Report,
+    tasks: list[Task],
+    inputs: Inputs,
+    failures: list[tuple[str, str]],
+) -> None:
+    done, progress = runner.done, runner.progress
+    pace = f" ({clock(progress.audio_seconds)} of audio, {progress.speed:.1f} times real time)"
+    counts = [f"{done['transcribe']} transcribed{pace if done['transcribe'] else ''}"]
+    counts += [f"{done['remake']} remade from saved JSON"] * bool(done["remake"])
+    counts += [f"{done['skip']} already done", f"{len(failures)} failed"]
+    note(f"{', '.join(counts)}.{_passed_over(inputs)}")
+    if left := len(tasks) + len(inputs.failures) - done.total() - len(failures):
+        note(f"Stopped with {left} left. Run the same command again to go on.")
+    for label, cause in failures:
+        note(f"  {label}: {cause}")
+    referenced = sum(bool(task.item.reference) for task in tasks)
+    for metric, total in report.totals.items():
+        line = f"{metric} {total.percent:.2f}%\ttotal: {total.errors} errors in {total.length}"
+        print(line, file=sys.stdout if report.scores_are_results else sys.stderr)
+    if report.scored < referenced:
+        note(f"Only {report.scored} of {referenced} files with a reference could be scored.")
+
+
+def _passed_over(inputs: Inputs) -> str:
+    counts = [f"{count} {reason}" for reason, count in inputs.skipped.items() if count]
+    return f" Passed over: {', '.join(counts)}." if counts else ""

@@ -62,6 +62,9 @@ class SupportsTranscription(Hashable, Protocol):
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
         """The decoder's prompt. The caller's words must stay text, never control tokens."""
 
+    def default_prompt(self, options: Options, language: str | None) -> str:
+        """A prompt for callers who give no hints, where the model does badly with none."""
+
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         """Each token's share of the text (none for control tags), and any language it names."""
 

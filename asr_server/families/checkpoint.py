@@ -85,16 +85,24 @@ def find_checkpoint(model: str, revision: str | None = None, update: bool = Fals
     folder = Path(model).expanduser()
     if folder.is_dir():
         return Checkpoint(model.rstrip("/"), folder.resolve(), _folder_revision(folder.resolve()))
+    name, revision = _hub_name(model, revision)
+    folder = (None if update else _cached(name, revision)) or _download(name, revision, update)
+    return Checkpoint(name, folder, folder.name)
+
+
+def is_at_hand(model: str, revision: str | None = None) -> bool:
+    """Whether `find_checkpoint` would download nothing."""
+    return Path(model).expanduser().is_dir() or bool(_cached(*_hub_name(model, revision)))
+
+
+def _hub_name(model: str, revision: str | None) -> tuple[str, str | None]:
     name, _, pinned = model.partition("@")
-    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or folder.exists():
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or Path(model).exists():
         raise ModelLoadError(
             f"{model!r} is neither a folder nor a Hub name such as openai/whisper-small."
         )
-    if "/" not in name and name.startswith("whisper-"):
-        name = f"openai/{name}"
-    revision = pinned or revision
-    folder = (None if update else _cached(name, revision)) or _download(name, revision, update)
-    return Checkpoint(name, folder, folder.name)
+    short = "/" not in name and name.startswith("whisper-")
+    return f"openai/{name}" if short else name, pinned or revision
 
 
 def _cached(name: str, revision: str | None) -> Path | None:

@@ -3,13 +3,17 @@
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from rapidfuzz.utils import default_process
+
 from asr_server.families.base import Encoded
 from asr_server.sampling import FinishReason, loop_period
+from asr_server.text import split_words
 from asr_server.transcript import Token
 from asr_server.window import Window
 
 SURE_OF_SPEECH = 0.72  # the detector gives speech 0.85 or more, music and babble about 0.55
 FEWEST_TOKENS_PER_SECOND = 1.2  # of detected speech; slow English has about 2.5
+SHORTEST_REPEAT = 4  # words
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,21 @@ def is_noise(window: Window, audio: Encoded, attempt: Attempt) -> bool:
 
 def is_suspect(window: Window, attempt: Attempt) -> bool:
     return not attempt.complete or is_sparse(window, attempt)
+
+
+def wants_second_opinion(window: Window, attempt: Attempt) -> bool:
+    return is_suspect(window, attempt) or repeats(attempt)
+
+
+def repeats(attempt: Attempt) -> bool:
+    """Some words come twice in a row. People do that, but so does a misled model."""
+    words = [default_process(word) for word in split_words(attempt.text)]
+    return any(
+        words[start : start + size] == words[start + size : start + 2 * size]
+        for size in range(SHORTEST_REPEAT, len(words) // 2 + 1)
+        for start in range(len(words) - 2 * size + 1)
+        if words[start] == words[start + size]
+    )
 
 
 def is_sparse(window: Window, attempt: Attempt) -> bool:

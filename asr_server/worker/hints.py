@@ -9,7 +9,7 @@ from rapidfuzz.utils import default_process
 from asr_server.families.base import SupportsTranscription
 from asr_server.text import split_words
 from asr_server.transcript import Options
-from asr_server.worker.checks import Attempt
+from asr_server.worker.checks import Attempt, repeats
 
 
 @lru_cache(maxsize=64)  # asked for each window, and a long prompt is slow to tokenise
@@ -53,6 +53,7 @@ def confirms(plain: Attempt, hinted: Attempt) -> bool:
         hinted.complete
         and fuzz.ratio(plain.text, hinted.text, processor=default_process) > 55
         and len(hinted.text) > 0.75 * len(plain.text)
+        and (repeats(plain) or not repeats(hinted))
     )
 
 

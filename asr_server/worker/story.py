@@ -8,7 +8,7 @@ from dataclasses import replace
 from asr_server import sampling
 from asr_server.errors import TranscriptionFailed
 from asr_server.families.base import Encoded, SupportsTranscription
-from asr_server.transcript import Options, Token, seconds
+from asr_server.transcript import Options, Priority, Token, seconds
 from asr_server.window import Window
 from asr_server.worker import checks, hints
 from asr_server.worker.batcher import Batcher
@@ -43,7 +43,11 @@ class Story:
 
     async def _transcribe(self, window: Window, audio: Encoded, splits: int = 0) -> Outcome:
         attempt = await self._first_attempt(window, audio)
-        if audio.short and checks.is_suspect(window, attempt):
+        if self._options.priority is Priority.DRAFT and checks.wants_second_opinion(
+            window, attempt
+        ):
+            return Outcome()  # not worth a retry: a better one follows
+        if audio.short and checks.wants_second_opinion(window, attempt):
             self._counts["retries"] += 1
             audio = await self._batcher.encode(window.samples, False, self._place)
             attempt = await self._first_attempt(window, audio)
@@ -62,24 +66,34 @@ class Story:
 
     async def _first_attempt(self, window: Window, audio: Encoded) -> Attempt:
         """In the right language, and with the caller's hints unless they mislead the model."""
-        options, candidates = self._options, self._options.languages
-        if window.speech_confidence < checks.SURE_OF_SPEECH:
-            options = self._unhinted  # over noise, a model writes out its prompt
+        candidates = self._options.languages
 
         async def best_of(languages: list[str | None]) -> Attempt:
-            attempts = [await self._decode(window, audio, options, code) for code in languages]
+            attempts = [
+                await self._decode(window, audio, self._hinted(window, code), code)
+                for code in languages
+            ]
             return max(attempts, key=lambda attempt: (attempt.complete, attempt.logprob))
 
         attempt = await best_of(contenders(window, audio, candidates, self._voted))
         if candidates and attempt.language not in (*candidates, None):
             attempt = await best_of(list(candidates))
-        if options != self._unhinted and (
-            hints.may_be_echo(attempt, options) or checks.is_suspect(window, attempt)
-        ):
+        options = self._hinted(window, attempt.language)
+        doubted = checks.wants_second_opinion(window, attempt)
+        if doubted and audio.short:
+            return attempt  # the full context is tried before the hints are blamed
+        if options != self._unhinted and (doubted or hints.may_be_echo(attempt, options)):
             self._counts["retries"] += 1
             plain = await self._decode(window, audio, self._unhinted, attempt.language)
             return attempt if hints.confirms(plain, attempt) else plain
         return attempt
+
+    def _hinted(self, window: Window, language: str | None) -> Options:
+        if window.speech_confidence < checks.SURE_OF_SPEECH:
+            return self._unhinted  # over noise, a model writes out its prompt
+        if self._options != self._unhinted:
+            return self._options
+        return replace(self._options, prompt=self._model.default_prompt(self._options, language))
 
     async def _last_attempt(self, window: Window, audio: Encoded, attempt: Attempt) -> Attempt:
         if attempt.finish_reason == "repetition":

@@ -150,3 +150,8 @@ def test_streamed_deltas_add_up_and_one_done_ends_them(server, long):
 def test_a_bad_file_is_a_400_even_when_streamed(server):
     with pytest.raises(openai.BadRequestError):
         server.transcribe(b"not audio" * 99, stream=True)
+
+
+def test_voice_references_are_said_to_be_unused(server, clip):
+    fields = {"response_format": "diarized_json", "known_speaker_references[]": "data:,AAAA"}
+    assert "known_speaker_references" in str(server.post(clip, **fields).json()["warnings"])

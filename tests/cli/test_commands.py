@@ -63,7 +63,7 @@ def test_a_signal_during_start_up_leaves_no_process(number):
 
 def test_the_front_process_loads_no_torch(checkpoint):
     script = (
-        "import sys, asr_server.cli.serve, asr_server.cli.transcribe\n"
+        "import sys, asr_server.cli.serve, asr_server.cli.transcribe, asr_server.batch.local\n"
         "from asr_server.audio import vad; vad.session()\n"
         "from asr_server.families import registry, checkpoint\n"
         f"registry.capabilities(checkpoint.find_checkpoint({MODEL!r}))\n"

@@ -11,6 +11,7 @@ from asr_server.errors import ModelLoadError
 from asr_server.families import registry
 from asr_server.families.checkpoint import find_checkpoint
 from asr_server.families.whisper.align import monotonic_path
+from asr_server.request import Request
 from asr_server.transcript import Options
 from tests.support.models import generate, load_family, start_engine
 from tests.support.speech import SENTENCES, errors, say, silence
@@ -96,3 +97,29 @@ def test_a_planted_path_is_recovered():
     for row, (start, end) in enumerate(pairwise([*starts, 40])):
         reward[row, start:end] += 1
     assert monotonic_path(reward) == starts
+
+
+def test_short_context_gives_the_full_windows_rows_and_words(whisper):
+    clip = say(SENTENCES[0])
+    [full], [short] = whisper.encode([clip]), whisper.encode([clip], short=True)
+    heard = len(clip) // 320
+    assert whisper.short_context and len(short.rows) < len(full.rows) / 4
+    assert torch.cosine_similarity(short.rows[:heard], full.rows[:heard]).mean() > 0.98
+    prompts = [whisper.prompt(audio, Options(), "en") for audio in (full, short)]
+    first, second = generate(start_engine(whisper, "transformers"), prompts)
+    assert first.tokens == second.tokens
+
+
+def test_short_context_is_off_for_a_checkpoint_that_was_not_measured(copy):
+    tensors = load_file(copy / "model.safetensors")
+    save_file({name: tensor * 1.01 for name, tensor in tensors.items()}, copy / "changed")
+    (copy / "changed").replace(copy / "model.safetensors")
+    assert not load_family(find_checkpoint(str(copy))).short_context
+
+
+@pytest.mark.parametrize(
+    ("tag", "character"), [("zh", "这"), ("zh-Hans-HK", "这"), ("ZH_tw", "這")]
+)
+def test_chinese_is_steered_to_the_script_of_its_region(whisper, tag, character):
+    assert character in whisper.default_prompt(Request(language=tag).options(), "zh")
+    assert not whisper.default_prompt(Request(language=tag).options(translate=True), "zh")

@@ -2,15 +2,18 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import openai
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 MODEL = "openai/whisper-tiny"
 COMMAND = [sys.executable, "-m", "asr_server"]
@@ -36,6 +39,19 @@ def has_ended(process):
     return True
 
 
+def metric(page, name, **labels):
+    """The sum of the samples that have this name and these labels."""
+    samples = (s for family in text_string_to_metric_families(page) for s in family.samples)
+    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def form_around(data, **fields):
+    """The body for `Server.raw`."""
+    part = '--x\r\nContent-Disposition: form-data; name="{}"{}\r\n\r\n'.format
+    head = "".join(f"{part(name, '')}{value}\r\n" for name, value in fields.items())
+    return (head + part("file", '; filename="a"')).encode() + data + b"\r\n--x--\r\n"
+
+
 class Server:
     def __init__(self, process, log_path):
         self.process = process
@@ -46,14 +62,16 @@ class Server:
         with open(self._log_path) as log:
             return log.read()
 
-    def wait_until_ready(self):
+    def wait_until_ready(self, key="none"):
         def announced():
             assert self.process.poll() is None, self.log
-            return re.search(r"Ready on (\S+)", self.log)
+            return re.search(r'Ready on ([^\s"]+)', self.log)
 
         self.url = wait_for(announced)[1]
-        self.http = httpx.Client(base_url=self.url, timeout=240)
-        self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0)
+        self.http = httpx.Client(
+            base_url=self.url, timeout=240, headers={"Authorization": f"Bearer {key}"}
+        )
+        self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0)
         return self
 
     def workers(self):
@@ -61,6 +79,26 @@ class Server:
         with suppress(psutil.Error):
             return [child for child in children if "asr_server.worker" in child.cmdline()]
         return []
+
+    def metric(self, name, **labels):
+        return metric(self.http.get("/metrics").text, name, **labels)
+
+    def spooled_uploads(self):
+        """They have no names, so they show only among the descriptors."""
+        targets = []
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(OSError):
+                targets.append(str(link.readlink()))
+        return [target for target in targets if target.endswith("(deleted)")]
+
+    def raw(self, length, *headers):
+        """A connection that has sent a request's head, and none of its body."""
+        address = httpx.URL(self.url)
+        connection = socket.create_connection((address.host, address.port), timeout=60)
+        head = ["POST /v1/audio/transcriptions HTTP/1.1", "Host: test", f"Content-Length: {length}"]
+        head += ["Content-Type: multipart/form-data; boundary=x", *headers, "", ""]
+        connection.sendall("\r\n".join(head).encode())
+        return connection
 
     def transcribe(self, data, model="whisper-1", **options):
         return self.client.audio.transcriptions.create(file=data, model=model, **options)

@@ -74,6 +74,9 @@ class Model:
         before = chat.opening(self.vocabulary, SYSTEM, instruction(options, language))
         return chat.with_audio(before, audio.rows, chat.closing(self.vocabulary))
 
+    def default_prompt(self, options: Options, language: str | None) -> str:
+        return ""
+
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         pieces = blanked([self.vocabulary.bytes_of(token) for token in tokens], b"/sil")
         # The model does not name the language. Among Nano's three, the script tells.

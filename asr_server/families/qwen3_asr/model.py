@@ -70,6 +70,9 @@ class Model:
         after += [self._text_follows] if language else []
         return chat.with_audio(before, audio.rows, after, control("<|audio_pad|>"))
 
+    def default_prompt(self, options: Options, language: str | None) -> str:
+        return ""
+
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         pieces = [self.vocabulary.bytes_of(token) for token in tokens]
         tag = tokens.index(self._text_follows) if self._text_follows in tokens else 0

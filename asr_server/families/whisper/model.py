@@ -105,6 +105,12 @@ class Model:
             tokens = [self._previous, *hint, *tokens]
         return Prompt(tuple(tokens), audio.rows)
 
+    def default_prompt(self, options: Options, language: str | None) -> str:
+        """Left alone, Whisper changes between the two Chinese scripts from window to window."""
+        if language != "zh" or options.task != "transcribe":
+            return ""
+        return "這是一段國語錄音。" if options.traditional else "这是一段普通话录音。"
+
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         return [self.vocabulary.bytes_of(token) for token in tokens], None
 

@@ -1,0 +1,1 @@
+"""Many recordings in one run: what to read, where to write, and what is already done."""

@@ -1,0 +1,25 @@
+"""What transcribes a run's files: a model in this process's own worker, or a server."""
+
+from collections.abc import Callable
+from typing import BinaryIO, Protocol
+
+from asr_server.formats import bodies
+from asr_server.request import Request
+
+
+class Backend(Protocol):
+    def identity(self) -> str:
+        """The model and whatever else decides the text. Loads no model."""
+
+    def check(self, request: Request) -> None:
+        """Raise InvalidOption if the model cannot honour it."""
+
+    async def start(self) -> int:
+        """Get ready, and return how many files to work on at once."""
+
+    async def transcribe(
+        self, file: BinaryIO, request: Request, reached: Callable[[float], None]
+    ) -> bodies.Verbose:
+        """`reached` is told the seconds done. EngineUnavailable ends the run, not just the file."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,63 @@
+"""Tell whether a file has changed, and write one so that it is whole or absent."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import BinaryIO
+
+
+def digest_of(path: str) -> str | None:
+    """None where there is no such file."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise OSError(0, f"{path} is not a regular file")
+        with open(path, "rb", buffering=0) as file:
+            return digest_of_stream(file)
+    except FileNotFoundError:
+        return None
+
+
+def digest_of_stream(file: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while chunk := file.read(65_536):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def stamp_of(path: str) -> list[int]:
+    """With the ctime, since a program can put the mtime back."""
+    status = os.stat(path)
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+class Draft:
+    """Text on disk under a hidden name. One left by a killed run is replaced by the next."""
+
+    def __init__(self, path: str, pieces: Iterable[str]) -> None:
+        folder, name = os.path.split(path)
+        tag = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+        self._path, self._draft = path, os.path.join(folder, f".{tag}.part")
+        digest = hashlib.sha256()
+        os.makedirs(folder, exist_ok=True)
+        self.discard()
+        try:
+            with open(self._draft, "xb") as file:
+                for piece in pieces:
+                    data = piece.encode(errors="backslashreplace")  # a name that is not UTF-8
+                    file.write(data)
+                    digest.update(data)
+                file.flush()
+                os.fsync(file.fileno())
+        except BaseException:
+            self.discard()
+            raise
+        self.sha256 = digest.hexdigest()
+
+    def publish(self) -> None:
+        os.replace(self._draft, self._path)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._draft)

@@ -1,0 +1,134 @@
+"""From the command's arguments to a list of recordings."""
+
+import os
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import BinaryIO
+
+from asr_server.batch import manifest
+from asr_server.errors import DiskFull, InvalidOption
+
+_MEDIA = """
+3g2 3ga 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf dss dts eac3 flac flv gsm m2ts m4a m4b
+m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf oga ogg ogv opus qt ra rm sph spx ts tta vob voc
+w64 wav wave weba webm wma wmv wv
+"""
+MEDIA_SUFFIXES = frozenset(f".{suffix}" for suffix in _MEDIA.split())
+RECORD_NAME = ".asr-server-record.jsonl"
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    path: str  # as the user wrote it, or as it was found
+    language: str = ""
+    prompt: str = ""
+    reference: str | None = None
+    row: str = ""  # where a manifest lists it
+    spool: BinaryIO | None = None  # a copy of what came through a pipe
+
+    @property
+    def label(self) -> str:
+        """Safe to print on one line of a terminal."""
+        return self.path if self.path.isprintable() else repr(self.path)
+
+    def open(self) -> BinaryIO:
+        file = open(os.dup(self.spool.fileno()) if self.spool else self.path, "rb")  # noqa: SIM115
+        file.seek(0)
+        return file
+
+
+@dataclass
+class Inputs:
+    items: list[Item] = field(default_factory=list)
+    root: str = "."  # the folder whose tree the outputs mirror
+    skipped: Counter[str] = field(default_factory=Counter)  # "hidden" and "not audio or video"
+    notes: list[str] = field(default_factory=list)
+    failures: list[tuple[Item, str]] = field(default_factory=list)  # folders that cannot be read
+
+
+def collect(paths: list[str], manifests: list[Path]) -> Inputs:
+    found, roots = Inputs(), []
+    manifests = list(manifests)
+    for path in dict.fromkeys(paths):
+        if path != "-" and not os.path.exists(path):
+            raise InvalidOption(f"There is no file or folder {path}. Check the name.")
+        if path != "-" and os.path.isdir(path):
+            found.items += _walk(path, found, set())
+            roots.append(path)
+        elif path == "-" or not os.path.isfile(path):
+            found.items.append(Item(path, spool=_spooled(path)))
+        elif path.lower().endswith(manifest.SUFFIXES):
+            manifests.append(Path(path))
+        else:
+            found.items.append(Item(path))
+            roots.append(os.path.dirname(path))
+    for file in manifests:
+        rows, unused = manifest.read_manifest(file)
+        found.items += (Item(str(r.path), r.language, r.prompt, r.reference, r.where) for r in rows)
+        holder = Path(_common([str(row.path.parent) for row in rows]))
+        roots.append(str(file.parent if holder.is_relative_to(_common([file.parent])) else holder))
+        if unused:
+            found.notes.append(f"{file}: these columns are not used: {', '.join(sorted(unused))}.")
+    found.root, found.items = _common(roots or ["."]), _once_each(found.items)
+    if not found.items and not found.failures:
+        raise InvalidOption(
+            f"No audio or video was found in {', '.join(paths)}. Folders are searched by "
+            "extension; name a file itself to have it read whatever it is called."
+        )
+    return found
+
+
+def _common(folders: Sequence[str | Path]) -> str:
+    return os.path.commonpath([os.path.abspath(folder) for folder in folders])
+
+
+def _walk(folder: str, found: Inputs, seen: set[str]) -> Iterator[Item]:
+    if (real := os.path.realpath(folder)) in seen:  # a link that leads back
+        return
+    seen.add(real)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        found.failures.append((Item(folder), f"The folder cannot be read: {error.strerror}."))
+        return
+    for entry in entries:
+        if entry.name.startswith("."):
+            found.skipped["hidden"] += entry.name != RECORD_NAME
+        elif os.path.isdir(entry):
+            yield from _walk(entry.path, found, seen)
+        elif os.path.splitext(entry.name)[1].lower() in MEDIA_SUFFIXES:
+            yield Item(entry.path)
+        else:
+            found.skipped["not audio or video"] += 1
+
+
+def _once_each(items: list[Item]) -> list[Item]:
+    """Manifests come last, so a row's options replace a bare mention of its file."""
+    unique: dict[str, Item] = {}
+    for item in items:
+        earlier = unique.get(key := os.path.abspath(item.path))
+        if earlier and earlier.row and replace(earlier, row=item.row, path=item.path) != item:
+            raise InvalidOption(
+                f"{item.row} lists {item.label} again, and differs from {earlier.row}. Keep one."
+            )
+        unique[key] = item
+    return list(unique.values())
+
+
+def _spooled(path: str) -> BinaryIO:
+    """Decoding needs to seek: an MP4's index is often at its end."""
+    if path == "-" and sys.stdin.isatty():
+        raise InvalidOption("- reads a recording from standard input. Pipe one in.")
+    try:
+        spool = TemporaryFile()  # noqa: SIM115
+        with sys.stdin.buffer if path == "-" else open(path, "rb") as pipe:
+            shutil.copyfileobj(pipe, spool)
+        spool.flush()
+    except OSError as error:
+        raise DiskFull(f"Cannot keep a copy of {path}: {error.strerror}. Check TMPDIR.") from None
+    return spool

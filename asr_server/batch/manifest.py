@@ -1,0 +1,143 @@
+"""A list of recordings in JSON Lines or CSV, as a program, Excel or Windows saved it."""
+
+import csv
+import io
+import json
+import os
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from asr_server.errors import InvalidOption
+from asr_server.languages import language_code
+from asr_server.text import decode_text_file
+
+SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv")
+_SPELLINGS = {
+    "path": ("path", "audio", "file", "filename", "file_name", "audio_path", "audio_filepath"),
+    "language": ("language", "lang"),
+    "prompt": ("prompt",),
+    "reference": ("reference", "reference_text", "text", "transcript", "sentence"),
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str  # for messages: "calls.csv, row 7"
+    path: Path
+    language: str
+    prompt: str
+    reference: str | None
+
+
+def read_manifest(file: Path) -> tuple[list[Row], set[str]]:
+    """The rows, and the names of the columns that mean nothing here."""
+    try:
+        text = decode_text_file(file.read_bytes())
+    except OSError as error:
+        raise InvalidOption(f"Cannot read {file}: {error.strerror}.") from None
+    is_json = text.lstrip().startswith("{") or file.suffix.lower() in SUFFIXES[:2]
+    rows, unused = [], set()
+    for number, cells in _json_rows(file, text) if is_json else _csv_rows(file, text):
+        named = {_column(name): value for name, value in cells.items()}
+        rows.append(_row(file, number, named))
+        unused |= named.keys() - {name for names in _SPELLINGS.values() for name in names}
+    if not rows:
+        raise InvalidOption(f"{file} lists no recordings. Give it a row for each, with a path.")
+    return rows, unused - {""}
+
+
+def _row(file: Path, number: int, cells: dict[str, Any]) -> Row:
+    where = f"{file}, row {number}"
+
+    def cell(role: str) -> str:
+        value = next((cells[name] for name in _SPELLINGS[role] if name in cells), None)
+        if not isinstance(value, str | None):
+            raise InvalidOption(f"{where}: the {role} must be text, not {str(value)[:40]}.")
+        return (value or "").strip()
+
+    if not cell("path") or "\0" in cell("path"):
+        raise InvalidOption(f"{where} has no path. Add one, or delete the row.")
+    try:
+        language_code(cell("language"))
+    except InvalidOption as error:
+        raise InvalidOption(f"{where}: {error}") from None
+    path = _located(file.parent, cell("path"))
+    return Row(where, path, cell("language"), cell("prompt"), cell("reference") or None)
+
+
+def _located(folder: Path, written: str) -> Path:
+    """Windows writes backslashes and quotes, and macOS splits accents off their letters."""
+    forward = written.strip('"').replace("\\", "/")
+    spellings = [written, forward, *(unicodedata.normalize(f, forward) for f in ("NFC", "NFD"))]
+    found = (path for path in (folder / s for s in spellings) if os.path.exists(path))
+    return next(found, folder / written)
+
+
+def _json_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line := line.strip().strip("\ufeff\x1a"):
+            try:
+                cells = json.loads(line)
+            except (ValueError, RecursionError):
+                cells = None
+            if not isinstance(cells, dict):
+                raise InvalidOption(
+                    f'{file}, row {number} is not a JSON object such as {{"path": "a.wav"}}. '
+                    "Put one on each line, and write a backslash as \\\\."
+                )
+            yield number, cells
+
+
+def _csv_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    csv.field_size_limit(2**30)  # a reference may be hours long
+    delimiter, above = _find_header(file, text)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number, header = 0, []
+    try:
+        for number, cells in enumerate(reader, 1):
+            if number == above + 1:
+                header = cells
+                _refuse_twins(file, header)
+            elif any(cell.strip() for cell in cells[len(header) :]) and header:
+                raise InvalidOption(
+                    f"{file}, row {number} has more cells than the header. Put quotes around "
+                    f"text that holds {delimiter!r}."
+                )
+            elif header and "".join(cells).strip(" \t\xa0\x1a") and cells != header:
+                yield number, dict(zip(header, cells, strict=False))
+    except csv.Error as error:
+        raise InvalidOption(f"{file}, row {number + 1}: {error}. Check its quotes.") from None
+
+
+def _find_header(file: Path, text: str) -> tuple[str, int]:
+    """The delimiter, and the count of rows above the header, such as a title or Excel's `sep=`."""
+    found = [
+        (-len(cells), above, delimiter)
+        for delimiter in ",;\t|"
+        for above, cells in enumerate(
+            islice(csv.reader(io.StringIO(text), delimiter=delimiter), 20)
+        )
+        if any(_column(cell) in _SPELLINGS["path"] for cell in cells)
+    ]
+    if not found:
+        raise InvalidOption(
+            f"{file} has no header row with a column named path. The others may be language, "
+            "prompt and reference."
+        )
+    _, above, delimiter = min(found, key=lambda header: header[:2])
+    return delimiter, above
+
+
+def _refuse_twins(file: Path, header: list[str]) -> None:
+    names = list(map(_column, header))
+    for name in filter(None, names):
+        if names.count(name) > 1:
+            raise InvalidOption(f"{file} has two columns named {name}. Rename or delete one.")
+
+
+def _column(name: str) -> str:
+    return "_".join(name.strip().strip('"\ufeff').lower().replace("-", " ").split())

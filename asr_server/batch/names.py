@@ -1,0 +1,90 @@
+"""Settle the name of every output before any is written.
+
+A name that the record has given to a source stays with it, whatever is added later.
+"""
+
+import hashlib
+import itertools
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from asr_server.batch.files import digest_of
+from asr_server.batch.inputs import Inputs, Item
+from asr_server.batch.record import Entry, Record
+
+LONGEST_STEM = 230  # bytes; most file systems allow a name 255
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """Where one recording's outputs go."""
+
+    record: Record
+    source: str  # its name in the record
+    stem: str
+    earlier: Entry | None
+
+
+def settle(inputs: Inputs, output_dir: str | None) -> dict[Item, Home]:
+    """With no `output_dir`, outputs go beside their sources, and each folder has a record."""
+    by_folder = defaultdict(list)
+    for item in inputs.items:
+        by_folder[output_dir or os.path.dirname(os.path.abspath(item.path))].append(item)
+    homes: dict[Item, Home] = {}
+    for folder, items in by_folder.items():
+        homes |= _settle_in(Record(folder), items, inputs.root if output_dir else None)
+    return homes
+
+
+def _settle_in(record: Record, items: list[Item], root: str | None) -> dict[Item, Home]:
+    holders = {_folded(entry.stem): entry for entry in record.entries.values()}
+    taken, homes, folder = set(holders), {}, os.path.abspath(record.folder)
+    for item in items:
+        source = "-" if item.spool else os.path.relpath(item.path, folder)
+        earlier = record.entries.get(source)
+        if earlier and holders.get(_folded(earlier.stem)) is earlier:
+            homes[item] = Home(record, source, earlier.stem, earlier)
+            continue
+        for stem in _candidates(item, root):
+            holder = holders.get(_folded(stem))
+            if holder and _has_moved(holder, folder, item):
+                homes[item] = Home(record, source, holder.stem, holders.pop(_folded(stem)))
+                break
+            if _folded(stem) not in taken:
+                taken.add(_folded(stem))
+                homes[item] = Home(record, source, stem, None)
+                break
+    return homes
+
+
+def _candidates(item: Item, root: str | None) -> Iterator[str]:
+    name = (
+        "stdin"
+        if item.spool
+        else os.path.relpath(item.path, root or os.path.dirname(item.path) or ".")
+    )
+    folder, name = os.path.split(name)
+    if len(raw := os.fsencode(name)) > LONGEST_STEM:
+        name = raw[:200].decode(errors="ignore") + "~" + hashlib.sha256(raw).hexdigest()[:12]
+    if root is None:
+        yield os.path.splitext(name)[0]  # players look for movie.en.srt
+    yield os.path.join(folder, name)
+    yield from (os.path.join(folder, f"{name}~{number}") for number in itertools.count(2))
+
+
+def _has_moved(holder: Entry, folder: str, item: Item) -> bool:
+    """The same recording under a new path, as when an archive is mounted elsewhere."""
+    if item.spool or os.path.exists(os.path.normpath(os.path.join(folder, holder.source))):
+        return False
+    try:
+        return digest_of(item.path) == holder.sha256
+    except OSError:
+        return False
+
+
+def _folded(stem: str) -> str:
+    """As a file system that ignores case sees it: the outputs may be copied to one."""
+    return unicodedata.normalize("NFC", stem).casefold()

@@ -1,0 +1,126 @@
+"""Turn the command's choices into a task for each recording, before any model is loaded."""
+
+import hashlib
+import json
+import os
+import stat
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
+
+from asr_server.batch.backend import Backend
+from asr_server.batch.inputs import Inputs, Item
+from asr_server.batch.names import settle
+from asr_server.batch.outputs import Outputs, Wanted
+from asr_server.errors import InvalidOption
+from asr_server.request import Request
+from asr_server.transcript import Options
+
+
+@dataclass(frozen=True)
+class Choices:
+    fields: dict[str, Any]  # options, under the API's names
+    formats: tuple[str, ...]
+    translate: bool = False
+    output_dir: str | None = None
+    beside: bool = False
+    overwrite: bool = False
+
+    @property
+    def to_files(self) -> bool:
+        return bool(self.output_dir or self.beside)
+
+
+@dataclass(slots=True)
+class Task:
+    item: Item
+    wanted: Wanted
+    outputs: Outputs | None = None  # none where results go to standard output
+    failure: str | None = None
+
+    @property
+    def described(self) -> str:
+        return f"{self.item.label} ({self.item.row})" if self.item.row else self.item.label
+
+    @property
+    def action(self) -> str:
+        if self.failure:
+            return "fail"
+        if self.outputs and not self.outputs.missing:
+            return "fail" if self.outputs.blocked else "skip"
+        return "remake" if self.outputs and self.outputs.can_be_remade else "transcribe"
+
+
+def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
+    formats = _file_formats(inputs, choices)
+
+    @cache
+    def wanted(language: str, prompt: str) -> Wanted:
+        own: dict[str, Any] = {"language": language, "languages": []} if language else {}
+        request = _request(choices.fields | own | ({"prompt": prompt} if prompt else {}), formats)
+        backend.check(request)
+        options = request.options(None, choices.translate)
+        written = ("en",) if choices.translate else options.languages
+        return Wanted(
+            request,
+            recipe(backend.identity(), options),
+            formats,
+            choices.overwrite,
+            choices.beside,
+            language=written[0] if len(written) == 1 else None,
+        )
+
+    wanted("", "")  # a fault in the flags is not to be blamed on a row
+    homes = settle(inputs, choices.output_dir) if choices.to_files else {}
+    tasks = []
+    for item in inputs.items:
+        try:
+            task = Task(item, wanted(item.language, item.prompt))
+        except InvalidOption as error:
+            raise InvalidOption(f"{item.row}: {error}") from None
+        try:
+            if not item.spool and not stat.S_ISREG(os.stat(item.path).st_mode):
+                task.failure = "It is not a file."
+            elif home := homes.get(item):
+                task.outputs = Outputs(item, home, task.wanted)
+                if (
+                    choices.beside
+                    and task.outputs.missing
+                    and not os.access(home.record.folder, os.W_OK)
+                ):
+                    task.failure = "Its folder is read-only. Use --output-dir."
+        except OSError as error:
+            task.failure = f"It cannot be read: {error.strerror}."
+        tasks.append(task)
+    return tasks
+
+
+def _file_formats(inputs: Inputs, choices: Choices) -> tuple[str, ...]:
+    formats = tuple(kind for kind in choices.formats if kind != "jsonl")
+    # A resumed run must still find the text of the files that it skips.
+    reads_back = "jsonl" in choices.formats or any(item.reference for item in inputs.items)
+    holds_text = "json" in formats or ("txt" in formats and not choices.fields.get("channels"))
+    return (*formats, "json") if choices.to_files and reads_back and not holds_text else formats
+
+
+def _request(fields: dict[str, Any], formats: tuple[str, ...]) -> Request:
+    request = Request.parse(fields | {"response_format": "verbose_json"})
+    if set(formats) <= {"txt"} and request.wants_words:
+        raise InvalidOption("Word times are written to JSON only. Add --format json.")
+    if set(formats) <= {"txt"}:  # it needs no alignment
+        return request.model_copy(update={"timestamp_granularities": ["window"]})
+    return request
+
+
+def recipe(model: str, options: Options) -> str:
+    """Defaults are left out, so that a release that adds an option redoes nothing."""
+
+    def changed(given: dict[str, Any], default: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: changed(value, default[name]) if isinstance(value, dict) else value
+            for name, value in given.items()
+            if value != default[name] and name not in ("timing", "priority")  # same words
+        }
+
+    described = json.dumps([model, changed(asdict(options), asdict(Options()))], sort_keys=True)
+    return hashlib.sha256(described.encode()).hexdigest()[:32]

@@ -1,0 +1,174 @@
+"""A run on a server or a cluster, at low priority, and patient with its restarts."""
+
+import asyncio
+import json
+import math
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+import httpx
+
+from asr_server.errors import EngineUnavailable, InvalidOption, TranscriptionFailed
+from asr_server.formats import bodies
+from asr_server.request import Request
+
+PATIENCE_SECONDS = 300  # for a server that is full or away; a restart takes up to 150
+MOST_FAILURES = 5  # of one file, once the server has taken it
+_BUSY = (429, 502, 503)
+_FATAL = (401, 403, 404)  # no other file would fare better
+
+
+class _TryAgain(Exception):
+    def __init__(self, cause: str, taken: bool, after: float = 0) -> None:
+        super().__init__(cause.rstrip("."))
+        self.taken, self.after = taken, after
+
+
+class Remote:
+    def __init__(
+        self, url: str, model: str | None, key: str | None, translate: bool, concurrency: int
+    ) -> None:
+        self._url = url.rstrip("/").removesuffix("/v1")
+        self._name, self._translate, self._concurrency = (
+            model or "whisper-1",
+            translate,
+            concurrency,
+        )
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._model = self._look_up()
+        self._last_success = time.monotonic()
+        self._http = httpx.AsyncClient(
+            headers=self._headers,
+            timeout=httpx.Timeout(120, connect=15),  # a working server sends keep-alives
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        )
+
+    def identity(self) -> str:
+        return " ".join(filter(None, [self._model["revision"], self._model.get("preset")]))
+
+    def check(self, request: Request) -> None:
+        options, name = request.options(None, self._translate), self._model["root"]
+        for language in set(options.languages) - set(self._model["languages"]):
+            raise InvalidOption(f"{name} does not know the language {language!r}.")
+        if request.wants_words and not self._model["word_times"]:
+            raise InvalidOption(f"{name} cannot give word times. Choose another --model.")
+        if self._translate and not self._model["translation"]:
+            raise InvalidOption(f"{name} cannot translate. Choose another --model.")
+
+    async def start(self) -> int:
+        return self._concurrency
+
+    async def transcribe(
+        self, file: BinaryIO, request: Request, reached: Callable[[float], None]
+    ) -> bodies.Verbose:
+        failures, started, pause = 0, time.monotonic(), 0.5
+        while True:
+            try:
+                result = await self._send(file, request, reached)
+                self._last_success = time.monotonic()
+                return result
+            except _TryAgain as cause:
+                failures += cause.taken
+                started = time.monotonic() if cause.taken else started
+                if failures >= MOST_FAILURES:
+                    raise TranscriptionFailed(f"It failed {failures} times: {cause}.") from None
+                if time.monotonic() > max(started, self._last_success) + PATIENCE_SECONDS:
+                    raise EngineUnavailable(
+                        f"{self._url} has taken no work for {PATIENCE_SECONDS} s: {cause}."
+                    ) from None
+                await asyncio.sleep(max(cause.after, pause) * random.uniform(1, 1.5))
+                pause = min(2 * pause, 15)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    def _look_up(self) -> dict[str, Any]:
+        try:
+            url = f"{self._url}/v1/models/{quote(self._name)}"
+            response = httpx.get(url, headers=self._headers, timeout=30)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise InvalidOption(
+                f"Cannot reach {self._url}: {str(error).rstrip('.') or 'no answer'}. "
+                "--server takes an address such as http://127.0.0.1:8000."
+            ) from None
+        if response.status_code == 401:
+            raise InvalidOption(f"{self._url} needs a valid API key. Set ASR_API_KEY.")
+        if response.is_error:
+            raise InvalidOption(f"{self._url} answered: {_message(response)}")
+        with suppress(ValueError, TypeError):
+            if "revision" in (model := response.json()):
+                return dict(model)
+        raise InvalidOption(f"{self._url} is not an asr-server. Check --server.")
+
+    async def _send(
+        self, file: BinaryIO, request: Request, reached: Callable[[float], None]
+    ) -> bodies.Verbose:
+        fields = request.model_dump(exclude_defaults=True)
+        form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in fields.items()}
+        form |= {"model": self._name, "stream": "true", "priority": "low"}
+        url = f"{self._url}/v1/audio/{'translations' if self._translate else 'transcriptions'}"
+        file.seek(0)
+        try:
+            async with self._http.stream(
+                "POST", url, data=form, files={"file": ("audio", file)}
+            ) as r:
+                if not r.is_success:
+                    await r.aread()
+                    _refuse(r)
+                return await _read_events(r, reached)
+        except httpx.RequestError as error:
+            away = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            raise _TryAgain(str(error) or type(error).__name__, taken=not away) from None
+
+
+def _refuse(response: httpx.Response) -> None:
+    status, message = response.status_code, _message(response)
+    if status in _FATAL:
+        raise EngineUnavailable(message)
+    retry = status >= 500 or status in (408, 429)
+    if not retry or response.headers.get("x-should-retry") == "false":
+        raise TranscriptionFailed(message)
+    after = response.headers.get("retry-after", "")
+    raise _TryAgain(message, status not in _BUSY, min(60, int(after)) if after.isdecimal() else 0)
+
+
+async def _read_events(
+    response: httpx.Response, reached: Callable[[float], None]
+) -> bodies.Verbose:
+    pending = bytearray()
+    async for chunk in response.aiter_bytes():
+        pending += chunk
+        if b"\n" not in chunk:
+            continue
+        *lines, pending = pending.split(b"\n")
+        for line in (line for line in lines if line.startswith(b"data:")):
+            try:
+                if result := _read_event(json.loads(line[5:]), reached):
+                    return result
+            except (ValueError, KeyError, TypeError):
+                raise _TryAgain("The server's answer cannot be read", taken=True) from None
+    raise _TryAgain("The server's answer was cut off", taken=True)
+
+
+def _read_event(event: dict[str, Any], reached: Callable[[float], None]) -> bodies.Verbose | None:
+    if event["type"] == "transcript.text.done":
+        usage = {"seconds": math.ceil(event["duration"])}  # the event's own counts tokens
+        return bodies.Verbose.model_validate(event | {"usage": usage})
+    if error := event.get("error"):
+        if error["type"] == "server_error" and error["code"] != "harmful_audio":
+            raise _TryAgain(error["message"], taken=True)
+        raise TranscriptionFailed(error["message"])
+    if "segment" in event:
+        reached(event["segment"]["end"])
+    return None
+
+
+def _message(response: httpx.Response) -> str:
+    try:
+        return str(response.json()["error"]["message"])
+    except (ValueError, KeyError, TypeError):
+        return f"{response.status_code} {response.reason_phrase}."

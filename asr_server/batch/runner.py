@@ -1,0 +1,116 @@
+"""Carry out a plan. A bad file fails alone; a full disk or a dead engine ends the run."""
+
+import asyncio
+import errno
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from asr_server.batch.backend import Backend
+from asr_server.batch.plan import Task
+from asr_server.batch.progress import Progress
+from asr_server.batch.report import Report
+from asr_server.errors import AsrError, DiskFull, EngineUnavailable
+from asr_server.formats import bodies, render
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, tasks: list[Task], backend: Backend, report: Report) -> None:
+        self._backend, self._report = backend, report
+        self._tasks = [(task.action, task) for task in tasks]
+        self.to_transcribe = [task for action, task in self._tasks if action == "transcribe"]
+        self.progress = Progress(len(self.to_transcribe), quiet=len(tasks) == 1)
+        self.done: Counter[str] = Counter()  # by action
+
+    async def run(self) -> None:
+        try:
+            for action, task in self._tasks:
+                if action == "remake":
+                    await self._attempt(task, action)
+                elif action != "transcribe":
+                    self._conclude(task, action, None)
+            if self.to_transcribe:
+                await self._transcribe_all()
+        finally:
+            self.progress.close()
+            await self._backend.close()
+
+    async def _transcribe_all(self) -> None:
+        items = (task.item for task in self.to_transcribe)
+        _, lanes = await asyncio.gather(
+            asyncio.to_thread(self.progress.measure, items), self._backend.start()
+        )
+        self.progress.start()
+
+        async def lane(tasks: Iterator[Task]) -> None:
+            for task in tasks:
+                await self._attempt(task, "transcribe")
+
+        shared = iter(self.to_transcribe)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(lanes):
+                    group.create_task(lane(shared))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _attempt(self, task: Task, action: str) -> None:
+        result = None
+        try:
+            saved = task.outputs.saved() if task.outputs and action == "remake" else None
+            result = saved or await self._transcribe(task)
+            if task.outputs:
+                await asyncio.to_thread(task.outputs.write, result)
+        except EngineUnavailable:
+            raise
+        except AsrError as error:
+            task.failure = str(error)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise DiskFull(
+                    f"The results of {task.item.label} cannot be written: {error.strerror}. "
+                    "Free some space and run the same command again."
+                ) from None
+            task.failure = f"{error.strerror}: {error.filename or task.item.label}."
+        except Exception as error:  # a fault of ours must not cost the other files their night
+            log.debug("A file failed", exc_info=True)
+            task.failure = f"It failed ({type(error).__name__}). --verbose shows the details."
+        if action == "transcribe":
+            self.progress.finish(
+                task.item, result.duration if result and not task.failure else None
+            )
+        self._conclude(task, action, result)
+
+    async def _transcribe(self, task: Task) -> bodies.Verbose:
+        if task.outputs:
+            await asyncio.to_thread(task.outputs.identify_source)
+        with task.item.open() as file:
+            reached = partial(self.progress.reached, task.item)
+            return await self._backend.transcribe(file, task.wanted.request, reached)
+
+    def _conclude(self, task: Task, action: str, result: bodies.Verbose | None) -> None:
+        say, label = self.progress.say, task.item.label
+        if task.outputs and not task.failure:
+            if action == "skip":
+                task.outputs.note_new_stamp()
+            for path in task.outputs.edited:
+                say(f"Kept {path}: it has been edited. --overwrite would replace it.")
+            if task.outputs.blocked:
+                task.failure = task.outputs.obstacle
+        if task.failure:
+            say(f"Failed: {task.described}: {task.failure}")
+            self._report.note_failure(task, say)
+            return
+        self.done[action] += 1
+        if result:
+            cues = {"srt", "vtt"} & set(task.wanted.formats)
+            guessed = cues and not all(segment.words for segment in result.segments)
+            for warning in [
+                *(result.warnings or ()),
+                *([render.ESTIMATED_CUES] if guessed else []),
+            ]:
+                say(f"Warning: {label}: {warning}")
+        self._report.note(task, result, say)

@@ -1,0 +1,56 @@
+"""The flags of `asr-server transcribe`. Apart from the command, so that --help imports little."""
+
+from argparse import ArgumentParser, BooleanOptionalAction
+from pathlib import Path
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="*", metavar="INPUT", help="files, folders, manifests, or - for a pipe"
+    )
+    add = parser.add_argument_group("run").add_argument
+    add("--manifest", type=Path, action="append", default=[], metavar="FILE", help="CSV or JSONL")
+    place = parser.add_mutually_exclusive_group().add_argument
+    place("-o", "--output-dir", metavar="OUT", help="mirror the inputs here (default: print)")
+    place("--beside", action="store_true", help="write beside each source, as movie.en.srt")
+    add("-f", "--format", action="append", help="any of txt,srt,vtt,json,tsv,jsonl (default: txt)")
+    add("--overwrite", action="store_true", help="replace outputs that are edited or not ours")
+    add("--dry-run", action="store_true", help="say what would be done")
+    add("--server", metavar="URL", help="send the work there; ASR_API_KEY holds its key")
+    add("--concurrency", type=int, default=16, metavar="N", help="files at once, with --server")
+
+    add = parser.add_argument_group("options, as in the API").add_argument
+    add("--language", help="a code or a name (default: detect)")
+    add("--languages", action="append", metavar="A,B", help="the candidates")
+    add("--translate", action="store_true", help="write English")
+    add("--prompt", help="text that the recording follows on from")
+    add("--keywords", action="append", metavar="TERM", help="a term to favour; repeat for more")
+    add("--hotwords", action="append", metavar="A,B", help="the same, split at commas")
+    add("--timestamp-granularities", action="append", choices=["word", "segment"])
+    add(
+        "--word-times",
+        dest="timestamp_granularities",
+        action="append_const",
+        const="word",
+        help="short for --timestamp-granularities word",
+    )
+    add("--include", action="append", choices=["logprobs"], help="in the JSON")
+    add("--channels", action="store_true", help="take each channel for a speaker")
+    add("--known-speaker-names", action="append", metavar="A,B", help="names for the channels")
+    add("--audio-track", type=int, metavar="N", help="from 0")
+    add("--max-line-width", type=int, metavar="N", help="of subtitles (default: 42)")
+    add("--max-line-count", type=int, metavar="N", help="of a cue (default: 2)")
+    add("--max-cue-seconds", type=float, metavar="S", help="default: 7")
+    add("--itn", action=BooleanOptionalAction, help="write numbers as figures")
+    add("--vad-filter", action=BooleanOptionalAction, help="leave out what is not speech")
+    add("--chunking-strategy", metavar="S", help="auto, none, or a JSON object")
+    for name in (
+        "temperature",
+        "top-p",
+        "repetition-penalty",
+        "presence-penalty",
+        "frequency-penalty",
+    ):
+        add(f"--{name}", type=float, metavar="X")
+    for name in ("top-k", "seed"):
+        add(f"--{name}", type=int, metavar="N")

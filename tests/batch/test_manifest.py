@@ -1,0 +1,50 @@
+import pytest
+
+from asr_server.batch.inputs import collect
+from asr_server.errors import InvalidOption
+from asr_server.languages import language_code
+
+PLAIN = 'path,language,reference\nsub/é.wav,fr,"Oui, ""non""; ça"\n'
+
+
+def rows(tmp_path, content, name="list.csv"):
+    (tmp_path / "sub").mkdir(exist_ok=True)
+    (tmp_path / "sub/é.wav").touch()
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [
+        (i.path, language_code(i.language), i.reference)
+        for i in collect([str(tmp_path / name)], []).items
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.encode("cp1252"),
+        PLAIN.replace("\n", "\r").replace("é", "e\u0301"),
+        'sep=;\nPath ; Language;Reference;\n;;;\nsub\\é.wav;French;"Oui, ""non""; ça";\n\n',
+        'My calls\n\nfile\tlang\ttext\nsub/é.wav\tFR\t"Oui, ""non""; ça"\n'.encode("utf-16"),
+        '\ufeff{"audio": "sub/é.wav", "language": "fr-CA", "text": "Oui, \\"non\\"; ça"}\r\n\r\n',
+    ],
+)
+def test_however_it_was_saved(tmp_path, content):
+    assert rows(tmp_path, content) == [(str(tmp_path / "sub/é.wav"), "fr", 'Oui, "non"; ça')]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a.wav,en\n", "column named path"),
+        ("path,language\na.wav,en\n\nb.wav,klingon\n", "row 4"),
+        ("path,reference\na.wav,Yes, no\n", "row 2 has more cells"),
+        ('path,reference\na.wav,"Yes\nb.wav,No\n', "row 2"),
+        ("path,prompt\n,Hello\n", "row 2 has no path"),
+        ("path,prompt\na.wav,x\na.wav,y\n", "row 3 lists"),
+        ('{"path": "a.wav"}\n{"path": "C:\\new\\x"}\n', "row 2 is not a JSON"),
+        ('{"path": 7}', "row 1: the path"),
+    ],
+)
+def test_a_mistake_names_its_row(tmp_path, content, message):
+    with pytest.raises(InvalidOption, match=message):
+        rows(tmp_path, content)

@@ -1,0 +1,61 @@
+"""Retries. A mock server injects the faults."""
+
+import asyncio
+import io
+import json
+
+import httpx
+import pytest
+
+from asr_server.batch import remote
+from asr_server.errors import EngineUnavailable, TranscriptionFailed
+from asr_server.request import Request
+from tests.batch.test_stored_formats import RESULT
+
+DONE = httpx.Response(
+    200, text=f"data: {json.dumps(json.loads(RESULT) | {'type': 'transcript.text.done'})}\n\n"
+)
+CUT_OFF = httpx.Response(200, text='data: {"type": "transcript.text.delta", "delta": "Hi"}\n\n')
+
+
+@pytest.fixture
+def send(monkeypatch):
+    monkeypatch.setattr(remote.Remote, "_look_up", dict)
+    monkeypatch.setattr(remote.random, "uniform", lambda low, high: 0)
+
+    def send(*answers):
+        def answer(request):
+            assert b"the audio" in request.content and b"low" in request.content
+            if isinstance(next_up := left.pop(0), Exception):
+                raise next_up
+            return next_up
+
+        left, client = list(answers), remote.Remote("http://mock", None, None, False, 1)
+        client._http = httpx.AsyncClient(transport=httpx.MockTransport(answer))
+        return asyncio.run(client.transcribe(io.BytesIO(b"the audio"), Request(), print))
+
+    return send
+
+
+def test_a_busy_absent_or_failing_server_is_tried_again(send):
+    busy = [httpx.Response(429), httpx.Response(503), httpx.ConnectError("refused")] * 3
+    assert send(*busy, CUT_OFF, httpx.Response(500), httpx.ReadError(""), DONE).text == "=Hi there."
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        [httpx.Response(400)],
+        [httpx.Response(500, headers={"x-should-retry": "false"})],
+        [CUT_OFF] * 5,
+    ],
+)
+def test_a_file_that_cannot_succeed_is_given_up(send, answers):
+    with pytest.raises(TranscriptionFailed):
+        send(*answers, DONE)
+
+
+def test_a_server_that_stays_away_ends_the_run(send, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE_SECONDS", 0)
+    with pytest.raises(EngineUnavailable):
+        send(httpx.Response(503), DONE)

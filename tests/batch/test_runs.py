@@ -1,0 +1,167 @@
+import json
+import os
+import resource
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.media import parse_subtitles, wav
+from tests.support.server import COMMAND, MODEL, run, wait_for
+from tests.support.speech import SENTENCES, errors, say
+
+
+def texts(folder, pattern="*.txt"):
+    return {str(path.relative_to(folder)): path.read_text() for path in Path(folder).rglob(pattern)}
+
+
+def test_a_local_run_then_reruns_that_load_no_model(archive, batch):
+    (archive / "bad.mp3").write_text("a text file")
+    (archive / "._x.wav").write_text("macOS leaves these")
+    (archive / "notes.md").write_text("not audio")
+    local = ["transcribe", "in", "-o", "out", "--model", MODEL]
+    result = run(*local, "-f", "txt,json", "-f", "jsonl", "--engine", "vllm")
+    assert result.returncode == 1 and result.stdout == "" and "Traceback" not in result.stderr
+    assert "in/bad.mp3: The file is not audio" in result.stderr.splitlines()[-1]
+    assert "4 transcribed" in result.stderr and "1 hidden" in result.stderr
+    found = texts("out")
+    assert len({name.casefold() for name in found}) == 4
+    assert (
+        errors(SENTENCES[1], found["b/x.wav.txt"])
+        == errors(SENTENCES[2], found["a/x.mp3.txt"])
+        == 0
+    )
+    rows = Path("out/transcripts.jsonl").read_text()
+    assert ["error" in json.loads(row) for row in rows.splitlines()] == [False] * 4 + [True]
+
+    (archive / "bad.mp3").unlink()
+    unloadable = ["--engine", "transformers", "--batch-size", "1", "--device", "cuda"]
+    result = run(*local, "-f", "txt,srt,tsv,jsonl", "--max-line-width", "20", *unloadable)
+    assert result.returncode == 0 and "4 remade" in result.stderr, result.stderr
+    assert Path("out/transcripts.jsonl").read_text().splitlines() == rows.splitlines()[:4]
+    assert (
+        max(map(len, parse_subtitles(Path("out/b/x.wav.srt").read_text())[0][2].split("\n"))) <= 20
+    )
+    assert Path("out/b/x.wav.tsv").read_text().startswith("start\tend\ttext\n")
+    assert "4 already done" in batch("in", "-o", "out").stderr  # the server has the same model
+
+
+def test_a_rerun_redoes_what_changed_and_nothing_else(archive, batch):
+    batch("in", "-o", "out")
+    before = texts("out")
+    os.utime(archive / "a/x.mp3")
+    assert "0 transcribed, 4 already done" in batch("in", "-o", "out").stderr
+
+    status = (archive / "b/x.wav").stat()
+    (archive / "b/x.wav").write_bytes(wav(say(SENTENCES[9])))
+    os.utime(archive / "b/x.wav", ns=(status.st_atime_ns, status.st_mtime_ns))
+    Path("out/a/x.mp3.txt").write_text("")
+    (archive / "a/X.wav").write_bytes(wav(say(SENTENCES[8])))  # sorts first, but came last
+    plan = batch("in", "-o", "out", "--dry-run").stdout
+    assert [line.split("\t")[0] for line in plan.splitlines()].count("transcribe") == 3
+    assert "3 transcribed" in batch("in", "-o", "out").stderr
+    after = texts("out")
+    assert errors(SENTENCES[9], after.pop("b/x.wav.txt")) == 0
+    assert errors(SENTENCES[8], after.pop("a/X.wav~3.txt")) <= 1
+    assert after == {name: text for name, text in before.items() if name != "b/x.wav.txt"}
+
+    assert "transcribe 5" in batch("in", "-o", "out", "--language", "en", "--dry-run").stderr
+    shutil.move("in", "moved")
+    assert "5 already done" in batch("moved", "-o", "out").stderr
+
+
+def test_other_peoples_files_and_edits_are_kept_unless_asked(archive, batch):
+    Path("out/b").mkdir(parents=True)
+    Path("out/b/x.wav.txt").write_text("mine")
+    assert "--overwrite" in batch("in", "-o", "out", status=1).stderr
+    Path("out/a/x.mp3.txt").write_text("corrected")
+    assert "Kept out/a/x.mp3.txt" in batch("in", "-o", "out", status=1).stderr
+    batch("in", "-o", "out", "--language", "en", status=1)
+    assert {"mine", "corrected"} <= set(texts("out").values())
+    batch("in", "-o", "out", "--overwrite")
+    assert not {"mine", "corrected"} & set(texts("out").values())
+
+
+def test_subtitles_beside_the_source(archive, batch):
+    (archive / "b/x.en.srt").write_text("bought")
+    batch("in", "--beside", "-f", "srt", status=1)
+    assert sorted(texts("in/a", "*.srt")) == ["x.en.srt", "x.mp3.en.srt", "x.wav.en.srt"]
+    assert (
+        "0 transcribed, 3 already done, 1 failed"
+        in batch("in", "--beside", "-f", "srt", status=1).stderr
+    )
+    assert (archive / "b/x.en.srt").read_text() == "bought"
+
+
+def test_a_manifest_sets_options_by_row_and_is_scored(archive, batch):
+    rows = ["Path;Language;Reference", f"a\\x.wav;English;{SENTENCES[0]}", "b/x.wav;;two words"]
+    (archive / "list.csv").write_bytes("\r\n".join([*rows, "gone.wav;;"]).encode("utf-16"))
+    for _ in range(2):  # the second time, from the saved text
+        result = batch("in/list.csv", "-o", "out", status=1)
+        assert "WER 0.00%\tin/a/x.wav" in result.stdout and "10 errors in 12" in result.stdout
+        assert "gone.wav (in/list.csv, row 4)" in result.stderr
+
+
+def test_standard_input_and_output(archive, batch):
+    with open(archive / "a/x.mp3", "rb") as file:
+        pipe = subprocess.Popen(["cat"], stdin=file, stdout=subprocess.PIPE)
+        result = batch("-", "-f", "vtt", stdin=pipe.stdout)
+    assert (
+        errors(
+            SENTENCES[2],
+            " ".join(cue[2] for cue in parse_subtitles(result.stdout)),
+        )
+        == 0
+    )
+    lines = batch("in/b", "--language", "en", "in/a/x.mp3").stdout.splitlines()
+    assert sorted(line.split("\t")[0] for line in lines) == ["in/a/x.mp3", "in/b/x.wav"]
+
+
+def test_a_killed_run_loses_only_the_files_in_flight(archive, batch, server):
+    for number in range(12):
+        shutil.copy(archive / "b/x.wav", archive / f"{number}.wav")
+    command = [
+        *COMMAND,
+        "transcribe",
+        "in",
+        "-o",
+        "out",
+        "--server",
+        server.url,
+        "--concurrency",
+        "1",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        wait_for(lambda: len(texts("out")) >= 2)
+        assert "Another run" in batch("in", "-o", "out", status=2).stderr
+        process.kill()
+    finished = len(texts("out"))
+    with open("out/.asr-server-record.jsonl", "a") as record:
+        record.write('{"source": "cut o')
+    assert f"{finished} already done" in batch("in", "-o", "out").stderr
+    assert "16 already done" in batch("in", "-o", "out").stderr
+    assert not texts("out", "*.part")
+
+
+def test_a_write_that_fails_leaves_no_half_file(archive, batch):
+    def small_files_only():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+
+    batch("in", "-o", "out", "-f", "json", status=1, preexec_fn=small_files_only)
+    assert not texts("out", "*.json") and not texts("out", "*.part")
+    assert "4 transcribed" in batch("in", "-o", "out", "-f", "json").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["in", "-f", "doc"], "--format takes"),
+        (["in", "-f", "srt"], "--output-dir"),
+        (["in", "--language", "klingon"], "klingon"),
+        (["in", "--max-line-width", "1"], "max_line_width"),
+        (["in", "-o", "in/a/x.wav"], "Cannot write"),
+    ],
+)
+def test_a_wrong_argument_fails_before_any_work(archive, batch, arguments, message):
+    assert message in batch(*arguments, status=2).stderr

@@ -1,0 +1,71 @@
+"""Order, hang-ups and tallies, on the shared server. How long each takes is a benchmark's job."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.media import wav
+from tests.support.server import form_around, wait_for
+from tests.support.speech import SENTENCES, errors, say, talk
+
+
+@pytest.fixture(scope="module")
+def hour():
+    return wav(talk(SENTENCES[:8] * 120))
+
+
+def idle(server):
+    return not server.metric("asr_queue_depth") and not server.metric("asr_requests_in_flight")
+
+
+@pytest.mark.parametrize("stage", ["uploading", "decoding", "streaming"])
+def test_a_hang_up_frees_the_worker_and_the_upload(server, hour, stage):
+    before = server.metric("asr_requests_total", outcome="hung_up")
+    done = server.metric("asr_finish_reasons_total")
+    body = form_around(hour, stream=stage == "streaming")
+    with server.raw(len(body)) as connection:
+        connection.sendall(body[: len(body) // 2] if stage == "uploading" else body)
+        wait_for(lambda: server.metric("asr_queue_depth") or stage == "uploading")
+        wait_for(server.spooled_uploads)
+    wait_for(lambda: idle(server) and not server.spooled_uploads(), 30)
+    wait_for(lambda: server.metric("asr_requests_total", outcome="hung_up") == before + 1, 30)
+    assert server.metric("asr_finish_reasons_total") < done + 60  # of some 120 windows
+    assert "Traceback" not in server.log
+
+
+def test_a_clip_overtakes_long_files_which_still_advance(server, hour):
+    body = form_around(hour[: len(hour) // 4], language="en")
+    with server.raw(len(body)) as one, server.raw(len(body)) as two, server.raw(len(body)) as three:
+        for connection in (one, two, three):
+            connection.sendall(body)
+        wait_for(lambda: server.metric("asr_queue_depth") >= 50)
+        done = server.metric("asr_finish_reasons_total")
+        assert errors(SENTENCES[9], server.transcribe(wav(say(SENTENCES[9]))).text) == 0
+        assert server.metric("asr_finish_reasons_total") < done + 20
+        wait_for(lambda: server.metric("asr_finish_reasons_total") > done + 3)
+    wait_for(lambda: idle(server))
+
+
+def test_low_priority_waits_for_work_that_came_later(server):
+    order = []
+
+    def send(priority, repeats):
+        assert server.post(wav(talk(SENTENCES[:8] * repeats)), priority=priority).status_code == 200
+        order.append(priority)
+
+    with ThreadPoolExecutor() as pool:
+        low = pool.submit(send, "low", 14)
+        wait_for(lambda: server.metric("asr_queue_depth"))
+        send("normal", 14)
+        low.result()
+    assert order == ["normal", "low"]
+
+
+def test_the_metrics_count_what_happened(server):
+    names = ["asr_audio_seconds_total", "asr_finish_reasons_total", "asr_request_seconds_count"]
+    before = [server.metric(name) for name in names]
+    answer = server.transcribe(wav(say(SENTENCES[0])), response_format="verbose_json")
+    gained = [server.metric(name) - old for name, old in zip(names, before, strict=True)]
+    assert gained == [pytest.approx(answer.duration), 1, 1]
+    stages = ("audio", "encode", "decode", "align")
+    wait_for(lambda: all(server.metric("asr_stage_seconds_total", stage=s) for s in stages), 30)

@@ -1,0 +1,79 @@
+"""The client's rules for a worker that dies. A fake process injects the deaths."""
+
+import asyncio
+
+import pytest
+
+from asr_server.errors import EngineUnavailable, HarmfulAudio, ModelLoadError
+from asr_server.settings import Settings
+from asr_server.transcript import Options, Priority
+from asr_server.worker import client
+from asr_server.worker.messages import Done, Job, Load, Outcome, Ready
+
+
+@pytest.fixture
+def worker(monkeypatch, checkpoint):
+    class Process:
+        """Answers its jobs a moment later, all together, or dies if one of them is poison."""
+
+        starts_left = 99
+
+        def __init__(self, load):
+            self.jobs, self.answers = [], []
+
+        async def start(self):
+            Process.starts_left -= 1
+            if Process.starts_left < 0:
+                raise ModelLoadError("No memory.")
+            return Ready("fake", "cpu", "float32", 1, 4)
+
+        def send(self, message):
+            self.jobs += [message] if isinstance(message, Job) else []
+
+        async def receive(self):
+            while not self.answers:
+                await asyncio.sleep(0.01)
+                if any(job.options.prompt == "poison" for job in self.jobs):
+                    return None
+                self.answers = [Done(j.id, Outcome((), (j.options.prompt,))) for j in self.jobs]
+                self.jobs = []
+            return self.answers.pop()
+
+        async def kill(self):
+            return "it was poisoned"
+
+    monkeypatch.setattr(client, "WorkerProcess", Process)
+    monkeypatch.setattr(client, "BACK_OFF_SECONDS", (0, 0, 0))
+    made = client.WorkerClient(Load(checkpoint, Settings()))
+    made.process = Process
+    return made
+
+
+def results(worker, *options):
+    async def run():
+        await worker.start()
+        jobs = (worker.run(Job((), each, None), owner=object()) for each in options)
+        try:
+            return await asyncio.wait_for(asyncio.gather(*jobs, return_exceptions=True), 30)
+        finally:
+            await worker.close()
+
+    return asyncio.run(run())
+
+
+def test_only_the_recording_that_kills_twice_fails(worker):
+    before, poison, after = results(worker, *(Options(prompt=p) for p in ("a", "poison", "b")))
+    assert (before.warnings, after.warnings) == (("a",), ("b",))
+    assert isinstance(poison, HarmfulAudio) and worker.counts["restarts"] == 2
+
+
+def test_a_live_turn_is_not_sent_again(worker):
+    live, _ = results(worker, Options(priority=Priority.LIVE), Options(prompt="poison"))
+    assert isinstance(live, EngineUnavailable)
+
+
+def test_waiting_jobs_fail_if_no_worker_will_start(worker):
+    worker.process.starts_left = 1
+    found = results(worker, Options(), Options(prompt="poison"))
+    assert [type(result) for result in found] == [EngineUnavailable] * 2
+    assert worker.process.starts_left == -3
