@@ -14,6 +14,8 @@ from asr_server.api.audio_routes import audio_routes
 from asr_server.api.metrics import Metrics
 from asr_server.api.model_routes import model_routes
 from asr_server.api.observe import Observed
+from asr_server.api.page_routes import page_routes
+from asr_server.api.realtime.route import realtime_route
 from asr_server.api.uploads import Uploads
 from asr_server.pipeline.catalog import Catalog
 from asr_server.settings import Settings
@@ -28,6 +30,8 @@ def create_app(catalog: Catalog, admission: Admission, settings: Settings) -> Fa
     keyed = [Depends(access.check_key), *([Depends(BEARER)] if settings.accepted_keys() else [])]
     app.include_router(audio_routes(catalog, admission, Uploads(settings)), dependencies=keyed)
     app.include_router(model_routes(catalog), dependencies=keyed)
+    app.include_router(realtime_route(catalog, access, admission, metrics, settings))
+    app.include_router(page_routes())
     app.include_router(_operations(catalog, admission, metrics))
     if settings.cors_origins:
         app.add_middleware(

@@ -27,6 +27,13 @@ class Metrics:
             buckets=_BUCKETS,
             registry=registry,
         )
+        self.turns = Counter("asr_live_turns", "Turns that ended", ["outcome"], registry=registry)
+        self.turn_latency = Histogram(
+            "asr_live_turn_seconds",
+            "From the end of a turn to its completed text",
+            buckets=_BUCKETS,
+            registry=registry,
+        )
         Gauge("asr_requests_in_flight", "Uploads admitted", registry=registry).set_function(
             lambda: admission.active["max_requests"]
         )

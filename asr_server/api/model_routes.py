@@ -16,6 +16,7 @@ class Model(BaseModel):
     owned_by: str = "asr-server"
     root: str = Field(description="The checkpoint behind a preset or a hosted name")
     revision: str
+    preset: str | None = Field(description="A digest of a preset's defaults")
     languages: list[str]
     translation: bool
     word_times: bool
@@ -30,12 +31,14 @@ def model_routes(catalog: Catalog) -> APIRouter:
     router = APIRouter(prefix="/v1/models", tags=["Models"], responses=ERROR_RESPONSES)
 
     def describe(name: str) -> Model:
-        transcriber = catalog.find(name).transcriber
+        entry = catalog.find(name)
+        transcriber = entry.transcriber
         return Model(
             id=name,
             created=transcriber.created,
             root=transcriber.checkpoint.name,
             revision=transcriber.checkpoint.revision,
+            preset=entry.preset.digest if entry.preset else None,
             languages=list(transcriber.capabilities.languages),
             translation=transcriber.capabilities.translates,
             word_times=transcriber.capabilities.word_times,

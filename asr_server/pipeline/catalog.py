@@ -11,8 +11,8 @@ from asr_server.request import Preset, Request
 from asr_server.settings import Settings
 from asr_server.transcript import Options
 
-HOSTED_NAMES = ("whisper-1", "gpt-transcribe", "gpt-live-transcribe", "gpt-realtime-whisper")
-HOSTED_PREFIXES = ("gpt-4o-transcribe", "gpt-4o-mini-transcribe", "gpt-transcribe-")
+HOSTED_NAMES = ("whisper-1", "gpt-transcribe", "gpt-live-transcribe")
+HOSTED_PREFIXES = ("gpt-4o-transcribe", "gpt-4o-mini-transcribe", "gpt-transcribe-", "gpt-realtime")
 
 
 @dataclass(frozen=True)

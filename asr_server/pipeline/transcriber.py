@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -82,20 +82,31 @@ class Transcriber:
 
         overrides = self._overrides(options)
         self.overridden += bool(overrides)
-        self._runs[options.priority] += 1
-        try:
-            async with aclosing(Run(recording, options, self.worker, share).outcomes()) as outcomes:
+        outcomes = Run(recording, options, self.worker, share).outcomes()
+        with self.counted(options.priority):
+            async with aclosing(outcomes):
                 async for start, outcome in outcomes:
                     yield part(outcome, before=start)
-            self.audio_seconds += seconds(recording.duration)
-        finally:
-            self._runs[options.priority] -= 1
-            self.reading_seconds += recording.reading_seconds
+        self.audio_seconds += seconds(recording.duration)
+        self.reading_seconds += recording.reading_seconds
         yield part(Outcome((), (*recording.warnings, *overrides)), before=math.inf)
 
     async def transcribe(self, file: BinaryIO, options: Options) -> Transcript:
         async with aclosing(self.stream(file, options)) as parts:
             return merged([part async for part in parts])
+
+    def has_time_for_draft(self) -> bool:
+        """Guesses at live turns give way to finished turns, and a few at once fill the model."""
+        few = self._runs[Priority.DRAFT] < max(1, self.worker.ready.slots // 16)
+        return few and self.worker.healthy and not self.worker.waiting(Priority.LIVE)
+
+    @contextmanager
+    def counted(self, priority: Priority) -> Iterator[None]:
+        self._runs[priority] += 1
+        try:
+            yield
+        finally:
+            self._runs[priority] -= 1
 
     def _overrides(self, options: Options) -> list[str]:
         forced = overridden_penalties(options.sampling, self.capabilities.embeddings_in_prompt)

@@ -1,0 +1,87 @@
+"""The frames of the protocol: reading a client's, and writing ours."""
+
+import base64
+import json
+import uuid
+from typing import Any
+
+from starlette.types import Message
+
+from asr_server.api.errors import describe
+from asr_server.errors import AsrError, InvalidOption, TooLarge
+from asr_server.formats import to_json
+from asr_server.pipeline.turn import Turn
+from asr_server.transcript import Transcript, seconds
+
+TRANSCRIPTION = "conversation.item.input_audio_transcription"
+LARGEST_APPEND = 15 * 2**20
+BETA = (
+    "The beta dialect of the realtime protocol is not served. Upgrade the client: send no "
+    "OpenAI-Beta header, and use session.update in place of transcription_session.update."
+)
+
+
+class EmptyCommit(InvalidOption):
+    """Clients know it by its code."""
+
+
+def new_id(kind: str) -> str:
+    return f"{kind}_{uuid.uuid4().hex[:24]}"
+
+
+def frame(kind: str, **fields: Any) -> str:
+    return json.dumps({"type": kind, "event_id": new_id("event")} | fields)
+
+
+def parse(message: Message) -> dict[str, Any]:
+    try:
+        event = json.loads(message.get("text") or "")
+    except (ValueError, RecursionError):
+        event = None
+    if not isinstance(event, dict) or not isinstance(event.get("type"), str):
+        raise InvalidOption(
+            "A frame must be a JSON object with a type, sent as text. Audio goes in "
+            "input_audio_buffer.append, in base64.",
+            "type",
+        )
+    return event
+
+
+def audio_of(event: dict[str, Any]) -> bytes:
+    try:
+        data = base64.b64decode("".join(event["audio"].split()), validate=True)
+    except (KeyError, AttributeError, ValueError):
+        raise InvalidOption("audio must be a string of base64.", "audio") from None
+    if len(data) > LARGEST_APPEND:
+        raise TooLarge("One append may hold 15 MiB of audio. Send it in smaller parts.", "audio")
+    return data
+
+
+def error_detail(error: AsrError) -> dict[str, Any]:
+    if isinstance(error, EmptyCommit):
+        plain = error_detail(InvalidOption(str(error)))
+        return plain | {"code": "input_audio_buffer_commit_empty"}
+    return dict(describe(error)[1]["error"])
+
+
+def item(id: str, transcript: str | None = None) -> dict[str, Any]:
+    return {
+        "id": id,
+        "object": "realtime.item",
+        "type": "message",
+        "status": "completed",
+        "role": "user",
+        "content": [{"type": "input_audio", "transcript": transcript}],
+    }
+
+
+def completed(turn: Turn, with_logprobs: bool) -> dict[str, Any]:
+    segments, warnings = turn.outcome.segments, turn.outcome.warnings
+    fields: dict[str, Any] = {
+        "transcript": turn.text,
+        "usage": {"type": "duration", "seconds": seconds(turn.samples)},
+        "languages": [{"code": code} for code in Transcript(segments, turn.samples).languages],
+    }
+    if with_logprobs:
+        fields["logprobs"] = [entry.wire() for entry in to_json.logprobs(segments)]
+    return fields | ({"warnings": list(dict.fromkeys(warnings))} if warnings else {})

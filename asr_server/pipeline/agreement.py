@@ -1,0 +1,56 @@
+"""Which words of a live window to pass on, given that none can ever be taken back.
+
+Each guess is a free decoding of all the window's audio so far. Forcing it to start with the words
+already sent would be quicker, but one wrong full stop there makes a model drop what follows.
+"""
+
+from itertools import accumulate
+
+from rapidfuzz.distance import Levenshtein
+
+from asr_server.text import split_words
+
+
+class Agreement:
+    def __init__(self) -> None:
+        self._sent: list[str] = []
+        self._unconfirmed: list[str] = []
+
+    def confirm(self, guess: str) -> str:
+        """The new words on which this guess and the last agree."""
+        words = self._after_sent(guess)
+        agreed = 0
+        # A guess's last word may be cut off, and its punctuation knows nothing of what follows.
+        for old, new in zip(self._unconfirmed[:-1], words[:-1], strict=False):
+            if _bare(old) != _bare(new):
+                break
+            agreed += 1
+        self._sent += words[:agreed]
+        self._unconfirmed = words[agreed:]
+        return "".join(words[:agreed])
+
+    def finish(self, text: str) -> str:
+        """What the final text adds."""
+        return "".join(self._after_sent(text))
+
+    def _after_sent(self, text: str) -> list[str]:
+        """Drop the opening words that best match those sent, though they may be spelt otherwise."""
+        words = split_words(text)
+        if not self._sent:
+            return words
+        sent, heard = _bare("".join(self._sent)), _bare(text)
+        following = _bare("".join(self._unconfirmed))
+        ends = list(accumulate((len(_bare(word)) for word in words), initial=0))
+
+        def mismatch(count: int) -> tuple[int, int]:
+            """What followed in the last guess marks the place where "twenty five" became "25"."""
+            end = ends[count]
+            before = Levenshtein.distance(sent, heard[:end])
+            after = Levenshtein.distance(following, heard[end : end + len(following)])
+            return before + after, abs(end - len(sent))
+
+        return words[min(range(len(ends)), key=mismatch) :]
+
+
+def _bare(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))

@@ -1,0 +1,60 @@
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asr_server.audio.live import Boundary, RawDecoder, TurnFinder, TurnRules
+from asr_server.pipeline.agreement import Agreement
+from tests.support.live import pcm
+from tests.support.speech import SENTENCES, pink_noise, talk
+
+RULES = TurnRules(0.5, 300, 500)
+
+
+@pytest.mark.parametrize(
+    ("guesses", "final", "whole"),
+    [
+        (["We went to.", "We went to the par."], "We went to the park.", "We went to the park."),
+        (
+            ["I scream for it", "Ice cream for it is"],
+            "Ice cream for it is.",
+            "Ice cream for it is.",
+        ),
+        (["Take twenty five of", "Take twenty five of them"], "Take 25 of them.", None),
+        (["no no no no", "no no no no no"], "No, no, no, no, no, no.", "no no no no, no, no."),
+        (["Um so we go", "Um so we go on"], "So we go on foot.", "Um so we go on foot."),
+        (["今天天气很", "今天天气很好我"], "今天天气很好，我们走。", "今天天气很好，我们走。"),
+    ],
+)
+def test_the_final_text_follows_on_from_what_was_sent(guesses, final, whole):
+    agreement = Agreement()
+    text = "".join(map(agreement.confirm, guesses)) + agreement.finish(final)
+    assert text == (whole or "Take twenty five of them.")
+
+
+@given(st.lists(st.integers(1, 20), max_size=8).map(sorted))
+def test_guesses_that_grow_lose_and_double_nothing(lengths):
+    words, agreement = " ".join(SENTENCES[:2]).split(), Agreement()
+    sent = "".join(agreement.confirm(" ".join(words[:length])) for length in lengths)
+    assert sent + agreement.finish(" ".join(words)) == " ".join(words)
+
+
+def test_turns_do_not_depend_on_how_the_client_cuts_its_audio():
+    def boundaries(size):
+        decoder, finder = RawDecoder("pcm_s16le", 24_000), TurnFinder(RULES)
+        chunks = (decoder.decode(data[at : at + size]) for at in range(0, len(data), size))
+        return [f for chunk in chunks for f in finder.feed(chunk) if isinstance(f, Boundary)]
+
+    data = pcm(talk(SENTENCES[:3], pause=1))
+    assert boundaries(333) == boundaries(12_000) and len(boundaries(960)) == 6
+
+
+def test_a_long_quiet_starts_no_turn_and_keeps_nothing():
+    finder, hiss = TurnFinder(RULES), pink_noise(10, 0.002)
+    assert not list(finder.feed(hiss))
+    tracemalloc.start()
+    found = [event for _ in range(12) for event in finder.feed(hiss)]
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert not found and held < 2e6  # the two minutes are 7.7 MB
