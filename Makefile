@@ -2,7 +2,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := scripts/install.sh $(wildcard requirements/*.txt)
 
-.PHONY: run setup test lint check-model bench pins
+.PHONY: run setup test lint check-model bench image pins
 
 run: setup
 	@exec $(BIN)/asr-server serve $(ARGS)
@@ -29,6 +29,9 @@ check-model: setup
 
 bench: setup .venv-peers/.installed
 	$(BIN)/python -m benchmarks.compare --peers .venv-peers $(if $(SPEECH),"$(SPEECH)") $(ARGS)
+
+image: setup
+	$(BIN)/python -m scripts.try_image
 
 .venv-peers/.installed: $(PINS)
 	@scripts/install.sh .venv-peers --requirement requirements/peers.txt

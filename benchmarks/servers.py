@@ -17,10 +17,10 @@ from pathlib import Path
 
 import httpx
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
 
 from asr_server import machine
 from asr_server.families.checkpoint import find_checkpoint
+from tests.support.server import metric
 
 START_SECONDS = 900
 
@@ -33,12 +33,7 @@ class Server:
     peak_mb: float = 0
 
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of our server's samples that have this name and these labels."""
-        families = text_string_to_metric_families(httpx.get(f"{self.url}/metrics").text)
-        samples = (sample for family in families for sample in family.samples)
-        return sum(
-            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
-        )
+        return metric(httpx.get(f"{self.url}/metrics").text, name, **labels)
 
     def memory_mb(self) -> float:
         """Resident memory of the process and its children."""

@@ -1,0 +1,20 @@
+# docker compose -f compose.yaml -f compose.gpu.yaml up
+# Needs the NVIDIA Container Toolkit.
+x-gpu: &gpu
+  image: asr-server:cuda
+  build:
+    args:
+      TARGET: cuda
+  environment:
+    ASR_CONFIG: /etc/asr-server/gpu.toml
+  deploy:
+    resources:
+      reservations:
+        devices:
+          - driver: nvidia
+            count: 1
+            capabilities: [gpu]
+
+services:
+  server: *gpu
+  batch: *gpu
