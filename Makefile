@@ -1,13 +1,15 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
+COMMA := ,
 PINS := scripts/install.sh $(wildcard requirements/*.txt)
 
-.PHONY: run setup test lint check-model bench image pins
+.PHONY: run setup test lint check-model bench evidence image pins
 
 run: setup
 	@exec $(BIN)/asr-server serve $(ARGS)
 
 setup: $(VENV)/.installed
+	@$(if $(EXTRAS),scripts/install.sh $(VENV) --editable '.[dev$(COMMA)$(EXTRAS)]')
 
 $(VENV)/.installed: pyproject.toml $(PINS)
 	@echo "Installing into $(VENV). The first time, this takes a few minutes and 8 GB."
@@ -29,6 +31,10 @@ check-model: setup
 
 bench: setup .venv-peers/.installed
 	$(BIN)/python -m benchmarks.compare --peers .venv-peers $(if $(SPEECH),"$(SPEECH)") $(ARGS)
+
+evidence: setup
+	@scripts/test-tools.sh
+	$(BIN)/python -m benchmarks.endurance $(ARGS)
 
 image: setup
 	$(BIN)/python -m scripts.try_image

@@ -50,6 +50,8 @@ class Preset(BaseModel):
 
 def _field(default: Any, description: str, example: Any = None, **bounds: Any) -> Any:
     examples = None if example is None else [example]
+    if default == []:
+        bounds["fail_fast"] = True  # or each of a great many bad items gets an error of its own
     return Field(default, description=description, examples=examples, **bounds)
 
 

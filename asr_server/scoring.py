@@ -54,5 +54,7 @@ def _normaliser(english: bool) -> Callable[[str], str]:
     from whisper_normalizer.basic import BasicTextNormalizer
     from whisper_normalizer.english import EnglishTextNormalizer
 
-    found: Callable[[str], str] = EnglishTextNormalizer() if english else BasicTextNormalizer()
+    found: Callable[[str], str] = (
+        EnglishTextNormalizer() if english else BasicTextNormalizer(preserve_marks=True)
+    )
     return found

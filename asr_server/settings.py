@@ -62,6 +62,7 @@ class Settings(BaseSettings):
     threads: int | None = Field(None, ge=1)
     batch_size: int | None = Field(None, ge=1, le=1024)
     short_context: bool | None = None
+    int8_encoder: bool | None = None
     gpu_cache_gb: float = Field(4, gt=0)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)

@@ -18,7 +18,7 @@ def draw(figures: dict, title: str, file: Path) -> None:
     figure = Figure(figsize=(max(6, 2.6 * len(names)), 3.3), layout="constrained")
     panels = figure.subplots(1, len(names), squeeze=False)[0]
     for name, panel in zip(names, panels, strict=True):
-        for (server, result), colour, marker in zip(figures.items(), COLOURS, "os^", strict=True):
+        for (server, result), colour, marker in zip(figures.items(), COLOURS, "os^", strict=False):
             row = result["rows"][name]
             wer = 100 * row["scores"]["WER"]["errors"] / words[name]
             panel.scatter(row["speed"], wer, color=colour, marker=marker, s=60, label=server)

@@ -50,7 +50,9 @@ def run(start, model: str, sets: dict[str, list[Clip]], probes: list[Clip], into
         into.ready_seconds, into.peak_mb = server.ready_seconds, max(into.peak_mb, server.peak_mb)
 
 
-def compare(model: str, sets: dict[str, list[Clip]], peers: Path, compiled: bool):
+def compare(
+    model: str, sets: dict[str, list[Clip]], peers: Path, compiled: bool, without: str | None
+):
     every = [clip for clips in sets.values() for clip in clips]
     probes = sorted(every, key=lambda clip: abs(clip.seconds - 5))[:5]
     alone = {name: clips for name, clips in sets.items() if len(clips) == 1}
@@ -64,6 +66,8 @@ def compare(model: str, sets: dict[str, list[Clip]], peers: Path, compiled: bool
         ("faster-whisper", lambda: servers.faster_whisper(peers, model, 1), alone, probes),
         ("faster-whisper", lambda: servers.faster_whisper(peers, model, cores), crowded, []),
     ]:
+        if name == without:
+            continue
         print(f"{name} with {model} ...", flush=True)
         run(start, model, chosen, probed, results.setdefault(name, Result()))
     return results
@@ -72,7 +76,11 @@ def compare(model: str, sets: dict[str, list[Clip]], peers: Path, compiled: bool
 def report(model: str, results: dict[str, Result]) -> None:
     ours, peers = results[OURS], [result for name, result in results.items() if name != OURS]
     print(f"\n{model} on {servers.cpu_name()}\n")
-    print("| Work |", " | ".join(results), "| Against the faster peer |\n" + "|---" * 5 + "|")
+    print(
+        "| Work |",
+        " | ".join(results),
+        "| Against the faster peer |\n" + "|---" * (len(results) + 2) + "|",
+    )
 
     def line(label, cell, ratio=""):
         print(f"| {label} |", " | ".join(map(cell, results.values())), f"| {ratio} |")
@@ -93,8 +101,9 @@ def report(model: str, results: dict[str, Result]) -> None:
     line(
         "5 s clip, idle", lambda r: f"{r.latency:.2f} s", f"{ours.latency / quickest:.2f} the time"
     )
-    stock = ours.ready_seconds / results["stock vLLM"].ready_seconds
-    line("Start to ready", lambda r: f"{r.ready_seconds:.0f} s", f"{stock:.2f} stock vLLM's time")
+    stock = results.get("stock vLLM")
+    ratio = f"{ours.ready_seconds / stock.ready_seconds:.2f} stock vLLM's time" if stock else ""
+    line("Start to ready", lambda r: f"{r.ready_seconds:.0f} s", ratio)
     line("Peak memory", lambda r: f"{r.peak_mb / 1024:.1f} GB")
 
 
@@ -106,10 +115,11 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"))
     parser.add_argument("--compiled", action="store_true", help="stock vLLM with torch.compile")
+    parser.add_argument("--without", choices=["stock vLLM", "faster-whisper"])
     parser.add_argument("--out", type=Path, default=Path("build"), help="for the chart and JSON")
     given = parser.parse_args()
     sets = grouped(read_clips(given.speech), given.sets)
-    results = compare(given.model, sets, given.peers, given.compiled)
+    results = compare(given.model, sets, given.peers, given.compiled, given.without)
     report(given.model, results)
     given.out.mkdir(parents=True, exist_ok=True)
     stem = given.out / Path(given.model).name

@@ -2,13 +2,16 @@
 
 import argparse
 import json
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import av
+import numpy as np
 
+from asr_server.audio.decode import Decoder
 from asr_server.scoring import Score, metric_for, score
+from asr_server.transcript import SAMPLE_RATE, AudioLimits
 
 LONG_SECONDS = 300
 
@@ -43,7 +46,7 @@ def read_clips(folder: Path | None) -> list[Clip]:
             manifest.parent / row["audio"],
             row["text"],
             row.get("language"),
-            row.get("duration") or _seconds(manifest.parent / row["audio"]),
+            row.get("duration") or len(_decoded(manifest.parent / row["audio"])) / SAMPLE_RATE,
             "/".join(filter(None, [manifest.parent.name, row.get("subset")])),
             row,
         )
@@ -73,6 +76,12 @@ def pooled(clips: list[Clip], texts: list[str]) -> dict[str, Score]:
     return totals
 
 
-def _seconds(path: Path) -> float:
-    with av.open(path) as file:
-        return sum(frame.samples / frame.sample_rate for frame in file.decode(audio=0))
+def samples_of(clip: Clip) -> np.ndarray:
+    return _decoded(clip.path)
+
+
+def _decoded(path: Path) -> np.ndarray:
+    """Mono, at 16 kHz."""
+    with path.open("rb") as file:
+        blocks = Decoder(file, None, threading.Event(), AudioLimits()).blocks()
+        return np.concatenate([block.mean(axis=0) for block in blocks])

@@ -29,9 +29,10 @@ class Measured:
 def measure(url: str, clips: list[Clip], clients: int, fields=lambda clip: {}) -> Measured:
     async def send(http: httpx.AsyncClient, turn: asyncio.Semaphore, clip: Clip):
         async with turn:
-            upload = {"file": (clip.path.name, clip.path.read_bytes())}
             sent = time.perf_counter()
-            response = await http.post("/v1/audio/transcriptions", data=fields(clip), files=upload)
+            with clip.path.open("rb") as file:
+                form = {"data": fields(clip), "files": {"file": (clip.path.name, file)}}
+                response = await http.post("/v1/audio/transcriptions", **form)
             if response.is_error:
                 raise SystemExit(f"{clip.path}: {response.status_code} {response.text}")
             return response.json(), time.perf_counter() - sent

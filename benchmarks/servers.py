@@ -31,6 +31,7 @@ class Server:
     process: psutil.Process
     ready_seconds: float = 0
     peak_mb: float = 0
+    front_peak_mb: float = 0  # of the first process alone
 
     def metric(self, name: str, **labels: str) -> float:
         return metric(httpx.get(f"{self.url}/metrics").text, name, **labels)
@@ -39,6 +40,7 @@ class Server:
         """Resident memory of the process and its children."""
         total = 0
         with suppress(psutil.Error):
+            self.front_peak_mb = max(self.front_peak_mb, self.process.memory_info().rss / 2**20)
             for process in [self.process, *self.process.children(recursive=True)]:
                 total += process.memory_info().rss
         self.peak_mb = max(self.peak_mb, total / 2**20)

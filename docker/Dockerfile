@@ -36,5 +36,6 @@ EXPOSE 8000
 # The start period covers the first download: 1.6 GB at 1 MB/s.
 HEALTHCHECK --interval=15s --timeout=10s --start-period=30m --retries=12 CMD ["python3", "-c", \
     "import os, urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:%s/health' % os.environ.get('ASR_PORT', 8000))"]
-ENTRYPOINT ["asr-server"]
+# The umask lets every user of group 0 add to the model volume.
+ENTRYPOINT ["sh", "-c", "umask 002 && exec asr-server \"$@\"", "--"]
 CMD ["serve"]

@@ -37,3 +37,8 @@ def test_an_unknown_language_is_refused():
 def test_scores_count_words_or_characters_after_normalising():
     assert score("Mr. Smith isn't here", "mister smith is not there", "en") == Score(1, 5)
     assert score("今天 天气 很好", "今天天气不好。", "zh") == Score(1, 6)
+
+
+def test_scores_count_vowel_signs_and_tone_marks():
+    assert score("मैं किताब पढ़ता हूँ", "मैं किताब पढ़ती हूँ", "hi") == Score(1, 4)
+    assert score("ไม่", "ไม้", "th").errors == 1

@@ -17,11 +17,12 @@ class Admission:
     def __init__(self, catalog: Catalog, settings: Settings) -> None:
         self._workers = [transcriber.worker for transcriber in catalog.transcribers]
         self._settings = settings
-        self._draining = False
+        self.draining = False
         self.active: Counter[Limit] = Counter()
+        self.live_turns: set[object] = set()  # begun and not yet answered
 
     def require_open(self) -> None:
-        if self._draining:
+        if self.draining:
             raise EngineUnavailable("The server is shutting down. Send the request again.")
         if not any(worker.healthy for worker in self._workers):
             self._workers[0].require_healthy()
@@ -43,10 +44,8 @@ class Admission:
 
     async def drain(self) -> None:
         """Let nothing more in, and wait for what is in flight, up to `shutdown_seconds`."""
-        self._draining = True
+        self.draining = True
         clock = asyncio.get_running_loop().time
         deadline = clock() + self._settings.shutdown_seconds
-        while clock() < deadline and (
-            self.active["max_requests"] or any(worker.waiting() for worker in self._workers)
-        ):
+        while clock() < deadline and (self.active["max_requests"] or self.live_turns):
             await asyncio.sleep(0.05)

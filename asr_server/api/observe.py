@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from asr_server.api.errors import error_response
 from asr_server.api.metrics import Metrics
+from asr_server.errors import EngineUnavailable
 
 HUNG_UP = 499  # nginx's status for it
 _PROBES = ("/health", "/health/live", "/metrics")  # polled, so logged only with `verbose`
@@ -49,6 +50,10 @@ class Observed:
                 await self._app(scope, receive, sending)
             elif not await _until_hang_up(self._app, scope, receive, sending):
                 status = HUNG_UP
+        except asyncio.CancelledError:  # by the host, which is stopping, or has seen a hang-up
+            if not status and scope["type"] == "http":
+                stopping = EngineUnavailable("The server is shutting down. Send the request again.")
+                await error_response(stopping)(scope, receive, sending)
         except Exception as error:
             log.exception("Request %s failed", request_id)
             state["failure"] = 500

@@ -67,7 +67,8 @@ class TurnFinder:
         while len(self._unjudged) >= STEP:
             audio = self._next_step()
             if self.rules is None:
-                yield audio
+                yield self._lead + audio if self._lead else audio
+                self._lead = None
             elif self._speaking:
                 yield from self._within_turn(audio, self.rules)
             else:
@@ -114,9 +115,11 @@ class TurnFinder:
             yield Boundary(False, self._frames * FRAME)
 
 
-def speech_windows(samples: Samples, window_seconds: float) -> list[Window]:
+def speech_windows(
+    samples: Samples, window_seconds: float, detection: SpeechDetection
+) -> list[Window]:
     """The windows that a file of these samples would give."""
-    cutter = WindowCutter(window_seconds, SpeechDetection())
+    cutter = WindowCutter(window_seconds, detection)
     blocks = (without_offset(samples[at : at + BLOCK]) for at in range(0, len(samples), BLOCK))
     return [window for block in blocks for window in cutter.feed(block)] + list(cutter.finish())
 

@@ -58,7 +58,7 @@ def collect(paths: list[str], manifests: list[Path]) -> Inputs:
         if path != "-" and not os.path.exists(path):
             raise InvalidOption(f"There is no file or folder {path}. Check the name.")
         if path != "-" and os.path.isdir(path):
-            found.items += _walk(path, found, set())
+            found.items += _walk(path, os.path.realpath(path), found, set())
             roots.append(path)
         elif path == "-" or not os.path.isfile(path):
             found.items.append(Item(path, spool=_spooled(path)))
@@ -87,7 +87,7 @@ def _common(folders: Sequence[str | Path]) -> str:
     return os.path.commonpath([os.path.abspath(folder) for folder in folders])
 
 
-def _walk(folder: str, found: Inputs, seen: set[str]) -> Iterator[Item]:
+def _walk(folder: str, top: str, found: Inputs, seen: set[str]) -> Iterator[Item]:
     if (real := os.path.realpath(folder)) in seen:  # a link that leads back
         return
     seen.add(real)
@@ -100,7 +100,9 @@ def _walk(folder: str, found: Inputs, seen: set[str]) -> Iterator[Item]:
         if entry.name.startswith("."):
             found.skipped["hidden"] += entry.name != RECORD_NAME
         elif os.path.isdir(entry):
-            yield from _walk(entry.path, found, seen)
+            # A link to another part of the tree: its files are found under their own names.
+            if not (entry.is_symlink() and Path(entry).resolve().is_relative_to(top)):
+                yield from _walk(entry.path, top, found, seen)
         elif os.path.splitext(entry.name)[1].lower() in MEDIA_SUFFIXES:
             yield Item(entry.path)
         else:

@@ -32,8 +32,10 @@ class Local:
     def identity(self) -> str:
         parts = [self._model.checkpoint.revision if self._model else ""]
         parts += [self._preset.digest] if self._preset else []
-        if self._settings.short_context is not None:
-            parts.append(f"short_context={self._settings.short_context}")
+        chosen = self._settings.model_dump(
+            include={"short_context", "int8_encoder"}, exclude_none=True
+        )
+        parts += [f"{name}={value}" for name, value in chosen.items()]
         return " ".join(parts)
 
     def check(self, request: Request) -> None:

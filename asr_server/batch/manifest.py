@@ -62,9 +62,12 @@ def _row(file: Path, number: int, cells: dict[str, Any]) -> Row:
     if not cell("path") or "\0" in cell("path"):
         raise InvalidOption(f"{where} has no path. Add one, or delete the row.")
     try:
+        os.fsencode(cell("path"))
         language_code(cell("language"))
     except InvalidOption as error:
         raise InvalidOption(f"{where}: {error}") from None
+    except UnicodeError:
+        raise InvalidOption(f"{where}: the path is not valid Unicode. Write it again.") from None
     path = _located(file.parent, cell("path"))
     return Row(where, path, cell("language"), cell("prompt"), cell("reference") or None)
 
@@ -116,7 +119,7 @@ def _csv_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
 def _find_header(file: Path, text: str) -> tuple[str, int]:
     """The delimiter, and the count of rows above the header, such as a title or Excel's `sep=`."""
     found = [
-        (-len(cells), above, delimiter)
+        (len(cells) < 2, above, -len(cells), delimiter)
         for delimiter in ",;\t|"
         for above, cells in enumerate(
             islice(csv.reader(io.StringIO(text), delimiter=delimiter), 20)
@@ -128,7 +131,7 @@ def _find_header(file: Path, text: str) -> tuple[str, int]:
             f"{file} has no header row with a column named path. The others may be language, "
             "prompt and reference."
         )
-    _, above, delimiter = min(found, key=lambda header: header[:2])
+    _, above, _, delimiter = min(found, key=lambda header: header[:3])
     return delimiter, above
 
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from asr_server.batch.files import digest_of
+from asr_server.batch.files import digest_of, digest_of_stream
 from asr_server.batch.inputs import Inputs, Item
 from asr_server.batch.record import Entry, Record
 
@@ -35,29 +35,48 @@ def settle(inputs: Inputs, output_dir: str | None) -> dict[Item, Home]:
         by_folder[output_dir or os.path.dirname(os.path.abspath(item.path))].append(item)
     homes: dict[Item, Home] = {}
     for folder, items in by_folder.items():
-        homes |= _settle_in(Record(folder), items, inputs.root if output_dir else None)
+        homes |= _settle_in(
+            Record(folder), items, inputs.root if output_dir else None, inputs.notes
+        )
     return homes
 
 
-def _settle_in(record: Record, items: list[Item], root: str | None) -> dict[Item, Home]:
+def _settle_in(
+    record: Record, items: list[Item], root: str | None, notes: list[str]
+) -> dict[Item, Home]:
     holders = {_folded(entry.stem): entry for entry in record.entries.values()}
     taken, homes, folder = set(holders), {}, os.path.abspath(record.folder)
-    for item in items:
-        source = "-" if item.spool else os.path.relpath(item.path, folder)
+    sources = {
+        item: _piped_name(item) if item.spool else os.path.relpath(item.path, folder)
+        for item in items
+    }
+    present = set(sources.values())
+    for item, source in sources.items():
         earlier = record.entries.get(source)
         if earlier and holders.get(_folded(earlier.stem)) is earlier:
             homes[item] = Home(record, source, earlier.stem, earlier)
             continue
         for stem in _candidates(item, root):
             holder = holders.get(_folded(stem))
-            if holder and _has_moved(holder, folder, item):
-                homes[item] = Home(record, source, holder.stem, holders.pop(_folded(stem)))
-                break
+            if holder and holder.source not in present:
+                if _has_moved(holder, folder, item):
+                    homes[item] = Home(record, source, holder.stem, holders.pop(_folded(stem)))
+                    break
+                notes.append(
+                    f"{item.label} gets another name: the outputs named {holder.stem!r} hold the "
+                    f"text of an earlier recording, {holder.source!r}."
+                )
             if _folded(stem) not in taken:
                 taken.add(_folded(stem))
                 homes[item] = Home(record, source, stem, None)
                 break
     return homes
+
+
+def _piped_name(item: Item) -> str:
+    """By content, or each recording that is piped in would replace the last one's text."""
+    with item.open() as file:
+        return f"-{digest_of_stream(file)[:16]}"
 
 
 def _candidates(item: Item, root: str | None) -> Iterator[str]:
@@ -77,9 +96,10 @@ def _candidates(item: Item, root: str | None) -> Iterator[str]:
 
 def _has_moved(holder: Entry, folder: str, item: Item) -> bool:
     """The same recording under a new path, as when an archive is mounted elsewhere."""
-    if item.spool or os.path.exists(os.path.normpath(os.path.join(folder, holder.source))):
-        return False
+    old = os.path.normpath(os.path.join(folder, holder.source))
     try:
+        if item.spool or os.path.exists(old):
+            return not item.spool and os.path.samefile(old, item.path)
         return digest_of(item.path) == holder.sha256
     except OSError:
         return False

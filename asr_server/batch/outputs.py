@@ -32,12 +32,21 @@ def is_ours(record: Record, file: str, digest: str | None) -> bool:
     return digest in (None, _EMPTY) or record.wrote(file, digest or "")
 
 
+def _in_other_files(one: Entry, other: Entry) -> bool:
+    files = ({output.file for output in entry.outputs.values()} for entry in (one, other))
+    return one.stem == other.stem and not set.intersection(*files)
+
+
 class Outputs:
     """Making one only reads. Raises OSError where the source or an output cannot be."""
 
     def __init__(self, item: Item, home: Home, wanted: Wanted) -> None:
         self._item, self._home, self._wanted = item, home, wanted
-        self.entry = self._still_true(home.earlier)
+        self._earlier = home.earlier
+        other = home.record.by_recipe.get((home.source, wanted.recipe))
+        if wanted.beside and other and home.earlier and _in_other_files(other, home.earlier):
+            self._earlier = other  # movie.de.srt, though movie.en.srt was made since
+        self.entry = self._still_true(self._earlier)
         self.missing: list[str] = []  # formats to write
         self.edited: list[str] = []  # paths of current outputs that someone has since changed
         self.blocked: list[str] = []  # paths of other people's files that stand in the way
@@ -106,7 +115,7 @@ class Outputs:
 
     def note_new_stamp(self) -> None:
         """The source was touched or moved, but is the same: spare the next run reading it."""
-        if self.entry and self.entry is not self._home.earlier:
+        if self.entry and self.entry is not self._earlier:
             with suppress(OSError):
                 self._home.record.add(self.entry, durable=False)
 
@@ -114,7 +123,7 @@ class Outputs:
         stamp = [] if self._item.spool else stamp_of(self._item.path)
         if earlier is None or earlier.recipe != self._wanted.recipe:
             return None
-        if stamp and stamp == earlier.stamp and earlier.source == self._home.source:
+        if stamp == earlier.stamp and earlier.source == self._home.source:
             return earlier
         if self._source_digest() != earlier.sha256:
             return None

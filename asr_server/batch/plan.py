@@ -84,11 +84,11 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
             elif home := homes.get(item):
                 task.outputs = Outputs(item, home, task.wanted)
                 if (
-                    choices.beside
-                    and task.outputs.missing
+                    task.outputs.missing
+                    and os.path.isdir(home.record.folder)
                     and not os.access(home.record.folder, os.W_OK)
                 ):
-                    task.failure = "Its folder is read-only. Use --output-dir."
+                    task.failure = f"{home.record.folder} is read-only. Choose an --output-dir."
         except OSError as error:
             task.failure = f"It cannot be read: {error.strerror}."
         tasks.append(task)
@@ -98,9 +98,10 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
 def _file_formats(inputs: Inputs, choices: Choices) -> tuple[str, ...]:
     formats = tuple(kind for kind in choices.formats if kind != "jsonl")
     # A resumed run must still find the text of the files that it skips.
-    reads_back = "jsonl" in choices.formats or any(item.reference for item in inputs.items)
-    holds_text = "json" in formats or ("txt" in formats and not choices.fields.get("channels"))
-    return (*formats, "json") if choices.to_files and reads_back and not holds_text else formats
+    scorable = "txt" in formats and not choices.fields.get("channels")
+    scored = any(item.reference for item in inputs.items)
+    needs_json = choices.to_files and ("jsonl" in choices.formats or (scored and not scorable))
+    return (*formats, "json") if needs_json and "json" not in formats else formats
 
 
 def _request(fields: dict[str, Any], formats: tuple[str, ...]) -> Request:

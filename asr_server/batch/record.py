@@ -42,6 +42,7 @@ class Record:
         self.folder = folder
         self.path = os.path.join(folder, RECORD_NAME)
         self.entries: dict[str, Entry] = {}  # the latest for each source
+        self.by_recipe: dict[tuple[str, str], Entry] = {}  # and for each way it was transcribed
         self._written: dict[str, set[str]] = defaultdict(set)  # every digest that a file has had
         self._adding = threading.Lock()
         try:
@@ -76,6 +77,7 @@ class Record:
     def _note(self, entry: Entry) -> None:
         self.entries.pop(entry.source, None)  # so that they stay in the order of their last use
         self.entries[entry.source] = entry
+        self.by_recipe[entry.source, entry.recipe] = entry
         for output in entry.outputs.values():
             self._written[output.file].add(output.sha256)
 
@@ -102,7 +104,7 @@ def lock_folder(folder: str) -> None:
     """Make the folder, and keep other runs out of it until this process ends."""
     try:
         os.makedirs(folder, exist_ok=True)
-        descriptor = os.open(os.path.join(folder, RECORD_NAME), os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(folder, os.O_RDONLY)
     except OSError as error:
         raise InvalidOption(
             f"Cannot write to {folder}: {error.strerror}. Choose another."

@@ -70,6 +70,7 @@ class Remote:
             try:
                 result = await self._send(file, request, reached)
                 self._last_success = time.monotonic()
+                self._check_model(result)
                 return result
             except _TryAgain as cause:
                 failures += cause.taken
@@ -85,6 +86,20 @@ class Remote:
 
     async def close(self) -> None:
         await self._http.aclose()
+
+    def _check_model(self, result: bodies.Verbose) -> None:
+        """Copies of a folder differ in their revisions, so for those only the name can tell."""
+        name, revision = self._model["root"], self._model["revision"]
+        same = (
+            result.model == name
+            if revision.startswith("local-")
+            else result.model_revision == revision
+        )
+        if not same:
+            raise TranscriptionFailed(
+                f"The server answered with {result.model} ({result.model_revision[:12]}), and the "
+                f"run began with {name} ({revision[:12]}). Run again once all replicas agree."
+            )
 
     def _look_up(self) -> dict[str, Any]:
         try:

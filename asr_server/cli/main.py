@@ -66,7 +66,10 @@ def main(argv: list[str] | None = None) -> int:
         return 2 if isinstance(error, InvalidOption | InvalidSettings) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # as in `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes it again
+        if isinstance(error, BrokenPipeError):  # as in `| head`
+            return 128 + signal.SIGPIPE
+        print(f"asr-server: {error}. Check the disk, and run again.", file=sys.stderr)
+        return 1
     return status

@@ -65,6 +65,7 @@ async def _serve(catalog: Catalog, settings: Settings, listener: socket.socket) 
         timeout_keep_alive=75,  # longer than a proxy's, or it reuses a connection as we close it
         timeout_graceful_shutdown=2,
         ws_max_size=LARGEST_FRAME,
+        ws_ping_timeout=None,  # a pong may wait behind audio. TCP finds a peer that has gone.
         ws_per_message_deflate=False,  # audio does not shrink, and a small frame could be a bomb
     )
     server = _Server(config)

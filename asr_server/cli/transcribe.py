@@ -30,8 +30,8 @@ def run(arguments: Namespace) -> int:
     single = [item.path for item in inputs.items] == arguments.inputs[:1]
     _check_destination(choices, inputs)
     backend = _backend(arguments, settings)
-    if choices.output_dir and not arguments.dry_run:
-        lock_folder(choices.output_dir)
+    if choices.to_files and not arguments.dry_run:
+        lock_folder(choices.output_dir or inputs.root)
     tasks = plan(inputs, choices, backend)
     report = Report(choices, tasks, labelled=not single and choices.formats == ("txt",))
     for line in inputs.notes:

@@ -53,6 +53,9 @@ class SupportsTranscription(Hashable, Protocol):
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         """Load strictly: a missing tensor is a ModelLoadError that names it."""
 
+    def use_int8(self, even_if_unmeasured: bool) -> bool:
+        """Go over to a faster encoder, where there is one and it is known to do as well."""
+
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         """Embeddings for each 16 kHz clip, the same whatever else is in the batch.
 

@@ -128,7 +128,9 @@ def _download(name: str, revision: str | None, update: bool) -> Path:
         info = hub.model_info(name, revision=revision)
         names = [sibling.rfilename for sibling in info.siblings or []]
         wanted = [file for file in names if file.endswith(_SMALL_FILES)] + _weights_among(names)
-        paths = {file: Path(hub.hf_hub_download(name, file, revision=revision)) for file in wanted}
+        paths = {file: Path(hub.hf_hub_download(name, file, revision=info.sha)) for file in wanted}
+        for file in wanted[:1]:  # only now does the branch's name move on from a working copy
+            hub.hf_hub_download(name, file, revision=revision)
     except Exception as error:  # the Hub's client raises a different class for every cause
         if not update and (folder := _fetched_by_others(name, revision)):
             return folder

@@ -49,6 +49,13 @@ class Linear(nn.Linear):
         self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 512)
         self.weight = nn.Parameter(self.weight.new_empty(0), requires_grad=False)
 
+    def plain_weight(self) -> Tensor:
+        return (
+            self.weight.data
+            if self._packed is None
+            else self._packed.to_dense().view(-1, self.in_features)
+        )
+
     def forward(self, x: Tensor, activation: str = "none", add: Tensor | None = None) -> Tensor:
         result: Tensor
         exact = "none" if activation == "gelu" else ""  # not the tanh approximation

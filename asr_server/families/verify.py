@@ -19,7 +19,7 @@ def verified(model: str, revision: str | None, update: bool = False) -> Checkpoi
             raise ModelLoadError(
                 f"{file} is damaged, and cannot be replaced: {error.strerror}."
             ) from None
-        checkpoint = find_checkpoint(model, revision, update=True)
+        checkpoint = find_checkpoint(checkpoint.name, checkpoint.revision, update=True)
         if damaged := _damaged(checkpoint):
             raise ModelLoadError(f"{damaged[0]} arrives damaged. Check the network and any proxy.")
     checkpoint.tensor_names()  # a folder has no digests, but its weights must at least open

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Levenshtein
 
-from asr_server.text import split_words
+from asr_server.text import separator, split_words
 
 
 class Agreement:
@@ -42,14 +42,20 @@ class Agreement:
         following = _bare("".join(self._unconfirmed))
         ends = list(accumulate((len(_bare(word)) for word in words), initial=0))
 
-        def mismatch(count: int) -> tuple[int, int]:
-            """What followed in the last guess marks the place where "twenty five" became "25"."""
+        def mismatch(count: int, look_ahead: bool = False) -> tuple[int, int]:
             end = ends[count]
-            before = Levenshtein.distance(sent, heard[:end])
-            after = Levenshtein.distance(following, heard[end : end + len(following)])
-            return before + after, abs(end - len(sent))
+            cost = Levenshtein.distance(sent, heard[:end])
+            if look_ahead:
+                cost += Levenshtein.distance(following, heard[end : end + len(following)])
+            return cost, abs(end - len(sent))
 
-        return words[min(range(len(ends)), key=mismatch) :]
+        count = min(range(len(ends)), key=mismatch)
+        if not heard[: ends[count]].endswith(_bare(self._sent[-1])):
+            # "twenty five" has become "25". What followed it in the last guess marks the place.
+            count = min(range(len(ends)), key=lambda count: mismatch(count, look_ahead=True))
+        if not count and words:  # the first word has no space of its own
+            words[0] = separator(self._sent[-1], words[0]) + words[0]
+        return words[count:]
 
 
 def _bare(text: str) -> str:

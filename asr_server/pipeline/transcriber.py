@@ -97,8 +97,9 @@ class Transcriber:
 
     def has_time_for_draft(self) -> bool:
         """Guesses at live turns give way to finished turns, and a few at once fill the model."""
-        few = self._runs[Priority.DRAFT] < max(1, self.worker.ready.slots // 16)
-        return few and self.worker.healthy and not self.worker.waiting(Priority.LIVE)
+        if not self.worker.healthy or self.worker.waiting(Priority.LIVE):
+            return False
+        return self._runs[Priority.DRAFT] < max(1, self.worker.ready.slots // 16)
 
     @contextmanager
     def counted(self, priority: Priority) -> Iterator[None]:

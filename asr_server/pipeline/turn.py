@@ -44,7 +44,7 @@ class Turn:
         self.samples += len(audio.samples)
         transcriber, _ = self._model()
         if seconds(self.samples) > transcriber.limits.seconds:
-            self._fail(TooLarge("The turn is too long. Commit sooner, or raise max_audio_seconds."))
+            self.fail(TooLarge("The turn is too long. Commit sooner, or raise max_audio_seconds."))
         if self._failure:
             return
         self._open = piece = self._open + audio if self._open else audio
@@ -66,27 +66,26 @@ class Turn:
         self._changed.set()
 
     def abandon(self, cause: AsrError) -> None:
-        """Free the worker of it. `deltas` then raises the cause."""
-        self._fail(cause)
+        self.fail(cause)
         self.end()
 
     async def deltas(self) -> AsyncGenerator[str]:
         """They add up to `text`. A failure is raised only once the turn has ended."""
-        agreement = Agreement()
+        agreement, opens_piece = Agreement(), True
         while self._pieces or not self._ended:
             self._changed.clear()
-            new = ""
-            if self._pieces:
+            new, closes_piece = "", bool(self._pieces)
+            if closes_piece:
                 new, agreement = agreement.finish(await self._next_piece()), Agreement()
             elif guess := await self._draft():
                 new = agreement.confirm(guess)
             elif not self._pieces and not self._ended:
                 await self._changed.wait()
             if new:
-                new = new if new[0].isspace() else separator(self.text, new) + new
-                new = new if self.text else new.lstrip()
+                new = separator(self.text, new) + new if opens_piece else new
                 self.text += new
                 yield new
+            opens_piece = closes_piece or (opens_piece and not new)
         if self._failure:
             raise self._failure
 
@@ -100,7 +99,7 @@ class Turn:
         try:
             outcome = piece.result()
         except AsrError as error:
-            self._fail(error)
+            self.fail(error)
             return ""
         self.outcome += outcome
         return text_of(outcome.segments)
@@ -117,7 +116,9 @@ class Turn:
             return ""
         self._drafted = audio.speech_seconds
         with transcriber.counted(Priority.DRAFT):
-            guess = asyncio.create_task(self._transcribe(audio.samples, Priority.DRAFT))
+            guess = asyncio.create_task(
+                self._transcribe(audio.samples, Priority.DRAFT, *self._model())
+            )
             guess.add_done_callback(lambda _: self._changed.set())
             try:
                 while not (guess.done() or self._pieces or self._ended):
@@ -133,15 +134,18 @@ class Turn:
     def _close_piece(self, frames: int) -> None:
         assert self._open
         samples, self._open = self._open.samples[: frames * FRAME], self._open[frames:]
-        self._pieces.append(asyncio.create_task(self._transcribe(samples, Priority.LIVE)))
+        self._pieces.append(
+            asyncio.create_task(self._transcribe(samples, Priority.LIVE, *self._model()))
+        )
         self._drafted = 0
 
-    async def _transcribe(self, samples: Samples, priority: Priority) -> Outcome:
-        transcriber, options = self._model()
+    async def _transcribe(
+        self, samples: Samples, priority: Priority, transcriber: Transcriber, options: Options
+    ) -> Outcome:
         options = replace(options, priority=priority)
         # Not in the pool that reads files, whose queue may be long.
         windows = await asyncio.to_thread(
-            speech_windows, samples, transcriber.capabilities.window_seconds
+            speech_windows, samples, transcriber.capabilities.window_seconds, options.detection
         )
         outcome = Outcome()
         for window in windows:
@@ -153,7 +157,8 @@ class Turn:
             transcriber.audio_seconds += seconds(len(samples))
         return outcome
 
-    def _fail(self, cause: AsrError) -> None:
+    def fail(self, cause: AsrError) -> None:
+        """Free the worker of it, and ignore the rest of its audio."""
         self._failure, self._open = self._failure or cause, None
         while self._pieces:
             piece = self._pieces.pop()

@@ -92,11 +92,11 @@ class WorkerClient:
         """Lost jobs go again one recording at a time, so a second death names its cause."""
         if not self.healthy:
             return
-        suspect = next((p.owner for p in self._pending.values() if p.lost), None)
+        lost = [pending for pending in self._pending.values() if pending.lost]
+        suspect = max(lost, key=lambda pending: pending.sent).owner if lost else None
         for pending in self._pending.values():
-            if not pending.sent and (
-                suspect is None or (pending.lost and pending.owner is suspect)
-            ):
+            on_trial = pending.lost and pending.owner is suspect
+            if not pending.sent and (not lost or on_trial or pending.job.options.priority.is_live):
                 pending.sent = True
                 self._process.send(pending.job)
 

@@ -27,13 +27,16 @@ class Service:
         self._model = family(load.checkpoint, placement.device, placement.dtype)
         if load.settings.short_context is not None:
             self._model.short_context = load.settings.short_context
+        asked = load.settings.int8_encoder
+        wanted = load.settings.dtype == "auto" if asked is None else asked
+        int8 = wanted and self._model.use_int8(even_if_unmeasured=bool(asked))
         engine = load_engine(self._model.decoder, placement, load.settings)
         self._batcher = Batcher(self._model, engine)
         self._jobs: dict[int, asyncio.Task[None]] = {}
         self._ready = Ready(
             engine=placement.engine,
             device=placement.device.type,
-            dtype=placement.dtype_name,
+            dtype=placement.dtype_name + " (encoder in int8)" * int8,
             threads=torch.get_num_threads(),
             slots=engine.slots,
         )

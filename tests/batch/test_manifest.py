@@ -48,3 +48,8 @@ def test_however_it_was_saved(tmp_path, content):
 def test_a_mistake_names_its_row(tmp_path, content, message):
     with pytest.raises(InvalidOption, match=message):
         rows(tmp_path, content)
+
+
+def test_a_row_is_not_taken_for_the_header(tmp_path):
+    [(*_, reference)] = rows(tmp_path, "path;reference\na.wav;We do video, audio, and print\n")
+    assert reference == "We do video, audio, and print"

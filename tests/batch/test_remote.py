@@ -20,7 +20,7 @@ CUT_OFF = httpx.Response(200, text='data: {"type": "transcript.text.delta", "del
 
 @pytest.fixture
 def send(monkeypatch):
-    monkeypatch.setattr(remote.Remote, "_look_up", dict)
+    monkeypatch.setattr(remote.Remote, "_look_up", lambda self: {"root": "m", "revision": "r"})
     monkeypatch.setattr(remote.random, "uniform", lambda low, high: 0)
 
     def send(*answers):
@@ -59,3 +59,8 @@ def test_a_server_that_stays_away_ends_the_run(send, monkeypatch):
     monkeypatch.setattr(remote, "PATIENCE_SECONDS", 0)
     with pytest.raises(EngineUnavailable):
         send(httpx.Response(503), DONE)
+
+
+def test_another_models_text_is_not_passed_off(send):
+    with pytest.raises(TranscriptionFailed, match="replicas agree"):
+        send(httpx.Response(200, text=DONE.text.replace('revision": "r"', 'revision": "new"')))

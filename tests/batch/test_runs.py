@@ -165,3 +165,22 @@ def test_a_write_that_fails_leaves_no_half_file(archive, batch):
 )
 def test_a_wrong_argument_fails_before_any_work(archive, batch, arguments, message):
     assert message in batch(*arguments, status=2).stderr
+
+
+def test_a_second_piped_recording_does_not_replace_the_first(archive, batch):
+    for name in ("a/x.wav", "b/x.wav", "a/x.wav"):
+        with open(archive / name, "rb") as file:
+            batch("-", "-o", "out", stdin=file)
+    assert sorted(texts("out")) == ["stdin.txt", "stdin~2.txt"]
+
+
+def test_links_to_the_same_recordings_redo_nothing(archive, batch):
+    batch("in", "-o", "out")
+    (archive / "0-current").symlink_to("b")
+    Path("alias").symlink_to("in")
+    assert "0 transcribed, 4 already done" in batch("alias", "-o", "out").stderr
+
+
+def test_two_languages_beside_one_source_both_stay_done(archive, batch):
+    runs = [batch("in/b", "--beside", "--language", code) for code in ("en", "de", "en")]
+    assert "1 already done" in runs[-1].stderr

@@ -10,6 +10,8 @@ from safetensors.torch import load_file, save_file
 from asr_server.errors import ModelLoadError
 from asr_server.families import registry
 from asr_server.families.checkpoint import find_checkpoint
+from asr_server.families.int8 import Int8Linear
+from asr_server.families.kernels import Linear
 from asr_server.families.whisper.align import monotonic_path
 from asr_server.request import Request
 from asr_server.transcript import Options
@@ -123,3 +125,20 @@ def test_short_context_is_off_for_a_checkpoint_that_was_not_measured(copy):
 def test_chinese_is_steered_to_the_script_of_its_region(whisper, tag, character):
     assert character in whisper.default_prompt(Request(language=tag).options(), "zh")
     assert not whisper.default_prompt(Request(language=tag).options(translate=True), "zh")
+
+
+def test_the_int8_encoder_gives_nearly_the_same_rows_and_the_same_words(checkpoint, whisper):
+    model = load_family(checkpoint)
+    if not model.use_int8(even_if_unmeasured=False):
+        pytest.skip("torch has no int8 kernels for this CPU")
+    [exact], [rounded] = (each.encode([say(SENTENCES[0])]) for each in (whisper, model))
+    assert 0 < (rounded.rows - exact.rows).norm() / exact.rows.norm() < 0.12
+    assert errors(SENTENCES[0], transcribe(model)) == 0
+
+
+def test_int8_survives_a_channel_that_is_huge():
+    torch.manual_seed(0)
+    linear, x = Linear(256, 64).requires_grad_(False), torch.randn(200, 256)
+    x[:, 7] = 300 + 30 * x[:, 7]
+    linear.weight[:, 7] /= 300
+    assert (Int8Linear(linear, x[:100])(x[100:]) - linear(x[100:])).std() < 0.02

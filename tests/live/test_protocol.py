@@ -99,6 +99,7 @@ BAD_FRAMES = [
     b"\x00\x01",
     "not JSON",
     "[" * 100_000,
+    "[" + "0," * 10**6 + "0]",
     {"type": "response.create"},
     {"type": "input_audio_buffer.append"},
     {"type": "input_audio_buffer.append", "audio": "é!"},

@@ -24,6 +24,16 @@ RULES = TurnRules(0.5, 300, 500)
         (["Take twenty five of", "Take twenty five of them"], "Take 25 of them.", None),
         (["no no no no", "no no no no no"], "No, no, no, no, no, no.", "no no no no, no, no."),
         (["Um so we go", "Um so we go on"], "So we go on foot.", "Um so we go on foot."),
+        (
+            ["I really do want", "I really do want to go"],
+            "I really do not want to go.",
+            "I really do not want to go.",
+        ),
+        (
+            ["And then he the", "And then he when the door"],
+            "And then he the door",
+            "And then he the door",
+        ),
         (["今天天气很", "今天天气很好我"], "今天天气很好，我们走。", "今天天气很好，我们走。"),
     ],
 )

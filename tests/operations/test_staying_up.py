@@ -71,8 +71,11 @@ def test_a_suspended_worker_outlives_neither_the_deadline_nor_the_front(number):
         [worker] = server.wait_until_ready().workers()
         worker.suspend()
         answer = pool.submit(server.post, wav(say(SENTENCES[0])))
+        uploading = server.raw(1000)
         wait_for(lambda: server.metric("asr_queue_depth"))
         server.process.send_signal(number)
         wait_for(lambda: has_ended(worker), 30)
         if number == signal.SIGTERM:
-            assert answer.result().status_code == 503
+            assert answer.result().status_code == 503 and b" 503 " in uploading.recv(4096)
+            assert server.process.wait(30) == 0 and "Traceback" not in server.log
+        uploading.close()

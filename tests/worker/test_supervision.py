@@ -77,3 +77,27 @@ def test_waiting_jobs_fail_if_no_worker_will_start(worker):
     found = results(worker, Options(), Options(prompt="poison"))
     assert [type(result) for result in found] == [EngineUnavailable] * 2
     assert worker.process.starts_left == -3
+
+
+def test_two_lost_recordings_are_never_on_trial_together(worker):
+    async def run():
+        await worker.start()
+        one, other = object(), object()
+        worker._lose_jobs()  # so that the jobs wait, and can be marked as lost
+        jobs = [Job((), Options(), None) for _ in range(3)]
+        tasks = [
+            asyncio.create_task(worker.run(*p)) for p in zip(jobs, (one, other, one), strict=True)
+        ]
+        await asyncio.sleep(0)
+        for pending in worker._pending.values():
+            pending.lost = True
+        worker.healthy = True
+        worker._dispatch()
+        worker._resolve(jobs[0].id, Outcome())
+        await tasks[0]
+        sent = list(worker._process.jobs)
+        await asyncio.gather(*tasks)
+        await worker.close()
+        return [job.id for job in sent] == [jobs[0].id, jobs[2].id]
+
+    assert asyncio.run(run())

@@ -8,19 +8,21 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from asr_server.api.admission import Admission
 from asr_server.api.metrics import Metrics
 from asr_server.api.realtime import events
 from asr_server.api.realtime.events import TRANSCRIPTION
+from asr_server.api.realtime.inbox import Inbox
 from asr_server.api.realtime.session import LOGPROBS, Session, Transcription
 from asr_server.audio.live import Boundary, RawDecoder, TurnFinder
-from asr_server.errors import AsrError, InvalidOption, TooLarge
+from asr_server.errors import AsrError, EngineUnavailable, InvalidOption
 from asr_server.formats.subtitles import milliseconds
 from asr_server.pipeline.catalog import Catalog
 from asr_server.pipeline.turn import Turn
 from asr_server.settings import Settings
 from asr_server.window import Window
 
-MOST_TURNS_WAITING = 8  # past this the socket is not read, so no client can pile up work
+MOST_TURNS_WAITING = 8  # past this no more events are handled, so no client can pile up work
 SHORTEST_COMMIT_SECONDS = 0.1
 
 
@@ -34,14 +36,21 @@ class _Item:
 
 class Connection:
     def __init__(
-        self, socket: WebSocket, catalog: Catalog, metrics: Metrics, settings: Settings
+        self,
+        socket: WebSocket,
+        catalog: Catalog,
+        admission: Admission,
+        metrics: Metrics,
+        settings: Settings,
     ) -> None:
         self._socket, self._catalog, self._metrics = socket, catalog, metrics
-        self._most_field_bytes = settings.max_field_kb * 1024
+        self._admission, self._most_field_kb = admission, settings.max_field_kb
         self._id = events.new_id("sess")
         named = Transcription(model=socket.query_params.get("model", "")).model_dump()
         self._session = Session().updated({"audio": {"input": {"transcription": named}}})
         self._model = catalog.resolve(self._session.request)
+        self._model[0].worker.require_healthy()
+        self._inbox = Inbox()
         self._decoder = RawDecoder(*self._session.audio.input.format.encoding)
         self._finder = TurnFinder(self._session.rules)
         self._buffered_seconds = 0.0  # since the last commit
@@ -55,24 +64,26 @@ class Connection:
         try:
             await self._send_session("session.created")
             async with asyncio.TaskGroup() as group:
+                group.create_task(self._inbox.fill_from(self._socket))
                 group.create_task(self._read())
                 group.create_task(self._tell())
         except* WebSocketDisconnect:
             pass
         finally:
+            self._admission.live_turns -= self._unfinished
             for item in self._unfinished:
                 item.turn.abandon(InvalidOption("The connection has closed."))
 
     async def _read(self) -> None:
-        while (message := await self._socket.receive())["type"] == "websocket.receive":
+        while True:
+            message = await self._inbox.next()
             event: dict[str, Any] = {}
             try:
-                await self._handle(event := events.parse(message))
+                await self._handle(event := events.parse(message, self._most_field_kb))
             except AsrError as error:
                 cause = event.get("event_id")
                 cause = cause[:512] if isinstance(cause, str) else None
                 await self._send("error", error=events.error_detail(error) | {"event_id": cause})
-        raise WebSocketDisconnect
 
     async def _handle(self, event: dict[str, Any]) -> None:
         match event["type"]:
@@ -96,8 +107,6 @@ class Connection:
 
     def _update(self, session: Session) -> None:
         """All or nothing."""
-        if len(repr(session).encode(errors="replace")) > self._most_field_bytes + 1024:
-            raise TooLarge("The session's text is too long. Shorten it, or raise max_field_kb.")
         self._model = self._catalog.resolve(session.request)
         if session.audio.input.format != self._session.audio.input.format:
             self._decoder = RawDecoder(*session.audio.input.format.encoding)
@@ -126,6 +135,10 @@ class Connection:
         if self._current is None:
             self._current = _Item(Turn(lambda: self._model, self._language))
             self._unfinished.add(self._current)
+            if self._admission.draining:
+                self._current.turn.fail(EngineUnavailable("The server is shutting down."))
+            else:
+                self._admission.live_turns.add(self._current)
             await self._queue.put(self._current)
         return self._current
 
@@ -171,6 +184,7 @@ class Connection:
             else:
                 await self._complete(item, about)
             self._unfinished.remove(item)
+            self._admission.live_turns.discard(item)
 
     async def _complete(self, item: _Item, about: dict[str, Any]) -> None:
         self._language = item.turn.language

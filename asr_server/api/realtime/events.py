@@ -33,9 +33,16 @@ def frame(kind: str, **fields: Any) -> str:
     return json.dumps({"type": kind, "event_id": new_id("event")} | fields)
 
 
-def parse(message: Message) -> dict[str, Any]:
+def parse(message: Message, most_field_kb: int) -> dict[str, Any]:
+    text = message.get("text") or ""
+    too_large = TooLarge(
+        f"The frame is over {most_field_kb} kB. Shorten it, or raise max_field_kb."
+    )
+    large = len(text) > 1024 * most_field_kb
+    if large and text.count(",") > 100:  # no append, and slow to parse
+        raise too_large
     try:
-        event = json.loads(message.get("text") or "")
+        event = json.loads(text)
     except (ValueError, RecursionError):
         event = None
     if not isinstance(event, dict) or not isinstance(event.get("type"), str):
@@ -44,6 +51,8 @@ def parse(message: Message) -> dict[str, Any]:
             "input_audio_buffer.append, in base64.",
             "type",
         )
+    if large and event["type"] != "input_audio_buffer.append":
+        raise too_large
     return event
 
 

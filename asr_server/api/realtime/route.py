@@ -25,7 +25,7 @@ def realtime_route(
         access.check_origin(socket)
         await access.check_key(socket)
         with admission.place("max_live_connections"):
-            connection = Connection(socket, catalog, metrics, settings)
+            connection = Connection(socket, catalog, admission, metrics, settings)
             await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
             if "realtime=v1" in socket.headers.get("openai-beta", ""):
                 detail = events.error_detail(InvalidOption(events.BETA))

@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from asr_server.audio.live import Codec, TurnRules
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
+from asr_server.request import Chunking, Request
+from asr_server.transcript import SpeechDetection
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 _G711: dict[str, Codec] = {"audio/pcmu": "pcm_mulaw", "audio/pcma": "pcm_alaw"}
@@ -31,9 +32,9 @@ class Format(_Part):
 class Transcription(_Part):
     model: str = ""
     language: str = ""
-    languages: list[str] = []
+    languages: list[str] = Field([], fail_fast=True)
     prompt: str = ""
-    keywords: list[str] = []
+    keywords: list[str] = Field([], fail_fast=True)
 
 
 class TurnDetection(_Part):
@@ -62,11 +63,14 @@ class Audio(_Part):
 
 class Session(_Part):
     audio: Audio = Audio()
-    include: list[str] = []
+    include: list[str] = Field([], fail_fast=True)
 
     @property
     def request(self) -> Request:
-        return Request(**self.audio.input.transcription.model_dump())
+        """A turn that a low threshold lets in must not be thrown out later by the usual one."""
+        threshold = min(self.rules.threshold if self.rules else 1, SpeechDetection.threshold)
+        fields = self.audio.input.transcription.model_dump()
+        return Request(**fields, chunking_strategy=Chunking(threshold=threshold))
 
     @property
     def rules(self) -> TurnRules | None:

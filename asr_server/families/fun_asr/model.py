@@ -57,6 +57,9 @@ class Model:
             checkpoint, layout.text, tensors, body, head, self.vocabulary
         )
 
+    def use_int8(self, even_if_unmeasured: bool) -> bool:
+        return False
+
     @torch.inference_mode()
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         rows = [features(torch.tensor(clip, device=self._device)) for clip in clips]

@@ -51,6 +51,9 @@ class Model:
         text = config["text_config"] | {"tie_word_embeddings": head + "weight" not in tensors}
         self.decoder = chat.export_decoder(checkpoint, text, tensors, body, head, self.vocabulary)
 
+    def use_int8(self, even_if_unmeasured: bool) -> bool:
+        return False
+
     @torch.inference_mode()
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         encoded = []

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from itertools import product
 
+import numpy as np
 import torch
 
-from asr_server.families import weights
+from asr_server.families import int8, weights
 from asr_server.families.base import Encoded
 from asr_server.families.checkpoint import Checkpoint
 from asr_server.families.kernels import pack_weights
@@ -37,7 +38,7 @@ class Model:
         pack_weights(self._encoder)
         self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype)
 
-        self.short_context = fingerprint(tensors) in MEASURED
+        self.short_context = self._measured = fingerprint(tensors) in MEASURED
         # Where a checkpoint names no heads that follow the audio, its upper half is averaged.
         layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
         named = [pair for pair in generation.get("alignment_heads") or () if pair[0] < layers]
@@ -65,6 +66,16 @@ class Model:
             stop_tokens=(end,),
             suppressed_tokens=tuple(sorted(suppressed - {end})),
         )
+
+    def use_int8(self, even_if_unmeasured: bool) -> bool:
+        if not (self._measured or even_if_unmeasured) or not int8.is_possible(
+            self._device, self._dtype
+        ):
+            return False
+        # Any sound shows which channels are huge. This is noise that swells like syllables.
+        sound = np.random.RandomState(0).normal(0, 0.05, 64_000) * np.sin(np.arange(64_000) / 900)
+        int8.quantize(self._encoder, lambda: self.encode([sound.astype(np.float32)], True), "fc2")
+        return True
 
     @torch.inference_mode()
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:

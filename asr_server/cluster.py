@@ -1,0 +1,46 @@
+"""The same app as replicas on Ray Serve. configs/ray.yaml names `build`."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import ray
+from fastapi import FastAPI
+from ray import serve
+
+from asr_server import logs
+from asr_server.api.admission import Admission
+from asr_server.api.app import create_app
+from asr_server.pipeline.catalog import Catalog
+from asr_server.settings import load_settings
+
+
+class Replica:
+    async def __init__(self, given: dict[str, Any]) -> None:  # type: ignore[misc]  # Ray awaits it
+        flags = {name: value for name, value in given.items() if name != "config"}
+        settings = load_settings(flags, Path(given["config"]) if given.get("config") else None)
+        cores = int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1))
+        self._settings = settings.model_copy(update={"threads": settings.threads or max(1, cores)})
+        logs.configure(self._settings)
+        self._catalog = await asyncio.to_thread(Catalog, self._settings)
+        for transcriber in self._catalog.transcribers:
+            await transcriber.worker.start()
+        self._watching = asyncio.create_task(self._catalog.watch())
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return create_app(self._catalog, Admission(self._catalog, self._settings), self._settings)
+
+    async def check_health(self) -> None:
+        """A replica replaces its own worker. Ray replaces the replica if that fails."""
+        if self._watching.done():
+            self._watching.result()
+
+    async def __del__(self) -> None:
+        if hasattr(self, "_watching"):
+            self._watching.cancel()
+            await self._catalog.close()
+
+
+def build(arguments: dict[str, Any]) -> Any:
+    """`arguments` are settings, and `config` for a settings file on each node."""
+    return serve.deployment(name="asr")(serve.ingress()(Replica)).bind(dict(arguments))

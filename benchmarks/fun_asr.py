@@ -1,0 +1,94 @@
+"""Fun-ASR-Nano at full size with random weights, beside vLLM's built-in model, over HTTP.
+
+Random weights would never stop, so the decoder is rigged to write the same 24 tokens for any
+audio. Every product is still computed in full.
+"""
+
+import json
+import tempfile
+from dataclasses import asdict
+from itertools import pairwise
+from pathlib import Path
+
+import torch
+import transformers
+from safetensors.torch import save_file
+from tokenizers import Tokenizer
+
+from asr_server.families.fun_asr.card import AdaptorSize, EncoderSize
+from benchmarks import servers
+from benchmarks.corpus import arguments, read_clips
+from benchmarks.load import measure
+from tests.support import seeded
+
+ANSWER = "abcdefghijklmnopqrstuvwx"
+CLIPS = 32
+FRONT_END = {"fs": 16_000, "window": "hamming", "n_mels": 80, "lfr_m": 7, "lfr_n": 6}
+
+
+def write_checkpoint(folder: Path) -> None:
+    tokenizer = Tokenizer.from_file(seeded.write_tokenizer(folder))
+    tokenizer.add_special_tokens(["<|AUDIO|>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    end = tokenizer.token_to_id("<|im_end|>")
+    text = transformers.FunAsrNanoConfig().text_config.to_dict()
+    text |= {"tie_word_embeddings": False, "eos_token_id": end, "bos_token_id": None}
+    torch.manual_seed(0)
+    tensors = {
+        name: (0.002 * torch.randn(like.shape) + (like.ndim == 1 and "weight" in name)).bfloat16()
+        for name, like in seeded.fun_asr_shapes(EncoderSize(), AdaptorSize(), text).items()
+    }
+    # Each token of the chain has an axis of its own, which the head maps to the next token.
+    for axis, (token, following) in enumerate(
+        pairwise([*tokenizer.encode(f"\n{ANSWER}").ids, end])
+    ):
+        tensors["llm.model.embed_tokens.weight"][token, axis] = 100
+        tensors["llm.lm_head.weight"][following, axis] = 1
+    save_file(tensors, folder / "model.safetensors")
+    sizes = {
+        "audio_encoder_conf": asdict(EncoderSize()),
+        "audio_adaptor_conf": asdict(AdaptorSize()),
+    }
+    for name, content in {
+        "config": text | sizes | {"architectures": ["FunASRForConditionalGeneration"]},
+        "tokenizer_config": {"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>"},
+        "preprocessor_config": {
+            "feature_extractor_type": "FunASRFeatureExtractor",
+            "processor_class": "FunASRProcessor",
+            "frontend_conf": FRONT_END,
+            "max_length": 200,  # rows that it pads to: these clips' 12 s, not its default of 60 s
+        },
+    }.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--peers", type=Path, default=Path(".venv-peers"))
+    given = parser.parse_args()
+    clips = [clip for clip in read_clips(given.speech) if 2 < clip.seconds < 12][:CLIPS]
+    with tempfile.TemporaryDirectory() as scratch:
+        (model := Path(scratch, "nano")).mkdir()
+        write_checkpoint(model)
+        stock = ["--enforce-eager", "--max-model-len", "1280"]
+        fields = {"model": str(model), "temperature": 0}
+        speeds = []
+        for name, start in {
+            "asr-server": lambda: servers.ours(str(model), {"HF_HOME": scratch}),
+            "stock vLLM": lambda: servers.stock_vllm(given.peers, str(model), *stock),
+        }.items():
+            with start() as server:
+                alone = measure(server.url, clips[:2], 1, lambda clip: fields)
+                found = measure(server.url, clips, 16, lambda clip: fields)
+            assert {text.strip() for text in found.texts} == {ANSWER}, found.texts
+            speeds.append(found.speed)
+            print(
+                f"{name}: {found.speed:.2f} times real time, {alone.latencies[-1]:.1f} s for one "
+                f"clip, ready in {server.ready_seconds:.0f} s, {server.peak_mb / 1024:.1f} GB",
+                flush=True,
+            )
+        print(f"Ratio: {speeds[0] / speeds[1]:.2f}")
+
+
+if __name__ == "__main__":
+    main()
