@@ -93,6 +93,7 @@ def main() -> None:
 
         def ready():
             assert ray.poll() is None, "Ray did not start. Install it with make setup EXTRAS=ray."
+            assert "Failed to update" not in (scratch / "log").read_text(), "No replica started."
             with suppress(httpx.TransportError):
                 return httpx.get(f"{url}/health").is_success
 

@@ -45,9 +45,10 @@ def main() -> None:
     square = Int8Linear(square, None) if int8 else square
     x = torch.randn(2048, 2048, dtype=place.dtype)
     peak = 2 * 2048**3 / 1e9 / min(timeit.repeat(lambda: square(x), number=1, repeat=20))
+    kind = "int8" if int8 else place.dtype_name
     print(
         f"{work:.0f} GFLOP in {1000 * seconds:.0f} ms: {work / seconds:.0f} GFLOP/s, "
-        f"{work / seconds / peak:.0%} of a peak of {peak:.0f} in {'int8' if int8 else place.dtype_name}"
+        f"{work / seconds / peak:.0%} of a peak of {peak:.0f} in {kind}"
     )
 
 

@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("ASR_")]:
     del os.environ[name]
 os.environ.update({k: v for k, v in environment(Settings()).items() if k != "HF_HUB_OFFLINE"})
+os.environ["CXX"] = "no-compiler"  # users need none, so no test may
 
 
 @pytest.fixture(scope="session")

@@ -62,13 +62,12 @@ def _row(file: Path, number: int, cells: dict[str, Any]) -> Row:
     if not cell("path") or "\0" in cell("path"):
         raise InvalidOption(f"{where} has no path. Add one, or delete the row.")
     try:
-        os.fsencode(cell("path"))
+        path = _located(file.parent, cell("path"))
         language_code(cell("language"))
     except InvalidOption as error:
         raise InvalidOption(f"{where}: {error}") from None
     except UnicodeError:
         raise InvalidOption(f"{where}: the path is not valid Unicode. Write it again.") from None
-    path = _located(file.parent, cell("path"))
     return Row(where, path, cell("language"), cell("prompt"), cell("reference") or None)
 
 
@@ -76,8 +75,8 @@ def _located(folder: Path, written: str) -> Path:
     """Windows writes backslashes and quotes, and macOS splits accents off their letters."""
     forward = written.strip('"').replace("\\", "/")
     spellings = [written, forward, *(unicodedata.normalize(f, forward) for f in ("NFC", "NFD"))]
-    found = (path for path in (folder / s for s in spellings) if os.path.exists(path))
-    return next(found, folder / written)
+    paths = [folder / os.fsdecode(s.encode(errors="surrogateescape")) for s in spellings]
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def _json_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -53,6 +53,8 @@ class VllmEngine(Engine):
             # Only checked against what is free: the cache's size is given above.
             free, total = torch.cuda.mem_get_info()
             options["gpu_memory_utilization"] = 0.5 * free / total
+        else:
+            torch.compiler.set_stance("force_eager")  # its sampler is compiled even when eager
         if spec.embeddings_in_prompt:
             options["enable_prompt_embeds"] = True
         else:

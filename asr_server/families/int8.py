@@ -56,7 +56,7 @@ class Int8Linear(nn.Module):
 
 @torch.inference_mode()
 def quantize(network: nn.Module, exercise: Callable[[], object], sparse: str) -> None:
-    """`exercise` runs the network once. Maps named `sparse` have inputs that no sample foretells."""
+    """`exercise` runs the network once. No sample foretells the inputs of maps named `sparse`."""
     made: dict[nn.Module, Int8Linear] = {}
     linears = {m: name for name, m in network.named_modules() if isinstance(m, Linear)}
 

@@ -80,7 +80,7 @@ class WorkerProcess:
                 stderr=asyncio.subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
                 env=environment(self._load.settings),
-                process_group=0,  # Ctrl-C reaches the front alone, which ends the whole group
+                start_new_session=True,  # Ctrl-C reaches the front alone, which ends the group
             )
         assert self._process.stdout
         self._draining = asyncio.create_task(self._drain(self._process.stdout))

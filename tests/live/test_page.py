@@ -70,7 +70,7 @@ def test_a_file_gives_words_to_click_and_downloads(page, server, recording):
     assert page.evaluate("audio.currentTime") == pytest.approx(words[13]["start"], abs=0.01)
     expect(page.locator(".word.now")).to_have_text(words[13]["word"].strip())
     assert page.locator("#transcript .doubtful").count() == sum(
-        w["probability"] < 0.5 for w in words
+        w["probability"] < 0.6 for w in words
     )
 
 

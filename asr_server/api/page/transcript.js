@@ -1,6 +1,6 @@
 // The text on the page. All of it goes in as text nodes, never as markup.
 
-const DOUBTFUL_BELOW = 0.5;
+const DOUBTFUL_BELOW = 0.6;
 const PARAGRAPH_PAUSE_SECONDS = 1.5;
 const PARAGRAPH_CHARACTERS = 500;
 

@@ -16,7 +16,7 @@ MARGIN = 20  # rows (0.4 s) after the audio that are all kept
 RUN = 16  # rows of padding that one stands in for
 _STEP = 50  # lengths are rounded up to this, so that kernels and batches see few shapes
 
-# The checkpoints on which it, and an int8 encoder, were measured to cost no accuracy, by `fingerprint`.
+# Where this, and an int8 encoder, were measured to cost little accuracy, by `fingerprint`.
 MEASURED = {
     "c5208599fa59b40a",  # openai/whisper-tiny
     "7c07d5e3ba48e45d",  # openai/whisper-base
