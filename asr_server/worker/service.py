@@ -9,7 +9,7 @@ import torch
 
 from asr_server.engine.loading import choose_placement, load_engine
 from asr_server.errors import AsrError, TranscriptionFailed
-from asr_server.families import registry
+from asr_server.families import registry, torchaudio_import
 from asr_server.worker.batcher import Batcher
 from asr_server.worker.messages import Cancel, Done, Job, Load, Outcome, Pulse, Ready, Voted
 from asr_server.worker.story import Story
@@ -23,6 +23,7 @@ class Service:
         self._send = send
         capabilities = registry.capabilities(load.checkpoint)
         placement = choose_placement(load.settings, capabilities.allows_float16)
+        torchaudio_import.load()
         family = registry.model_class(load.checkpoint)
         self._model = family(load.checkpoint, placement.device, placement.dtype)
         if load.settings.short_context is not None:

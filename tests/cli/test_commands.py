@@ -70,3 +70,15 @@ def test_the_front_process_loads_no_torch(checkpoint):
         "print({'torch', 'vllm', 'transformers'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_torchaudio_built_for_another_torch_still_gives_filterbanks():
+    script = (
+        "import torch\n"
+        "def refuse(path): raise OSError('libc10_cuda.so')\n"
+        "torch.ops.load_library = refuse\n"
+        "from asr_server.families import torchaudio_import; native = torchaudio_import.load()\n"
+        "from asr_server.families.fun_asr.features import features\n"
+        "print(native, len(features(torch.ones(16_000))))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False 17\n"

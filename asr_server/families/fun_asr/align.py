@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torchaudio.functional import forced_align, merge_tokens
 
-from asr_server.families import weights
+from asr_server.families import torchaudio_import, weights
 from asr_server.families.checkpoint import Checkpoint
 from asr_server.families.fun_asr.card import CTC_VOCABULARY, CtcSize
 from asr_server.families.fun_asr.features import SAMPLES_PER_ROW
@@ -46,6 +46,8 @@ class CtcAligner:
 
     def align(self, states: Tensor, tokens: Sequence[Token]) -> list[Span] | None:
         """`states` is the encoder's output, (rows, width). None if the text cannot fit it."""
+        if not torchaudio_import.load():
+            return None
         text = b"".join(token.data for token in tokens)
         ids = self._tokenizer.encode_ordinary(text.decode(errors="ignore"))
         if not ids or len(ids) + sum(a == b for a, b in pairwise(ids)) > len(states):
