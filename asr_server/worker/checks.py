@@ -13,7 +13,7 @@ from asr_server.window import Window
 
 SURE_OF_SPEECH = 0.72  # the detector gives speech 0.85 or more, music and babble about 0.55
 FEWEST_TOKENS_PER_SECOND = 1.2  # of detected speech; slow English has about 2.5
-SHORTEST_REPEAT = 4  # words
+SHORTEST_REPEAT = 4  # words; fewer count where they are most of the text
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def repeats(attempt: Attempt) -> bool:
     words = [default_process(word) for word in split_words(attempt.text)]
     return any(
         words[start : start + size] == words[start + size : start + 2 * size]
-        for size in range(SHORTEST_REPEAT, len(words) // 2 + 1)
+        for size in range(max(1, min(SHORTEST_REPEAT, len(words) // 3)), len(words) // 2 + 1)
         for start in range(len(words) - 2 * size + 1)
         if words[start] == words[start + size]
     )

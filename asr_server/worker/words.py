@@ -15,6 +15,7 @@ from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
 from asr_server.window import Window
 
 SHORTEST_WORD = SAMPLE_RATE // 50
+LONGEST_REACH_BACK = SAMPLE_RATE * 2 // 5  # more sound before a word is an "um" or a cough
 SEGMENT_PAUSE = SAMPLE_RATE  # a pause that ends a segment even in mid-sentence
 
 
@@ -72,6 +73,7 @@ def timed(
     """`spans` has each token's samples in the window. The words come out in order."""
     sounds = np.array(window.sounds())
     found: list[Word] = []
+    taken = 0  # the end of the last word's stretch of sound
     for word in words:
         own = range(word.first, word.last + 1)
         # Punctuation is not spoken: its tokens stand for the pause.
@@ -81,6 +83,9 @@ def timed(
         low, high = sounds[
             np.argmax(np.minimum(sounds[:, 1], end) - np.maximum(sounds[:, 0], start))
         ]
+        if taken <= low and start - low < LONGEST_REACH_BACK:  # the first word after a pause
+            start = low
+        taken = high
         start = max(low, min(start, high - SHORTEST_WORD))
         start, end = window.in_recording(start, min(high, max(end, start + SHORTEST_WORD)))
         start = max(start, found[-1].end if found else 0)

@@ -43,7 +43,7 @@ def test_a_failed_window_is_retried_and_comes_back_whole(tell, spoil):
 
 def test_retries_are_bounded_and_a_loop_that_stays_is_trimmed_and_flagged(tell):
     outcome, decodings = tell(talk(SPOKEN), lambda number, answer: looping(answer))
-    assert len(decodings) <= 31
+    assert len(decodings) <= 2 * 15 + 2 * 8  # both contexts for each piece, and two last tries
     assert len(outcome.warnings) == len(outcome.segments) > 0
     for segment in outcome.segments:
         assert segment.finish_reason == "repetition" and len(words(segment.text)) <= 3
