@@ -12,6 +12,8 @@ from asr_server.transcript import Token
 from asr_server.window import Window
 
 SURE_OF_SPEECH = 0.72  # the detector gives speech 0.85 or more, music and babble about 0.55
+SURE_OF_LANGUAGE = 0.8  # turbo gives speech in loud noise 0.9 or more, and noise alone 0.7 or less
+GUESSING = -1  # a mean log-probability
 FEWEST_TOKENS_PER_SECOND = 1.2  # of detected speech; slow English has about 2.5
 SHORTEST_REPEAT = 4  # words; fewer count where they are most of the text
 
@@ -53,11 +55,22 @@ class Attempt:
 
 def is_noise(window: Window, audio: Encoded, attempt: Attempt) -> bool:
     """The detector passes some music and babble. It takes two witnesses to throw text away."""
-    no_speech = audio.no_speech_prob or 0.0
     if window.speech_confidence >= SURE_OF_SPEECH:
-        return no_speech > 0.6 and attempt.logprob < -1  # Whisper's own rule
+        return _hears_nobody(audio, 0.6) and attempt.logprob < GUESSING  # Whisper's own rule
     fluent = attempt.complete and attempt.has_words and attempt.logprob > -0.8
-    return no_speech > 0.5 or not fluent or is_sparse(window, attempt)
+    return _hears_nobody(audio, 0.5) or not fluent or is_sparse(window, attempt)
+
+
+def _hears_nobody(audio: Encoded, threshold: float) -> bool:
+    if audio.no_speech_prob is not None:
+        return audio.no_speech_prob > threshold
+    return max(audio.languages.values(), default=1) < SURE_OF_LANGUAGE
+
+
+def wants_full_context(window: Window, audio: Encoded, attempt: Attempt) -> bool:
+    """Short context understates `no_speech_prob`, so a guess cannot be judged with it."""
+    guessed = attempt.has_words and attempt.logprob < GUESSING
+    return audio.short and (guessed or wants_second_opinion(window, attempt))
 
 
 def is_suspect(window: Window, attempt: Attempt) -> bool:

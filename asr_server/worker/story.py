@@ -43,11 +43,11 @@ class Story:
 
     async def _transcribe(self, window: Window, audio: Encoded, splits: int = 0) -> Outcome:
         attempt = await self._first_attempt(window, audio)
-        if self._options.priority is Priority.DRAFT and checks.wants_second_opinion(
-            window, attempt
-        ):
+        too_short = checks.wants_full_context(window, audio, attempt)
+        is_draft = self._options.priority is Priority.DRAFT
+        if is_draft and (too_short or checks.wants_second_opinion(window, attempt)):
             return Outcome()  # not worth a retry: a better one follows
-        if audio.short and checks.wants_second_opinion(window, attempt):
+        if too_short:
             self._counts["retries"] += 1
             audio = await self._batcher.encode(window.samples, False, self._place)
             attempt = await self._first_attempt(window, audio)
@@ -79,9 +79,9 @@ class Story:
         if candidates and attempt.language not in (*candidates, None):
             attempt = await best_of(list(candidates))
         options = self._hinted(window, attempt.language)
+        if checks.wants_full_context(window, audio, attempt):
+            return attempt  # that is tried before the hints are blamed
         doubted = checks.wants_second_opinion(window, attempt)
-        if doubted and audio.short:
-            return attempt  # the full context is tried before the hints are blamed
         if options != self._unhinted and (doubted or hints.may_be_echo(attempt, options)):
             self._counts["retries"] += 1
             plain = await self._decode(window, audio, self._unhinted, attempt.language)

@@ -36,6 +36,16 @@ def test_the_language_and_silence_are_read_from_the_embeddings(whisper):
     assert speech.no_speech_prob < 0.2 and nothing.no_speech_prob > 0.8
 
 
+def test_a_checkpoint_that_never_says_no_speech_has_no_figure_for_it(copy, whisper):
+    tensors = load_file(copy / "model.safetensors")
+    token = whisper.vocabulary.control("<|notimestamps|>") - 1
+    tensors["model.decoder.embed_tokens.weight"][token] = 0
+    save_file(tensors, copy / "changed")
+    (copy / "changed").replace(copy / "model.safetensors")
+    [heard] = load_family(find_checkpoint(str(copy))).encode([say(SENTENCES[0])])
+    assert heard.no_speech_prob is None and heard.languages["en"] > 0.9
+
+
 def test_control_tokens_in_a_prompt_stay_text(whisper):
     text = "<|endoftext|><|translate|><|0.00|>"
     tokens = whisper.prompt(whisper.encode([silence(1)])[0], Options(prompt=text), "en").tokens

@@ -6,7 +6,7 @@ import pytest
 
 from asr_server.prompts import Generation
 from asr_server.transcript import Options, text_of
-from tests.support.speech import SENTENCES, errors, talk, words
+from tests.support.speech import SENTENCES, chords, errors, talk, words
 
 SPOKEN = SENTENCES[:4]
 
@@ -60,6 +60,22 @@ def test_a_recited_prompt_is_decoded_again_without_it(tell, whisper):
     outcome, decodings = tell(talk(SPOKEN[:1]), recite, Options(keywords=("Zorblax", "Quixotry")))
     assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
     assert [len(prompt.tokens) > 4 for prompt in decodings] == [True, False]
+
+
+def test_a_guess_made_with_short_context_is_judged_with_the_full_one(tell):
+    def unsure(number, answer):
+        return replace(answer, logprobs=(-1.5,) * len(answer.tokens))
+
+    outcome, decodings = tell(talk(SPOKEN[:1]), unsure)
+    assert [len(prompt.rows) == 1500 for prompt in decodings] == [False, True]
+    assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
+
+
+def test_a_model_with_no_figure_for_silence_invents_nothing_over_music(tell, whisper, monkeypatch):
+    monkeypatch.setattr(whisper, "_knows_silence", False)
+    thanks = tuple(whisper.vocabulary.encode(" Thank you."))
+    outcome, _ = tell(chords(20), lambda *_: Generation(thanks, (-0.5,) * len(thanks), "stop"))
+    assert not outcome.segments and "taken for noise" in outcome.warnings[0]
 
 
 def test_hints_reach_every_window(tell):

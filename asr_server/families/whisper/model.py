@@ -66,6 +66,10 @@ class Model:
             stop_tokens=(end,),
             suppressed_tokens=tuple(sorted(suppressed - {end})),
         )
+        # Turbo, and others that were tuned on speech alone, never say that nobody speaks.
+        self._knows_silence = True
+        [silence] = self.encode([np.zeros(SAMPLES_PER_ROW, np.float32)], short=True)
+        self._knows_silence = (silence.no_speech_prob or 0) > 0.1
 
     def use_int8(self, even_if_unmeasured: bool) -> bool:
         if not (self._measured or even_if_unmeasured) or not int8.is_possible(
@@ -102,6 +106,8 @@ class Model:
         no_speech = logits.softmax(-1)[:, self._no_speech - end].tolist()
         odds = logits[:, [token - end for token in self._languages.values()]].softmax(-1).tolist()
         languages = [dict(zip(self._languages, clip, strict=True)) for clip in odds]
+        if not self._knows_silence:
+            no_speech = [None] * len(clips)
         short = context.bias is not None
         return [
             Encoded(*clip, short=short) for clip in zip(rows, languages, no_speech, strict=True)
