@@ -17,6 +17,8 @@ from tests.support.media import wav
 from tests.support.server import COMMAND
 from tests.support.speech import silence
 
+ROUNDS = 3  # a shared machine's speed drifts
+
 
 def transcribe(*flags) -> tuple[float, int, str]:
     """Seconds, peak megabytes with the worker, and standard error."""
@@ -47,15 +49,13 @@ def main() -> None:
     print(f"--help: {min(transcribe('--help')[0] for _ in range(3)):.2f} s")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        with servers.ours(given.model) as server:
-            http = measure(server.url, clips, 16).speed
-        *_, said = transcribe(
-            *(c.path for c in clips), "-o", scratch / "out", "--model", given.model
-        )
-        speed = float(re.search(r"([\d.]+) times real time", said)[1])
-        print(
-            f"{len(clips)} clips: {speed} times real time, {speed / http:.2f} of HTTP's {http:.1f}"
-        )
+        for turn in range(ROUNDS):
+            with servers.ours(given.model) as server:
+                http = measure(server.url, clips, 16).speed
+            flags = ["-o", scratch / f"out-{turn}", "--model", given.model]
+            *_, said = transcribe(*(clip.path for clip in clips), *flags)
+            speed = float(re.search(r"([\d.]+) times real time", said)[1])
+            print(f"{len(clips)} clips: {speed} times real time, {speed / http:.2f} of HTTP's")
 
         spoken = [clip for _, clip in unseen(250)] * 4
         for count in (100, 1000):

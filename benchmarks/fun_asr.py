@@ -57,6 +57,7 @@ def write_checkpoint(folder: Path) -> None:
             "processor_class": "FunASRProcessor",
             "frontend_conf": FRONT_END,
             "max_length": 200,  # rows that it pads to: these clips' 12 s, not its default of 60 s
+            "chunk_length": 12,
         },
     }.items():
         (folder / f"{name}.json").write_text(json.dumps(content))

@@ -1,16 +1,23 @@
-"""What short context and int8 together cost a checkpoint, with the language detected."""
+"""What short context, and int8 on top of it, cost a checkpoint, with the language detected."""
 
 from benchmarks import servers
 from benchmarks.corpus import arguments, grouped, pooled, read_clips
 from benchmarks.load import measure
 
+WAYS = {
+    "full": {"ASR_SHORT_CONTEXT": "false", "ASR_INT8_ENCODER": "false"},
+    "short": {"ASR_SHORT_CONTEXT": "true", "ASR_INT8_ENCODER": "false"},
+    "int8": {"ASR_SHORT_CONTEXT": "true", "ASR_INT8_ENCODER": "true", "ASR_DTYPE": "float32"},
+}
+
 
 def main() -> None:
-    given = arguments(__doc__).parse_args()
+    parser = arguments(__doc__)
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    given = parser.parse_args()
     sets = grouped(read_clips(given.speech), given.sets)
-    for setting in ("true", "false"):
-        variables = {"ASR_SHORT_CONTEXT": setting, "ASR_INT8_ENCODER": setting}
-        with servers.ours(given.model, variables) as server:
+    for way in given.ways:
+        with servers.ours(given.model, WAYS[way]) as server:
             for name, clips in sets.items():
                 found = measure(server.url, clips, 16)
                 rates = [f"{m} {s.percent:.2f}" for m, s in pooled(clips, found.texts).items()]
@@ -19,7 +26,7 @@ def main() -> None:
                     for clip, answer in zip(clips, found.answers, strict=True)
                 )
                 print(
-                    f"shortcuts={setting} {name}: {found.speed:.1f} times real time, "
+                    f"{way}, {name}: {found.speed:.1f} times real time, "
                     f"{', '.join(rates)}, {wrong} of {len(clips)} languages wrong",
                     flush=True,
                 )
