@@ -55,7 +55,7 @@ def write_checkpoint(folder: Path) -> None:
         "preprocessor_config": {
             "feature_extractor_type": "FunASRFeatureExtractor",
             "processor_class": "FunASRProcessor",
-            "frontend_conf": FRONT_END,
+            "frontend_conf": FRONT_END | {"cmvn_file": None},
             "max_length": 200,  # rows that it pads to: these clips' 12 s, not its default of 60 s
             "chunk_length": 12,
         },

@@ -48,6 +48,7 @@ class SupportsTranscription(Hashable, Protocol):
     decoder: DecoderSpec
     vocabulary: Vocabulary
     hint_tokens: int  # the budget for a caller's prompt and keywords together
+    continues_prompt: bool  # it takes hints for the text just before the audio
     short_context: bool  # whether this checkpoint is known to do as well with one
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:

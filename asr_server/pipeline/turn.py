@@ -4,31 +4,45 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from asr_server.audio.live import speech_windows
 from asr_server.errors import AsrError, TooLarge
 from asr_server.pipeline.agreement import Agreement
 from asr_server.pipeline.transcriber import Transcriber
 from asr_server.text import separator
-from asr_server.transcript import Options, Priority, seconds, text_of
-from asr_server.window import FRAME, FRAMES_PER_SECOND, Samples, Window
+from asr_server.transcript import Options, Priority, Segment, seconds, text_of
+from asr_server.window import FRAMES_PER_SECOND, Samples, Window
 from asr_server.worker.messages import Job, Outcome
 
 # A long turn goes in pieces, so that little is left to do at its end. From half this length a
 # piece ends at any pause; failing one, at the quietest moment of its last seconds.
 LONGEST_PIECE_SECONDS, LAST_SECONDS = 24, 3
 PAUSE_FRAMES = 6
+LONGEST_BREATH_SECONDS = 1.0  # between two turns, which hold their own padding
 MOST_PIECES_WAITING = 4  # past this, `hear` holds up a client that sends faster than we work
 FIRST_DRAFT_SECONDS, DRAFT_EVERY_SECONDS = 2.0, 1.0  # of speech
 
 Model = Callable[[], tuple[Transcriber, Options]]  # asked each time: a session can change
 
 
+@dataclass
+class Thread:
+    """Joins a connection's turns: a pause for breath parts a sentence, whose start still helps."""
+
+    piece: asyncio.Task[Outcome] | None = None  # the latest
+    end: int = 0  # its last frame
+
+    def before(self, audio: Window) -> asyncio.Task[Outcome] | None:
+        pause = (int(audio.positions[0]) - self.end) / FRAMES_PER_SECOND
+        return self.piece if pause <= LONGEST_BREATH_SECONDS else None
+
+
 class Turn:
-    def __init__(self, model: Model, language: str | None) -> None:
+    def __init__(self, model: Model, language: str | None, thread: Thread) -> None:
         """`language` is that of earlier turns. It stands unless this one is surely in another."""
         self._model = model
+        self._thread = thread
         self.language = language
         self._open: Window | None = None  # the piece that is still growing
         self._pieces: deque[asyncio.Task[Outcome]] = deque()
@@ -116,9 +130,7 @@ class Turn:
             return ""
         self._drafted = audio.speech_seconds
         with transcriber.counted(Priority.DRAFT):
-            guess = asyncio.create_task(
-                self._transcribe(audio.samples, Priority.DRAFT, *self._model())
-            )
+            guess = self._start(audio, Priority.DRAFT)
             guess.add_done_callback(lambda _: self._changed.set())
             try:
                 while not (guess.done() or self._pieces or self._ended):
@@ -133,27 +145,37 @@ class Turn:
 
     def _close_piece(self, frames: int) -> None:
         assert self._open
-        samples, self._open = self._open.samples[: frames * FRAME], self._open[frames:]
-        self._pieces.append(
-            asyncio.create_task(self._transcribe(samples, Priority.LIVE, *self._model()))
-        )
+        audio, self._open = self._open[:frames], self._open[frames:]
+        self._pieces.append(self._start(audio, Priority.LIVE))
+        self._thread.piece, self._thread.end = self._pieces[-1], int(audio.positions[-1])
         self._drafted = 0
 
+    def _start(self, audio: Window, priority: Priority) -> asyncio.Task[Outcome]:
+        transcriber, options = self._model()
+        options, before = replace(options, priority=priority), self._thread.before(audio)
+        return asyncio.create_task(self._transcribe(audio.samples, before, transcriber, options))
+
     async def _transcribe(
-        self, samples: Samples, priority: Priority, transcriber: Transcriber, options: Options
+        self,
+        samples: Samples,
+        before: asyncio.Task[Outcome] | None,
+        transcriber: Transcriber,
+        options: Options,
     ) -> Outcome:
-        options = replace(options, priority=priority)
         # Not in the pool that reads files, whose queue may be long.
         windows = await asyncio.to_thread(
             speech_windows, samples, transcriber.capabilities.window_seconds, options.detection
         )
-        outcome = Outcome()
+        outcome, follows = Outcome(), await _last_said(before)
         for window in windows:
-            found = await transcriber.worker.run(Job((window,), options, self.language), self)
+            job = Job(
+                (window,), options, self.language, follows=None if outcome.segments else follows
+            )
+            found = await transcriber.worker.run(job, self)
             if found.segments and window.speech_seconds >= 1.5 * FIRST_DRAFT_SECONDS:
                 self.language = found.segments[-1].language
             outcome += found
-        if priority is Priority.LIVE:
+        if options.priority is Priority.LIVE:
             transcriber.audio_seconds += seconds(len(samples))
         return outcome
 
@@ -169,3 +191,13 @@ class Turn:
     def _longest_frames(self) -> int:
         window = self._model()[0].capabilities.window_seconds
         return int(min(LONGEST_PIECE_SECONDS, window) * FRAMES_PER_SECOND)
+
+
+async def _last_said(piece: asyncio.Task[Outcome] | None) -> Segment | None:
+    """Only text that gave no cause for doubt is passed on."""
+    if piece is None:
+        return None
+    await asyncio.wait([piece])
+    if piece.cancelled() or piece.exception() or piece.result().warnings:
+        return None
+    return next(reversed(piece.result().segments), None)

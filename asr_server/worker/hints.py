@@ -1,9 +1,10 @@
-"""A caller's prompt and keywords: fit them to the model, and notice when it only recites them."""
+"""A caller's prompt and keywords: fit them to the model, and notice when they mislead it."""
 
 from dataclasses import replace
 from functools import lru_cache
 
 from rapidfuzz import fuzz
+from rapidfuzz.distance import Levenshtein
 from rapidfuzz.utils import default_process
 
 from asr_server.families.base import SupportsTranscription
@@ -45,7 +46,11 @@ def may_be_echo(attempt: Attempt, options: Options) -> bool:
     return sum(word in hinted for word in written) > 0.6 * len(written)
 
 
-def confirms(plain: Attempt, hinted: Attempt) -> bool:
+def opens_with(attempt: Attempt, opening: str) -> bool:
+    return _letters(attempt.text).startswith(_letters(opening))
+
+
+def confirms(plain: Attempt, hinted: Attempt, options: Options) -> bool:
     """Without the hints the model heard something like it, if spelt another way."""
     if not plain.complete:
         return hinted.complete
@@ -54,7 +59,23 @@ def confirms(plain: Attempt, hinted: Attempt) -> bool:
         and fuzz.ratio(plain.text, hinted.text, processor=default_process) > 55
         and len(hinted.text) > 0.75 * len(plain.text)
         and (repeats(plain) or not repeats(hinted))
+        and not _skips_opening(plain, hinted, options)
     )
+
+
+def _skips_opening(plain: Attempt, hinted: Attempt, options: Options) -> bool:
+    """Speech that opens with the hints' own words is taken for written already."""
+    words, written = split_words(plain.text), _letters(hinted.text)
+    count = min(
+        range(len(words) + 1),
+        key=lambda count: Levenshtein.distance(_letters("".join(words[count:])), written),
+    )
+    skipped = _letters("".join(words[:count]))
+    return fuzz.partial_ratio(skipped, _letters("".join([*options.keywords, options.prompt]))) > 65
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def _bare_words(text: str) -> list[str]:

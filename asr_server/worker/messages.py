@@ -43,6 +43,7 @@ class Job:
     options: Options
     voted: str | None  # the recording's language, once the vote has been held
     backlog: float = 0  # seconds of the same recording that are in flight before these
+    follows: Segment | None = None  # in live speech, what was said a moment before
     id: int = field(default_factory=itertools.count().__next__)
 
     @property

@@ -8,6 +8,7 @@ from dataclasses import replace
 from asr_server import sampling
 from asr_server.errors import TranscriptionFailed
 from asr_server.families.base import Encoded, SupportsTranscription
+from asr_server.text import split_words
 from asr_server.transcript import Options, Priority, Token, seconds
 from asr_server.window import Window
 from asr_server.worker import checks, hints
@@ -19,6 +20,8 @@ from asr_server.worker.segments import segments
 
 MOST_SPLITS = 3  # so a window ends in at most 8 pieces
 SHORTEST_SPLIT_SECONDS = 4
+OPENING_TOKENS = 4
+PRECEDING_WORDS = 16
 LAST_RESORT = sampling.SamplingRequest(temperature=0.4, seed=0)  # seeded: a file has one text
 
 
@@ -82,18 +85,46 @@ class Story:
         if checks.wants_full_context(window, audio, attempt):
             return attempt  # that is tried before the hints are blamed
         doubted = checks.wants_second_opinion(window, attempt)
-        if options != self._unhinted and (doubted or hints.may_be_echo(attempt, options)):
+        if options != self._unhinted and (
+            doubted
+            or hints.may_be_echo(attempt, options)
+            or await self._may_skip_opening(window, audio, attempt)
+        ):
             self._counts["retries"] += 1
             plain = await self._decode(window, audio, self._unhinted, attempt.language)
-            return attempt if hints.confirms(plain, attempt) else plain
+            return attempt if hints.confirms(plain, attempt, options) else plain
         return attempt
+
+    async def _may_skip_opening(self, window: Window, audio: Encoded, attempt: Attempt) -> bool:
+        """Without the hints, the first few tokens are others."""
+        has_words = self._options != self._unhinted or self._preceding(attempt.language)
+        if not (has_words and self._model.continues_prompt):
+            return False
+        parameters = sampling.resolve(
+            sampling.SamplingRequest(),
+            embeddings_in_prompt=self._model.decoder.embeddings_in_prompt,
+            audio_seconds=window.seconds,
+            room=OPENING_TOKENS,
+        )
+        prompt = self._model.prompt(audio, self._unhinted, attempt.language)
+        answer = await self._batcher.decode(prompt, parameters, self._place)
+        opening = b"".join(self._model.read(answer.tokens)[0]).decode(errors="ignore")
+        return not hints.opens_with(attempt, opening)
 
     def _hinted(self, window: Window, language: str | None) -> Options:
         if window.speech_confidence < checks.SURE_OF_SPEECH:
             return self._unhinted  # over noise, a model writes out its prompt
         if self._options != self._unhinted:
             return self._options
-        return replace(self._options, prompt=self._model.default_prompt(self._options, language))
+        prompt = self._model.default_prompt(self._options, language) + self._preceding(language)
+        return replace(self._options, prompt=prompt)
+
+    def _preceding(self, language: str | None) -> str:
+        """In another language, it would lead the model to translate."""
+        last = self._job.follows
+        if not (last and last.language == language and self._model.continues_prompt):
+            return ""
+        return "".join(split_words(last.text)[-PRECEDING_WORDS:]).strip()
 
     async def _last_attempt(self, window: Window, audio: Encoded, attempt: Attempt) -> Attempt:
         if attempt.finish_reason == "repetition":

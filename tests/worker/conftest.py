@@ -19,7 +19,7 @@ def engine(whisper):
 def tell(whisper, engine):
     """Run the real story, with `fault(number, generation)` free to spoil each decoding."""
 
-    def tell(audio, fault=lambda number, generation: generation, options=None, voted="en"):
+    def tell(audio, fault=lambda number, answer: answer, options=None, voted="en", follows=None):
         decodings = []
 
         class Faulty(Batcher):
@@ -30,7 +30,7 @@ def tell(whisper, engine):
         async def run():
             batcher = Faulty(whisper, engine)
             driving = asyncio.create_task(batcher.run())
-            job = Job(tuple(read(wav(audio))[1]), options or Options(), voted)
+            job = Job(tuple(read(wav(audio))[1]), options or Options(), voted, follows=follows)
             try:
                 return await Story(job, whisper, batcher).run(lambda language: None)
             finally:

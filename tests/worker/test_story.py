@@ -79,9 +79,29 @@ def test_a_model_with_no_figure_for_silence_invents_nothing_over_music(tell, whi
 
 
 def test_hints_reach_every_window(tell):
-    _, decodings = tell(talk(SENTENCES), options=Options(prompt="A talk.", keywords=("Zorblax",)))
-    assert len(decodings) >= 2 and len({prompt.tokens for prompt in decodings}) == 1
-    assert len(decodings[0].tokens) > 8
+    outcome, decodings = tell(
+        talk(SENTENCES), options=Options(prompt="A talk.", keywords=("Zorblax",))
+    )
+    hinted = [prompt.tokens for prompt in decodings if len(prompt.tokens) > 8]
+    assert len(hinted) == len(outcome.segments) >= 2 and len(set(hinted)) == 1
+
+
+@pytest.mark.parametrize("first", [0, 2, 8])
+@pytest.mark.parametrize("hint", ["prompt", "keywords"])
+def test_speech_that_opens_with_the_hints_words_keeps_them(tell, hint, first):
+    spoken = SENTENCES[first : first + 5]
+    options = Options(prompt=spoken[0]) if hint == "prompt" else Options(keywords=(spoken[0][:-1],))
+    outcome, _ = tell(talk(spoken), options=options)
+    assert errors(spoken, text_of(outcome.segments)) <= 2
+
+
+def test_a_live_piece_follows_on_from_the_last_in_its_language_only(tell, whisper):
+    [last] = tell(talk(SPOKEN[:1]))[0].segments
+    outcome, decodings = tell(talk(SPOKEN), follows=last)  # and the speaker starts again
+    assert b"yellow flowers" in b"".join(whisper.read(decodings[0].tokens)[0])
+    assert errors(SPOKEN, text_of(outcome.segments)) <= 1
+    _, decodings = tell(talk(SPOKEN[1:2]), follows=replace(last, language="de"))
+    assert [len(prompt.tokens) for prompt in decodings] == [4]
 
 
 def test_a_window_that_is_sure_of_its_language_is_not_translated_by_the_vote(tell):

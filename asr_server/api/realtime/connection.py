@@ -18,7 +18,7 @@ from asr_server.audio.live import Boundary, RawDecoder, TurnFinder
 from asr_server.errors import AsrError, EngineUnavailable, InvalidOption
 from asr_server.formats.subtitles import milliseconds
 from asr_server.pipeline.catalog import Catalog
-from asr_server.pipeline.turn import Turn
+from asr_server.pipeline.turn import Thread, Turn
 from asr_server.settings import Settings
 from asr_server.window import Window
 
@@ -59,6 +59,7 @@ class Connection:
         self._queue: asyncio.Queue[_Item] = asyncio.Queue(MOST_TURNS_WAITING)
         self._last_committed: str | None = None
         self._language: str | None = None
+        self._thread = Thread()
 
     async def run(self) -> None:
         try:
@@ -133,7 +134,7 @@ class Connection:
 
     async def _item(self) -> _Item:
         if self._current is None:
-            self._current = _Item(Turn(lambda: self._model, self._language))
+            self._current = _Item(Turn(lambda: self._model, self._language, self._thread))
             self._unfinished.add(self._current)
             if self._admission.draining:
                 self._current.turn.fail(EngineUnavailable("The server is shutting down."))

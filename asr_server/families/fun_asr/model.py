@@ -33,6 +33,7 @@ def audio_network(layout: Layout) -> nn.ModuleDict:
 
 class Model:
     hint_tokens = chat.HINT_TOKENS
+    continues_prompt = False
     short_context = False  # it never pads
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:

@@ -23,6 +23,7 @@ _CODES = {f"language {name}".encode(): code for code, name in LANGUAGE_NAMES.ite
 
 class Model:
     hint_tokens = chat.HINT_TOKENS
+    continues_prompt = False
     short_context = False  # it never pads
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:

@@ -25,6 +25,7 @@ SAMPLES_PER_ROW = 2 * HOP
 
 class Model:
     hint_tokens = 223  # half the context, as in training
+    continues_prompt = True
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         config = checkpoint.json("config.json")
