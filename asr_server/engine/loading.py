@@ -14,6 +14,7 @@ from asr_server.settings import Settings
 VLLM_VERSION = "0.32.0"  # vllm_whisper.py leans on this release's internals
 GIB = 2**30
 CPU_CACHE_BYTES = 2 * GIB  # enough to fill a CPU; more only costs memory
+CPU_WANTED_SLOTS = 16  # even so: a step of a large decoder takes as long for these as for one
 DEFAULT_SLOTS = {"cpu": 32, "cuda": 256}
 BLOCK_SIZES = {"cpu": 128, "cuda": 16}  # positions in a block of vLLM's cache
 
@@ -43,13 +44,13 @@ def choose_placement(settings: Settings, allows_float16: bool) -> Placement:
 
 def load_engine(spec: DecoderSpec, placement: Placement, settings: Settings) -> Engine:
     device = placement.device.type
+    slot_bytes = blocks_per_slot(spec, BLOCK_SIZES[device]) * block_bytes(spec, placement)
     if device == "cuda":
         free = torch.cuda.mem_get_info()[0]
         budget = min(int(settings.gpu_cache_gb * GIB), free // 2)
     else:
         free = machine.usable_memory()
-        budget = min(CPU_CACHE_BYTES, free // 4)
-    slot_bytes = blocks_per_slot(spec, BLOCK_SIZES[device]) * block_bytes(spec, placement)
+        budget = min(max(CPU_CACHE_BYTES, CPU_WANTED_SLOTS * slot_bytes), free // 4)
     slots = settings.batch_size or max(1, min(DEFAULT_SLOTS[device], budget // slot_bytes))
     if slots * slot_bytes > free:
         raise ModelLoadError(

@@ -23,6 +23,8 @@ from asr_server.worker.order import FairClock, Place
 # A CPU is saturated by one window, and each more would only delay the engine's next step.
 ENCODER_BATCH = {"cpu": 1, "cuda": 16}
 ALIGNMENTS_A_TURN = 4
+# On a CPU, a language model's step costs much the same for any batch, so it waits for several.
+ENCODINGS_A_COSTLY_STEP = 4
 
 # While someone waits on a clip or a live turn, lesser work gets this share of the time to encode.
 OUTRANKED_SHARE = 0.2
@@ -67,6 +69,9 @@ class Batcher:
 
     async def run(self) -> NoReturn:
         """Raises only if the engine does, after which the process must end."""
+        costly = (
+            self._engine.spec.embeddings_in_prompt and self._engine.placement.device.type == "cpu"
+        )
         while True:
             if not (self._to_encode or self._to_decode or self._decoding or self._to_align):
                 self._wake.clear()
@@ -74,9 +79,10 @@ class Batcher:
             with self._timed("align"):
                 for ticket in _take(self._to_align, ALIGNMENTS_A_TURN):
                     _settle([ticket], lambda work: [work[0]()])
-            with self._timed("encode"):
-                self._encode_batch()
-            await _let_callers_run()
+            for _ in range(ENCODINGS_A_COSTLY_STEP if costly else 1):
+                with self._timed("encode"):
+                    self._encode_batch()
+                await _let_callers_run()
             with self._timed("decode"):
                 self._admit()
                 self._step()

@@ -33,6 +33,12 @@ def test_auto_uses_transformers_only_where_vllm_is_absent(monkeypatch):
     assert loading.choose_placement(Settings(), True).engine == "transformers"
 
 
+def test_a_large_decoder_still_gets_a_batch_of_sixteen(monkeypatch, whisper):
+    monkeypatch.setattr(loading, "CPU_CACHE_BYTES", 1)
+    monkeypatch.setattr(machine, "usable_memory", lambda: 8 * 2**30)
+    assert start_engine(whisper, "transformers", slots=None).slots == 16
+
+
 def test_the_batch_shrinks_to_the_memory_and_too_large_a_one_is_explained(monkeypatch, whisper):
     monkeypatch.setattr(machine, "usable_memory", lambda: 400 * 2**20)
     assert start_engine(whisper, "transformers", slots=None).slots == 4  # of 24 MB each
