@@ -1,5 +1,6 @@
 """Progress in audio time, on standard error: a bar on a terminal, and plain lines elsewhere."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable
@@ -49,7 +50,10 @@ class Progress:
             from tqdm import tqdm
 
             layout = "{percentage:3.0f}%|{bar}| {desc}"
-            self._bar = tqdm(total=1, bar_format=layout, leave=False, dynamic_ncols=True)
+            sized = all(os.get_terminal_size(sys.stderr.fileno()))  # or tqdm would draw nothing
+            self._bar = tqdm(
+                total=1, bar_format=layout, leave=False, dynamic_ncols=sized, ncols=79, nrows=24
+            )
         self._show()
 
     def reached(self, item: Item, seconds: float) -> None:
