@@ -74,3 +74,8 @@ def decode_text_file(data: bytes) -> str:
         except UnicodeDecodeError:
             text = data.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def bare(text: str) -> str:
+    """Letters and digits only, in one case: for comparing two hearings of the same speech."""
+    return "".join(filter(str.isalnum, text.casefold()))

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Levenshtein
 
-from asr_server.text import separator, split_words
+from asr_server.text import bare, separator, split_words
 
 
 class Agreement:
@@ -22,7 +22,7 @@ class Agreement:
         agreed = 0
         # A guess's last word may be cut off, and its punctuation knows nothing of what follows.
         for old, new in zip(self._unconfirmed[:-1], words[:-1], strict=False):
-            if _bare(old) != _bare(new):
+            if bare(old) != bare(new):
                 break
             agreed += 1
         self._sent += words[:agreed]
@@ -38,9 +38,9 @@ class Agreement:
         words = split_words(text)
         if not self._sent:
             return words
-        sent, heard = _bare("".join(self._sent)), _bare(text)
-        following = _bare("".join(self._unconfirmed))
-        ends = list(accumulate((len(_bare(word)) for word in words), initial=0))
+        sent, heard = bare("".join(self._sent)), bare(text)
+        following = bare("".join(self._unconfirmed))
+        ends = list(accumulate((len(bare(word)) for word in words), initial=0))
 
         def mismatch(count: int, look_ahead: bool = False) -> tuple[int, int]:
             end = ends[count]
@@ -50,13 +50,9 @@ class Agreement:
             return cost, abs(end - len(sent))
 
         count = min(range(len(ends)), key=mismatch)
-        if not heard[: ends[count]].endswith(_bare(self._sent[-1])):
+        if not heard[: ends[count]].endswith(bare(self._sent[-1])):
             # "twenty five" has become "25". What followed it in the last guess marks the place.
             count = min(range(len(ends)), key=lambda count: mismatch(count, look_ahead=True))
         if not count and words:  # the first word has no space of its own
             words[0] = separator(self._sent[-1], words[0]) + words[0]
         return words[count:]
-
-
-def _bare(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))

@@ -8,7 +8,7 @@ from rapidfuzz.distance import Levenshtein
 from rapidfuzz.utils import default_process
 
 from asr_server.families.base import SupportsTranscription
-from asr_server.text import split_words
+from asr_server.text import bare, split_words
 from asr_server.transcript import Options
 from asr_server.worker.checks import Attempt, repeats
 
@@ -47,7 +47,7 @@ def may_be_echo(attempt: Attempt, options: Options) -> bool:
 
 
 def opens_with(attempt: Attempt, opening: str) -> bool:
-    return _letters(attempt.text).startswith(_letters(opening))
+    return bare(attempt.text).startswith(bare(opening))
 
 
 def confirms(plain: Attempt, hinted: Attempt, options: Options) -> bool:
@@ -65,17 +65,13 @@ def confirms(plain: Attempt, hinted: Attempt, options: Options) -> bool:
 
 def _skips_opening(plain: Attempt, hinted: Attempt, options: Options) -> bool:
     """Speech that opens with the hints' own words is taken for written already."""
-    words, written = split_words(plain.text), _letters(hinted.text)
+    words, written = split_words(plain.text), bare(hinted.text)
     count = min(
         range(len(words) + 1),
-        key=lambda count: Levenshtein.distance(_letters("".join(words[count:])), written),
+        key=lambda count: Levenshtein.distance(bare("".join(words[count:])), written),
     )
-    skipped = _letters("".join(words[:count]))
-    return fuzz.partial_ratio(skipped, _letters("".join([*options.keywords, options.prompt]))) > 65
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
+    skipped = bare("".join(words[:count]))
+    return fuzz.partial_ratio(skipped, bare("".join([*options.keywords, options.prompt]))) > 65
 
 
 def _bare_words(text: str) -> list[str]:
