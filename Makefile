@@ -1,18 +1,23 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 COMMA := ,
-PINS := scripts/install.sh $(wildcard requirements/*.txt)
+PINS := scripts/install.sh $(wildcard requirements/*)
+INSTALLED_TARGET := $(shell cat $(VENV)/.target 2>/dev/null)
 
-.PHONY: run setup test lint check-model bench evidence image pins
+.PHONY: run setup test test-gpu-runner lint check-model bench evidence image pins
+
+# Asking for another build than the installed one installs again.
+ifneq ($(or $(TARGET),$(INSTALLED_TARGET)),$(INSTALLED_TARGET))
+.PHONY: $(VENV)/.installed
+endif
 
 run: setup
 	@exec $(BIN)/asr-server serve $(ARGS)
 
 setup: $(VENV)/.installed
-	@$(if $(EXTRAS),scripts/install.sh $(VENV) --editable '.[dev$(COMMA)$(EXTRAS)]')
+	@$(if $(EXTRAS),scripts/install.sh $(VENV) --editable '.[dev$(COMMA)$(EXTRAS)]' && touch $<)
 
 $(VENV)/.installed: pyproject.toml $(PINS)
-	@echo "Installing into $(VENV). The first time, this takes a few minutes and 8 GB."
 	@scripts/install.sh $(VENV) --editable '.[dev]'
 	@touch $@
 
@@ -37,14 +42,13 @@ evidence: setup
 	$(BIN)/python -m benchmarks.endurance $(ARGS)
 
 image: setup
-	$(BIN)/python -m scripts.try_image
+	$(BIN)/python -m scripts.try_image $(TARGET)
 
 .venv-peers/.installed: $(PINS)
-	@scripts/install.sh .venv-peers --requirement requirements/peers.txt
+	@TARGET=$$(cat $(VENV)/.target) scripts/install.sh .venv-peers --requirement requirements/peers.txt
 	@touch $@
 
-# Record the versions that are installed now, after an upgrade has passed the tests.
+# Resolve each target's pins again. Versions stay as they are, unless ARGS=--upgrade.
 pins:
-	{ echo "# The tested versions. Written by \`make pins\`."; echo vllm==0.32.0; \
-	  $(BIN)/uv pip freeze --python $(VENV) --exclude-editable --exclude pip --exclude uv \
-	  --exclude vllm; } > requirements/pins.txt
+	for target in cpu cuda; do scripts/pins.sh $(abspath $(BIN))/uv $$target --quiet \
+	  --python-version 3.11 --output-file requirements/$$target.txt $(ARGS) || exit; done
