@@ -67,3 +67,16 @@ class Unauthorized(AsrError):
 
 class Forbidden(AsrError):
     """The caller's page is not from an allowed origin."""
+
+
+def out_of_gpu_memory(error: BaseException | None) -> str | None:
+    """The message for users, if that is what this error or its cause comes to."""
+    signs = ("CUDA out of memory", "CUDA error: out of memory", "_ALLOC_FAILED", "Free memory on")
+    while error:  # torch, cuBLAS, cuDNN and vLLM each raise their own kind
+        if any(sign in str(error) for sign in signs):
+            return (
+                "The GPU ran out of memory. Lower gpu_cache_gb (or batch_size, if it is set), "
+                "choose another card with gpus, or use a smaller model."
+            )
+        error = error.__cause__
+    return None

@@ -2,6 +2,8 @@
 
 import re
 
+import langcodes
+
 from asr_server.errors import InvalidOption
 
 # In the order of Whisper's language tokens.
@@ -36,6 +38,9 @@ def language_code(spelling: str) -> str | None:
     key = re.split("[-_]", spelling.strip().lower())[0]
     if not spelling.strip() or key == "auto":
         return None
+    if key not in _CODES and re.fullmatch("[a-z]{2,3}", key) and langcodes.tag_is_valid(key):
+        key = langcodes.Language.get(key).language or key  # "deu" is "de"
+        return _CODES.get(key, key)  # a fine-tuned model may know a language that OpenAI's do not
     if key not in _CODES:
         raise InvalidOption(
             f"{spelling[:40]!r} is not a known language. Give an ISO 639-1 code such as 'en', or "

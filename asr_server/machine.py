@@ -2,7 +2,6 @@
 
 import os
 import platform
-import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -40,6 +39,12 @@ def cpu_flags() -> frozenset[str]:
     return frozenset()
 
 
+def cpu_name() -> str:
+    lines = _read(Path("/proc/cpuinfo")).splitlines()
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
 def cpu_has_bfloat16() -> bool:
     """Without these instructions bfloat16 is emulated, and several times slower than float32."""
     return bool(cpu_flags() & {"avx512_bf16", "amx_bf16", "bf16"})
@@ -47,17 +52,6 @@ def cpu_has_bfloat16() -> bool:
 
 def cpu_lacks_avx2() -> bool:
     return platform.machine() == "x86_64" and bool(cpu_flags()) and "avx2" not in cpu_flags()
-
-
-@cache
-def has_nvidia_gpu() -> bool:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
-    try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=20, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return False
-    return b"GPU" in listing.stdout
 
 
 def _cgroup_folders(root: Path) -> list[Path]:

@@ -1,13 +1,22 @@
 """Settings: flags over ASR_* variables over a TOML file over defaults."""
 
 import difflib
+import math
 import os
 import re
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -16,14 +25,18 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from asr_server import build, gpu
 from asr_server.errors import InvalidSettings
-from asr_server.machine import has_nvidia_gpu
 from asr_server.request import Preset
 from asr_server.text import decode_text_file
 from asr_server.transcript import AudioLimits
 
-GPU_MODEL = "openai/whisper-large-v3-turbo"
 CPU_MODEL = "openai/whisper-small"
+# By the free GB that each needs: about 2 for CUDA and activations, then the weights and a cache.
+GPU_MODELS = {5.0: "openai/whisper-large-v3-turbo", 3.0: CPU_MODEL, 0.0: "openai/whisper-base"}
+
+# A default that followed the free memory would change once our own model had taken some.
+_cards = cache(lambda: gpu.survey().cards)
 
 
 def _listed(value: Any) -> Any:
@@ -45,6 +58,13 @@ def _origins(given: list[str]) -> list[str]:
 Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]  # in a variable: "a, b"
 
 
+def _gpu_list(value: Any) -> Any:
+    return [value] if isinstance(value, int) else _listed(value)
+
+
+Gpus = Annotated[list[NonNegativeInt | Literal["all"]], BeforeValidator(_gpu_list)]
+
+
 class Settings(BaseSettings):
     """docs/settings.md describes each of these."""
 
@@ -63,7 +83,9 @@ class Settings(BaseSettings):
     batch_size: int | None = Field(None, ge=1, le=1024)
     short_context: bool | None = None
     int8_encoder: bool | None = None
-    gpu_cache_gb: float = Field(4, gt=0)
+    gpus: Annotated[Gpus, NoDecode] = []
+    model_gpus: dict[str, Gpus] = {}
+    gpu_cache_gb: float | None = Field(None, gt=0)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_listed)] = []
@@ -88,7 +110,34 @@ class Settings(BaseSettings):
 
     @property
     def default_model(self) -> str:
-        return self.model or (GPU_MODEL if self.device != "cpu" and has_nvidia_gpu() else CPU_MODEL)
+        if self.model:
+            return self.model
+        on_gpu = self.device != "cpu" and build.can_use_gpu(self.engine)
+        cards = (self._cards_numbered(self.gpus) or _cards()[:1]) if on_gpu else ()
+        if not cards or (self.engine == "transformers" and cards[0].problems()):
+            return CPU_MODEL
+        free = min(math.inf if card.free_gb is None else card.free_gb for card in cards)
+        return next(model for needed, model in GPU_MODELS.items() if free >= needed)
+
+    def cards_for(self, *names: str) -> list[gpu.Card]:
+        """The cards that each get a replica of a model. With none, CUDA takes its first."""
+        own = (self.model_gpus[name] for name in names if name in self.model_gpus)
+        return self._cards_numbered(next(own, self.gpus))
+
+    def _cards_numbered(self, wanted: list[int | Literal["all"]]) -> list[gpu.Card]:
+        if not wanted:
+            return []
+        if self.device == "cpu":
+            raise InvalidSettings("gpus or model_gpus is set, and device is cpu. Remove one.")
+        visible = {card.index: card for card in _cards()}
+        if not visible or set(wanted) - {"all", *visible}:
+            raise InvalidSettings(
+                f"gpus or model_gpus asks for {', '.join(map(str, wanted))}, and the visible GPUs "
+                f"are: {', '.join(map(str, visible)) or 'none'}. `asr-server doctor` shows them."
+            )
+        if "all" in wanted:
+            return [card for card in visible.values() if not card.problems()] or [*visible.values()]
+        return [card for index, card in visible.items() if index in wanted]
 
     def named_models(self) -> dict[str, str | None]:
         """Every model to serve, the default first, with any revision that is set apart."""

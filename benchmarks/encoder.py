@@ -7,7 +7,7 @@ import timeit
 
 import numpy as np
 
-from asr_server.families.checkpoint import find_checkpoint
+from asr_server.checkpoints.find import find_checkpoint
 from asr_server.settings import Settings
 from asr_server.worker.process import environment
 

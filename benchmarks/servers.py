@@ -19,7 +19,7 @@ import httpx
 import psutil
 
 from asr_server import machine
-from asr_server.families.checkpoint import find_checkpoint
+from asr_server.checkpoints.find import find_checkpoint
 from tests.support.server import metric
 
 START_SECONDS = 900

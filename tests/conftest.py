@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from asr_server.families.checkpoint import find_checkpoint
+from asr_server.checkpoints.find import find_checkpoint
 from asr_server.settings import Settings
 from asr_server.worker.process import environment
 from tests.support.server import MODEL, started

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import BinaryIO
 
-from asr_server.families.checkpoint import find_checkpoint, is_at_hand
+from asr_server.checkpoints.find import find_checkpoint, is_at_hand
 from asr_server.formats import bodies, render
 from asr_server.pipeline.transcriber import Transcriber
 from asr_server.request import Request
@@ -25,7 +25,7 @@ class Local:
             name = self._preset.model or settings.model_copy(update={"model": None}).default_model
         self._model: Transcriber | None = None
         if fetch or is_at_hand(name, settings.revision):
-            self._model = Transcriber(find_checkpoint(name, settings.revision), settings)
+            self._model = Transcriber(find_checkpoint(name, settings.revision), settings, name)
             if "max_audio_seconds" not in settings.model_fields_set:  # it guards against strangers
                 self._model.limits = replace(self._model.limits, seconds=math.inf)
 
@@ -46,7 +46,7 @@ class Local:
     async def start(self) -> int:
         assert self._model
         await self._model.worker.start()
-        return self._model.worker.ready.slots
+        return self._model.worker.slots
 
     async def transcribe(
         self, file: BinaryIO, request: Request, reached: Callable[[float], None]

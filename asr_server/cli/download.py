@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.checkpoints.verify import verified
 from asr_server.cli.common import configure, note, run_until_signal
 from asr_server.families import registry
-from asr_server.families.checkpoint import Checkpoint
-from asr_server.families.verify import verified
 from asr_server.settings import Settings
 from asr_server.worker.client import WorkerClient
 from asr_server.worker.messages import Load
@@ -17,8 +17,8 @@ def run(arguments: Namespace) -> int:
     for name, revision in wanted.items():
         note(f"Fetching and checking {name} ...")
         checkpoint = verified(name, revision, arguments.update)
-        # These families write their decoder out on first load, which a read-only cache forbids.
-        exports = registry.capabilities(checkpoint).embeddings_in_prompt
+        # The first load writes out a decoder or a merged adapter, which a read-only cache forbids.
+        exports = registry.capabilities(checkpoint).embeddings_in_prompt or checkpoint.base
         if exports and (status := run_until_signal(_load_once(checkpoint, settings))):
             return status
         print(f"{checkpoint.name}\t{checkpoint.revision}\t{checkpoint.folder}")
@@ -26,7 +26,13 @@ def run(arguments: Namespace) -> int:
 
 
 async def _load_once(checkpoint: Checkpoint, settings: Settings) -> int:
-    light = {"engine": "transformers", "device": "cpu", "batch_size": 1}
+    light = {
+        "engine": "transformers",
+        "device": "cpu",
+        "batch_size": 1,
+        "gpus": [],
+        "model_gpus": {},
+    }
     worker = WorkerClient(Load(checkpoint, settings.model_copy(update=light)))
     try:
         await worker.start()

@@ -24,6 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
         add("--revision", help="a branch, tag or commit on the Hub")
         add("--engine", choices=["auto", "vllm", "transformers"], help="auto: vLLM if installed")
         add("--device", choices=["auto", "cpu", "cuda"])
+        add("--gpus", metavar="0,1|all", help="the cards to use, with a replica on each")
         add("--dtype", choices=["auto", "float32", "bfloat16", "float16"], help="number format")
         add("--threads", type=int, metavar="N", help="CPU threads for the model")
         add("--batch-size", type=int, metavar="N", help="windows decoded at once")
@@ -46,6 +47,8 @@ def build_parser() -> argparse.ArgumentParser:
     download = command("download", "Fetch and verify models, for a later start with no network.")
     download.add_argument("names", nargs="*", metavar="MODEL", help="default: all that serve needs")
     download.add_argument("--update", action="store_true", help="ask the Hub for a newer revision")
+
+    command("doctor", "Check this machine, and print what a bug report needs.")
 
     add_flags(command("transcribe", "Transcribe files or folders. A rerun does what is left."))
     return parser

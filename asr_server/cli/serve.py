@@ -91,10 +91,12 @@ async def _start(catalog: Catalog, say: Callable[[str], None]) -> None:
         checkpoint = transcriber.checkpoint
         say(f"Loading {checkpoint.name} ...")
         await transcriber.worker.start()
-        ready = transcriber.worker.ready
         say(f"  model    {checkpoint.name} ({checkpoint.revision[:12]})")
-        say(f"  engine   {ready.engine}, up to {ready.slots} windows at once")
-        say(f"  device   {ready.device}, {ready.dtype}, {ready.threads} threads")
+        for worker in transcriber.worker.workers:
+            ready, card = worker.ready, worker.card
+            device = f"GPU {card.index} ({card.name})" if card else ready.device
+            say(f"  engine   {ready.engine}, up to {ready.slots} windows at once")
+            say(f"  device   {device}, {ready.dtype}, {ready.threads} threads")
 
 
 def _announce(listener: socket.socket, keyed: bool, say: Callable[[str], None]) -> None:

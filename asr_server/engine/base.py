@@ -95,4 +95,4 @@ def check_prompt(prompt: Prompt, max_tokens: int, spec: DecoderSpec) -> None:
 def merge_rows(prompt: Prompt, text_rows: torch.Tensor) -> torch.Tensor:
     """`text_rows`, (positions, width), with the audio's rows where the mask says."""
     mask = torch.tensor(prompt.is_audio, device=text_rows.device)
-    return text_rows.masked_scatter(mask[:, None], prompt.rows.to(text_rows.device))
+    return text_rows.masked_scatter(mask[:, None], prompt.rows)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import transformers
 
+from asr_server.checkpoints import weights
 from asr_server.engine.base import Engine, Placement, merge_rows
 from asr_server.prompts import DecoderSpec, Generation, Prompt
 from asr_server.sampling import FinishReason, Sampling, loop_period
@@ -27,13 +28,11 @@ class _Running:
 class TransformersEngine(Engine):
     def __init__(self, spec: DecoderSpec, placement: Placement, slots: int) -> None:
         super().__init__(spec, placement, slots)
-        kind: Any = (
-            transformers.AutoModelForCausalLM
-            if spec.embeddings_in_prompt
-            else transformers.WhisperForConditionalGeneration
-        )
-        self._model = kind.from_pretrained(spec.folder, dtype=placement.dtype)
-        if not spec.embeddings_in_prompt:
+        if spec.embeddings_in_prompt:
+            kind = transformers.AutoModelForCausalLM
+            self._model = kind.from_pretrained(spec.folder, dtype=placement.dtype)
+        else:
+            self._model = weights.transformers_whisper(spec.folder, placement.dtype)
             self._model.model.encoder = None  # the family runs its own
         self._model.to(placement.device)
         self._suppressed = torch.tensor(spec.suppressed_tokens, dtype=torch.long)

@@ -9,7 +9,7 @@ from vllm.sampling_params import RepetitionDetectionParams, RequestOutputKind, S
 from vllm.v1.engine.llm_engine import LLMEngine
 
 from asr_server import sampling as policy
-from asr_server.engine import vllm_cpu, vllm_whisper
+from asr_server.engine import vllm_cpu, vllm_cuda, vllm_whisper
 from asr_server.engine.base import Engine, Placement, merge_rows
 from asr_server.errors import ModelLoadError
 from asr_server.prompts import DecoderSpec, Generation, Prompt
@@ -53,10 +53,12 @@ class VllmEngine(Engine):
             # Only checked against what is free: the cache's size is given above.
             free, total = torch.cuda.mem_get_info()
             options["gpu_memory_utilization"] = 0.5 * free / total
+            options |= vllm_cuda.engine_options(torch.cuda.get_device_capability(), placement.dtype)
         else:
             torch.compiler.set_stance("force_eager")  # its sampler is compiled even when eager
         if spec.embeddings_in_prompt:
             options["enable_prompt_embeds"] = True
+            vllm_cuda.keep_embeddings_on_device()
         else:
             options |= vllm_whisper.engine_options(spec)
         with vllm_cpu.half_size_weights():
@@ -67,7 +69,7 @@ class VllmEngine(Engine):
         if prompt.is_audio is None:
             request: Any = vllm_whisper.engine_input(key, prompt)
         else:
-            unused = torch.zeros(len(prompt.tokens), self.spec.width, dtype=prompt.rows.dtype)
+            unused = prompt.rows.new_zeros(len(prompt.tokens), self.spec.width)
             request = embeds_input(
                 merge_rows(prompt, unused),
                 prompt_token_ids=list(prompt.tokens),

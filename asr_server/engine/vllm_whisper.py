@@ -4,18 +4,21 @@ Stock vLLM takes only audio for Whisper, and runs the encoder itself. This model
 embeddings of any length instead. It leans on vLLM's internals, hence the pinned version.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 from vllm import ModelRegistry
 from vllm.config import VllmConfig
 from vllm.inputs.engine import EncoderDecoderInput, mm_input, tokens_input
+from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
 from vllm.model_executor.models import whisper
 from vllm.multimodal import MULTIMODAL_REGISTRY
 from vllm.multimodal.inputs import MultiModalFieldConfig, MultiModalKwargsItems, PlaceholderRange
 from vllm.multimodal.parse import MultiModalDataParser
 
+from asr_server.checkpoints import weights
 from asr_server.prompts import DecoderSpec, Prompt
 
 ARCHITECTURE = "WhisperFromEmbeddings"
@@ -79,6 +82,19 @@ class WhisperFromEmbeddings(whisper.WhisperForConditionalGeneration):
         bias = torch.zeros(self.config.vocab_size)
         bias[list(self.config.suppress_tokens)] = -torch.inf
         self.register_buffer("suppression", bias, persistent=False)
+        self._folder = Path(vllm_config.model_config.model)
+        self._untied = weights.separate_head(weights.read_folder(self._folder)) is not None
+        if self._untied:  # stock vLLM always ties it to the embeddings
+            self.proj_out = ParallelLMHead(self.config.vocab_size, self.config.d_model)
+
+    def load_weights(self, unread: Iterable[tuple[str, torch.Tensor]]) -> set[str]:
+        """vLLM would read every weight file in the folder, and so also stale or stray ones."""
+        tensors = weights.read_folder(self._folder)
+        decoder = (item for item in tensors.items() if item[0].startswith("model.decoder."))
+        loaded: set[str] = super().load_weights(decoder)
+        if self._untied:
+            self.proj_out.weight_loader(self.proj_out.weight, tensors[weights.WHISPER_HEAD])
+        return loaded | {weights.WHISPER_HEAD}
 
     def embed_multimodal(self, **kwargs: Any) -> list[torch.Tensor]:
         return list(kwargs["audio_embeds"])

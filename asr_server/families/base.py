@@ -13,8 +13,8 @@ from asr_server.window import Samples
 if TYPE_CHECKING:
     import torch
 
-    from asr_server.families.checkpoint import Checkpoint
-    from asr_server.families.vocabulary import Vocabulary
+    from asr_server.checkpoints.checkpoint import Checkpoint
+    from asr_server.checkpoints.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

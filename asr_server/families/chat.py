@@ -3,28 +3,20 @@
 vLLM loads a decoder only under the standard tensor names, so it is written out once.
 """
 
-import fcntl
 import json
-import logging
-import os
-import re
-import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import constants
-from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 from transformers import Qwen3Config, Qwen3ForCausalLM
 
-from asr_server.errors import ModelLoadError
-from asr_server.families import weights
-from asr_server.families.checkpoint import Checkpoint
-from asr_server.families.vocabulary import Vocabulary
+from asr_server.checkpoints import weights
+from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.checkpoints.derived import derived_folder
+from asr_server.checkpoints.vocabulary import Vocabulary
 from asr_server.prompts import DecoderSpec, Prompt
 
 EXPORT_FORMAT = 1
@@ -34,8 +26,6 @@ _CONFIG_KEYS = (
     "num_key_value_heads", "head_dim", "hidden_act", "rms_norm_eps", "attention_bias",
     "tie_word_embeddings",
 )  # fmt: skip
-
-log = logging.getLogger(__name__)
 
 
 def opening(vocabulary: Vocabulary, system: str, user: str) -> list[int]:
@@ -75,19 +65,20 @@ def export_decoder(
 ) -> DecoderSpec:
     """`body` and `head` are the prefixes of the decoder's tensors in `tensors`."""
     config = decoder_config(text)
-    name = re.sub(r"[^\w.-]+", "-", Path(checkpoint.name).name)
-    root = Path(constants.HF_HOME, "asr-server", f"decoders-v{EXPORT_FORMAT}")
-    folder = root / f"{name}-{checkpoint.revision}"
-    if not folder.exists():
+
+    def write(folder: Path) -> None:
         with torch.device("meta"):
             expected = Qwen3ForCausalLM(config)
         found = weights.take(tensors, body, expected.model.state_dict())
-        state = {f"model.{name}": tensor for name, tensor in found.items()}
+        state = {f"model.{name}": tensor.contiguous() for name, tensor in found.items()}
         if not config.tie_word_embeddings:
-            state["lm_head.weight"] = weights.take(tensors, head, expected.lm_head.state_dict())[
-                "weight"
-            ]
-        folder = _write(folder, config, state)
+            found = weights.take(tensors, head, expected.lm_head.state_dict())
+            state["lm_head.weight"] = found["weight"].contiguous()
+        (folder / "config.json").write_text(json.dumps(config.to_diff_dict(), indent=2))
+        save_file(state, folder / "model.safetensors", {"format": "pt"})
+
+    kind = f"decoders-v{EXPORT_FORMAT}"
+    folder = derived_folder(kind, checkpoint.name, checkpoint.revision, write)
     per_layer = 2 * config.num_key_value_heads * config.head_dim
     return DecoderSpec(
         folder=folder,
@@ -99,41 +90,3 @@ def export_decoder(
         cache_values_per_position=config.num_hidden_layers * per_layer,
         stop_tokens=tuple(map(vocabulary.control, ["<|im_end|>", "<|endoftext|>"])),
     )
-
-
-def _write(folder: Path, config: Any, state: dict[str, Tensor]) -> Path:
-    """Write beside the folder and rename, so that a folder that exists is whole."""
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = (folder.parent / ".lock").open("w")
-    except OSError:
-        log.warning(
-            "%s is read-only, so the decoder is exported to a temporary folder.", folder.parent
-        )
-        folder = Path(tempfile.gettempdir(), f"asr-server-{os.getuid()}", folder.name)
-        folder.parent.mkdir(mode=0o700, exist_ok=True)
-        if folder.parent.stat().st_uid != os.getuid():
-            raise ModelLoadError(f"{folder.parent} is another user's. Set TMPDIR.") from None
-        lock = (folder.parent / ".lock").open("w")
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # replicas may start together
-        if folder.exists():
-            return folder
-        draft = folder.parent / ".draft"
-        shutil.rmtree(draft, ignore_errors=True)
-        try:
-            draft.mkdir()
-            (draft / "config.json").write_text(json.dumps(config.to_diff_dict(), indent=2))
-            file = draft / "model.safetensors"
-            save_file({k: v.contiguous() for k, v in state.items()}, file, {"format": "pt"})
-            file.chmod(0o644)
-            with file.open("rb") as written:
-                os.fsync(written.fileno())
-            draft.rename(folder)
-        except (OSError, SafetensorError) as error:
-            shutil.rmtree(draft, ignore_errors=True)
-            raise ModelLoadError(
-                f"Cannot write the decoder to {folder.parent}: {error}. Free some disk space, or "
-                "set HF_HOME to another place."
-            ) from None
-    return folder

@@ -5,9 +5,9 @@ from __future__ import annotations
 from importlib import import_module
 from types import ModuleType
 
+from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.errors import ModelLoadError
 from asr_server.families.base import Capabilities, SupportsTranscription
-from asr_server.families.checkpoint import Checkpoint
 
 # Each is a package with `card.py` (recognises, capabilities; no torch) and `model.py` (Model).
 FAMILIES = (

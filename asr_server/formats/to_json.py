@@ -24,7 +24,7 @@ def verbose(transcript: Transcript, with_words: bool) -> bodies.Verbose:
     found = [word for segment in transcript.segments for word in segment.words]
     return bodies.Verbose(
         **_detailed(transcript),
-        language=NAMES.get(spoken, "unknown"),
+        language=NAMES.get(spoken, spoken or "unknown"),
         segments=segments(transcript.segments),
         words=[_word(word, _bare(word.text)) for word in found] if with_words else None,
     )

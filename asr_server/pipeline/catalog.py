@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import InvalidOption, InvalidSettings, UnknownModel
-from asr_server.families.checkpoint import find_checkpoint
 from asr_server.pipeline.transcriber import Transcriber
 from asr_server.request import Preset, Request
 from asr_server.settings import Settings
@@ -27,7 +27,15 @@ class Catalog:
         checkpoints = {
             name: find_checkpoint(name, at) for name, at in settings.named_models().items()
         }
-        loaded = {found.folder: Transcriber(found, settings) for found in checkpoints.values()}
+        loaded = {
+            found.folder: Transcriber(found, settings, name) for name, found in checkpoints.items()
+        }
+        known = {*checkpoints, *(found.name for found in checkpoints.values())}
+        for name in settings.model_gpus.keys() - known:
+            raise InvalidSettings(
+                f"model_gpus names {name!r}, which is not served. Use one of "
+                f"{', '.join(checkpoints)}."
+            )
         self.transcribers: Sequence[Transcriber] = list(loaded.values())
         self.default = self.transcribers[0]
         given = {name: Entry(loaded[found.folder]) for name, found in checkpoints.items()}

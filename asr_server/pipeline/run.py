@@ -9,8 +9,8 @@ from asr_server.audio.recording import Recording
 from asr_server.machine import usable_cores
 from asr_server.transcript import Options
 from asr_server.window import FRAME, Window
-from asr_server.worker.client import WorkerClient
 from asr_server.worker.messages import Job, Outcome
+from asr_server.worker.replicas import Replicas
 
 # The language is voted on by the first windows that hold this much speech.
 VOTE_SECONDS, MOST_VOTERS = 45, 6
@@ -20,7 +20,7 @@ readers = ThreadPoolExecutor(max(2, usable_cores() // 2), thread_name_prefix="au
 
 class Run:
     def __init__(
-        self, recording: Recording, options: Options, worker: WorkerClient, share: Callable[[], int]
+        self, recording: Recording, options: Options, worker: Replicas, share: Callable[[], int]
     ) -> None:
         """`share` tells how many jobs this recording may have in flight just now."""
         self._recording = recording

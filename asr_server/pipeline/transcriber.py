@@ -8,24 +8,26 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
+from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.errors import InvalidOption
 from asr_server.families import registry
-from asr_server.families.checkpoint import Checkpoint
 from asr_server.pipeline.run import Run
 from asr_server.sampling import overridden_penalties
 from asr_server.settings import Settings
 from asr_server.transcript import Options, Priority, Segment, Transcript, merged, seconds
-from asr_server.worker.client import WorkerClient
 from asr_server.worker.messages import Load, Outcome
+from asr_server.worker.replicas import Replicas
 
 
 class Transcriber:
-    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
-        """Reads the checkpoint's config only. `worker.start` loads it."""
+    def __init__(self, checkpoint: Checkpoint, settings: Settings, name: str = "") -> None:
+        """Reads only the checkpoint's config. `name` is how the settings spell the model."""
         self.checkpoint = checkpoint
         self.capabilities = registry.capabilities(checkpoint)
         self.created = int(checkpoint.weight_files()[0].stat().st_mtime)
-        self.worker = WorkerClient(Load(checkpoint, settings))
+        cards = settings.cards_for(name, checkpoint.name)
+        loads = [Load(checkpoint, settings, card) for card in cards]
+        self.worker = Replicas(loads or [Load(checkpoint, settings)])
         self.limits = settings.audio_limits
         self._runs: Counter[Priority] = Counter()
         self.audio_seconds = self.reading_seconds = 0.0  # these three are tallies since the start
@@ -77,8 +79,13 @@ class Transcriber:
 
         def share() -> int:
             """Recordings divide two batches' worth between them, which bounds the memory."""
-            slots = self.worker.ready.slots
-            return max(1, min(64, slots, 2 * slots // self._runs[options.priority]))
+            slots = self.worker.slots
+            return max(
+                1,
+                min(
+                    64 * len(self.worker.workers), slots, 2 * slots // self._runs[options.priority]
+                ),
+            )
 
         overrides = self._overrides(options)
         self.overridden += bool(overrides)
@@ -99,7 +106,7 @@ class Transcriber:
         """Guesses at live turns give way to finished turns, and a few at once fill the model."""
         if not self.worker.healthy or self.worker.waiting(Priority.LIVE):
             return False
-        return self._runs[Priority.DRAFT] < max(1, self.worker.ready.slots // 16)
+        return self._runs[Priority.DRAFT] < max(1, self.worker.slots // 16)
 
     @contextmanager
     def counted(self, priority: Priority) -> Iterator[None]:

@@ -13,7 +13,7 @@ import threading
 import traceback
 from typing import Any
 
-from asr_server.errors import AsrError
+from asr_server.errors import AsrError, out_of_gpu_memory
 from asr_server.worker.messages import HEADER, packed
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -55,8 +55,10 @@ async def _serve(connection: socket.socket) -> None:
         await Service(load, lambda message: connection.sendall(packed(message))).run(inbox)
     except AsrError as error:
         connection.sendall(packed(error))
-    except Exception:
+    except Exception as error:
         traceback.print_exc()
+        if message := out_of_gpu_memory(error):
+            connection.sendall(packed(AsrError(message)))
     os._exit(1)  # without waiting for the engine's threads
 
 

@@ -32,6 +32,7 @@ class WorkerClient:
 
     def __init__(self, load: Load) -> None:
         self._load = load
+        self.card = load.card
         self._process = WorkerProcess(load)
         self._pending: dict[int, _Pending] = {}
         self._supervising: asyncio.Task[None] | None = None
@@ -71,6 +72,10 @@ class WorkerClient:
         """Jobs that are queued or running."""
         return sum(priority in (None, p.job.options.priority) for p in self._pending.values())
 
+    def waiting_seconds(self) -> float:
+        """Of the audio that is queued or running."""
+        return sum(pending.job.seconds for pending in self._pending.values())
+
     async def run(
         self, job: Job, owner: object, on_vote: Callable[[str | None], None] = lambda code: None
     ) -> Outcome:
@@ -104,17 +109,17 @@ class WorkerClient:
         clock, deaths = asyncio.get_running_loop().time, 0
         while True:
             started = clock()
-            stall = await self._listen()
-            self._lose_jobs()
+            cause = await self._listen()
+            self._lose_jobs(cause)
             ending = await self._process.kill()
-            log.error("The process of %s ended: %s.", self._load.checkpoint.name, stall or ending)
+            log.error("The process of %s ended: %s.", self._load.checkpoint.name, cause or ending)
             deaths = deaths + 1 if clock() < started + STABLE_SECONDS else 1
             await self._replace(BACK_OFF_SECONDS[min(deaths, len(BACK_OFF_SECONDS)) - 1])
             self.counts["restarts"] += 1
             log.info("%s is running again.", self._load.checkpoint.name)
 
     async def _listen(self) -> str | None:
-        """Until the worker has gone, or has stalled, which is then said in words."""
+        """Until the worker has gone or has stalled. Returns the cause, if that is known."""
         patience = self._load.settings.stall_seconds
         while True:
             try:
@@ -125,6 +130,8 @@ class WorkerClient:
             match message:
                 case None:
                     return None
+                case AsrError():
+                    return str(message).rstrip(".")
                 case Pulse(stage_seconds):
                     self.stage_seconds.update(stage_seconds)
                 case Voted(id, language) if id in self._pending:
@@ -151,7 +158,7 @@ class WorkerClient:
         self._settled.set()
         self._dispatch()
 
-    def _lose_jobs(self) -> None:
+    def _lose_jobs(self, cause: str | None) -> None:
         self.healthy = False
         self._settled.clear()
         for id, pending in list(self._pending.items()):
@@ -160,7 +167,7 @@ class WorkerClient:
             elif pending.sent and pending.lost:
                 message = (
                     "The model's process ended twice on this recording, so it was given up. "
-                    "The server's log has the cause."
+                    + (f"The cause: {cause}." if cause else "The server's log has the cause.")
                 )
                 self._resolve(id, HarmfulAudio(message))
             elif pending.sent:

@@ -6,8 +6,9 @@ import struct
 from collections import Counter
 from dataclasses import dataclass, field
 
+from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.errors import AsrError
-from asr_server.families.checkpoint import Checkpoint
+from asr_server.gpu import Card
 from asr_server.settings import Settings
 from asr_server.transcript import Options, Segment
 from asr_server.window import Window
@@ -24,6 +25,7 @@ def packed(message: object) -> bytes:
 class Load:
     checkpoint: Checkpoint
     settings: Settings
+    card: Card | None = None  # the GPU that this process is pinned to
 
 
 @dataclass(frozen=True)

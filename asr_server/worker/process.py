@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from asr_server.errors import AsrError, ModelLoadError
+from asr_server.gpu import Card
 from asr_server.machine import usable_cores
 from asr_server.settings import Settings
 from asr_server.worker.messages import HEADER, Load, Ready, packed
@@ -21,8 +22,10 @@ LONGEST_START_SECONDS = 900  # a first start on a GPU compiles kernels
 log = logging.getLogger(__name__)
 
 
-def environment(settings: Settings) -> dict[str, str]:
+def environment(settings: Settings, card: Card | None = None) -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items() if k != "VLLM_CPU_KVCACHE_SPACE"}
+    if card:
+        inherited["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA numbers cards in another order
     threads = str(settings.threads or usable_cores())
     return inherited | {
         "OMP_NUM_THREADS": threads,
@@ -36,6 +39,7 @@ def environment(settings: Settings) -> dict[str, str]:
         "TOKENIZERS_PARALLELISM": "false",
         "HF_HUB_OFFLINE": "1",  # the front has fetched everything
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # embeddings cross no process border
+        "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it compiles with nvcc at start, which few have
         # vLLM is to report to no one, and listen on loopback only.
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_HOST_IP": "127.0.0.1",
@@ -79,7 +83,7 @@ class WorkerProcess:
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env=environment(self._load.settings),
+                env=environment(self._load.settings, self._load.card),
                 start_new_session=True,  # Ctrl-C reaches the front alone, which ends the group
             )
         assert self._process.stdout

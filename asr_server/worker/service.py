@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 import torch
 
+from asr_server.checkpoints import lora
 from asr_server.engine.loading import choose_placement, load_engine
-from asr_server.errors import AsrError, TranscriptionFailed
+from asr_server.errors import AsrError, TranscriptionFailed, out_of_gpu_memory
 from asr_server.families import registry, torchaudio_import
 from asr_server.worker.batcher import Batcher
 from asr_server.worker.messages import Cancel, Done, Job, Load, Outcome, Pulse, Ready, Voted
@@ -25,12 +26,14 @@ class Service:
         placement = choose_placement(load.settings, capabilities.allows_float16)
         torchaudio_import.load()
         family = registry.model_class(load.checkpoint)
-        self._model = family(load.checkpoint, placement.device, placement.dtype)
+        self._model = family(lora.merged(load.checkpoint), placement.device, placement.dtype)
         if load.settings.short_context is not None:
             self._model.short_context = load.settings.short_context
         asked = load.settings.int8_encoder
         wanted = load.settings.dtype == "auto" if asked is None else asked
         int8 = wanted and self._model.use_int8(even_if_unmeasured=bool(asked))
+        if load.checkpoint.base:
+            gc.collect()  # merging may have left a whole model behind
         engine = load_engine(self._model.decoder, placement, load.settings)
         self._batcher = Batcher(self._model, engine)
         self._jobs: dict[int, asyncio.Task[None]] = {}
@@ -76,7 +79,8 @@ class Service:
         except Exception as error:  # a fault of ours fails this job, and no other
             log.exception("A window failed")
             result = TranscriptionFailed(
-                f"The model failed on this recording ({type(error).__name__}). "
+                out_of_gpu_memory(error)
+                or f"The model failed on this recording ({type(error).__name__}). "
                 "The server's log has the details."
             )
         self._jobs.pop(job.id, None)

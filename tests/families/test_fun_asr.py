@@ -11,9 +11,9 @@ import torch
 import transformers
 import yaml
 
+from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import InvalidPrompt, ModelLoadError
 from asr_server.families import chat, registry
-from asr_server.families.checkpoint import find_checkpoint
 from asr_server.families.fun_asr import features, network
 from asr_server.families.fun_asr.card import AdaptorSize, EncoderSize
 from asr_server.transcript import Options

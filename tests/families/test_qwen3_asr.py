@@ -8,7 +8,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from asr_server.families.checkpoint import find_checkpoint
+from asr_server.checkpoints.find import find_checkpoint
 from asr_server.families.qwen3_asr.network import AudioTower
 from asr_server.transcript import Options
 from tests.support import seeded

@@ -7,9 +7,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
 from asr_server.families import registry
-from asr_server.families.checkpoint import find_checkpoint
 from asr_server.families.int8 import Int8Linear
 from asr_server.families.kernels import Linear
 from asr_server.families.whisper.align import monotonic_path

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torchaudio.functional import forced_align, merge_tokens
 
-from asr_server.families import torchaudio_import, weights
-from asr_server.families.checkpoint import Checkpoint
+from asr_server.checkpoints import weights
+from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.families import torchaudio_import
 from asr_server.families.fun_asr.card import CTC_VOCABULARY, CtcSize
 from asr_server.families.fun_asr.features import SAMPLES_PER_ROW
 from asr_server.families.fun_asr.network import Adaptor

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import yaml
 
+from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.errors import ModelLoadError
 from asr_server.families.base import Capabilities
-from asr_server.families.checkpoint import Checkpoint
 
 # As the prompt must spell them. Nano knows the first three, MLT-Nano all.
 LANGUAGE_NAMES = {

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import torch
 from torch import Tensor
 
-from asr_server.families import weights
+from asr_server.checkpoints import weights
 from asr_server.families.fun_asr.card import EncoderSize
 
 _PARTS = {

@@ -6,9 +6,11 @@ import regex
 import torch
 from torch import nn
 
-from asr_server.families import chat, weights
+from asr_server.checkpoints import weights
+from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.checkpoints.vocabulary import Vocabulary, blanked
+from asr_server.families import chat
 from asr_server.families.base import Encoded
-from asr_server.families.checkpoint import Checkpoint
 from asr_server.families.fun_asr import network
 from asr_server.families.fun_asr.align import CtcAligner
 from asr_server.families.fun_asr.card import Layout, ctc_size, read_layout
@@ -16,7 +18,6 @@ from asr_server.families.fun_asr.features import features
 from asr_server.families.fun_asr.hf_names import as_original
 from asr_server.families.fun_asr.prompt import SYSTEM, instruction
 from asr_server.families.kernels import pack_weights
-from asr_server.families.vocabulary import Vocabulary, blanked
 from asr_server.prompts import Prompt
 from asr_server.transcript import Options, Span, Token
 from asr_server.window import Samples

@@ -1,5 +1,5 @@
+from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.families.base import Capabilities
-from asr_server.families.checkpoint import Checkpoint
 from asr_server.languages import NAMES
 
 _CODES = (

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch.nn import functional as F
 
-from asr_server.families import chat, weights
+from asr_server.checkpoints import weights
+from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.checkpoints.vocabulary import Vocabulary
+from asr_server.families import chat
 from asr_server.families.base import Encoded
-from asr_server.families.checkpoint import Checkpoint
 from asr_server.families.kernels import pack_weights
 from asr_server.families.log_mel import LogMel
 from asr_server.families.qwen3_asr.card import LANGUAGE_NAMES
 from asr_server.families.qwen3_asr.network import AudioTower
-from asr_server.families.vocabulary import Vocabulary
 from asr_server.prompts import Prompt
 from asr_server.transcript import Options, Span, Token
 from asr_server.window import Samples

@@ -6,16 +6,18 @@ from itertools import product
 import numpy as np
 import torch
 
-from asr_server.families import int8, weights
+from asr_server.checkpoints import weights
+from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.checkpoints.vocabulary import Vocabulary
+from asr_server.errors import ModelLoadError
+from asr_server.families import int8
 from asr_server.families.base import Encoded
-from asr_server.families.checkpoint import Checkpoint
 from asr_server.families.kernels import pack_weights
 from asr_server.families.log_mel import HOP, LogMel
-from asr_server.families.vocabulary import Vocabulary
 from asr_server.families.whisper.align import cross_attention, token_rows
-from asr_server.families.whisper.card import capabilities
 from asr_server.families.whisper.context import MEASURED, context_for, fingerprint, heard_rows
 from asr_server.families.whisper.network import Decoder, Encoder
+from asr_server.families.whisper.tokens import CONTROL_PATTERN, control_tokens
 from asr_server.prompts import DecoderSpec, Prompt
 from asr_server.transcript import Options, Span, Token
 from asr_server.window import Samples
@@ -40,22 +42,29 @@ class Model:
         self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype)
 
         self.short_context = self._measured = fingerprint(tensors) in MEASURED
-        # Where a checkpoint names no heads that follow the audio, its upper half is averaged.
+        # A distilled model inherits its teacher's list, which then names layers that it lacks.
         layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
-        named = [pair for pair in generation.get("alignment_heads") or () if pair[0] < layers]
-        self._heads = named or list(product(range(layers // 2, layers), range(heads)))
+        named = generation.get("alignment_heads") or []
+        own = named if all(layer < layers and head < heads for layer, head in named) else []
+        self._heads = own or list(product(range(layers // 2, layers), range(heads)))
 
-        self.vocabulary = Vocabulary(checkpoint)
-        control = self.vocabulary.control
-        self._start = control("<|startoftranscript|>")
-        self._previous = control("<|startofprev|>")
-        self._no_timestamps = control("<|notimestamps|>")
-        self._no_speech = self._no_timestamps - 1  # spelt <|nospeech|> or <|nocaptions|>
-        languages = capabilities(checkpoint).languages
-        self._languages = {code: control(f"<|{code}|>") for code in languages}
-        end = control("<|endoftext|>")
-        # Everything after the end token is a control or timestamp token.
-        suppressed = {*(generation.get("suppress_tokens") or ()), *range(end, config["vocab_size"])}
+        self.vocabulary = Vocabulary(checkpoint, controls=CONTROL_PATTERN)
+        self._controls = controls = control_tokens(checkpoint)
+        ids = range(config["vocab_size"])
+        if max(controls.no_timestamps, *controls.languages.values()) not in ids:
+            raise ModelLoadError(
+                f"The tokenizer of {checkpoint.name} has control tokens that its weights lack. "
+                "After adding tokens, call resize_token_embeddings before training."
+            )
+        end = self.vocabulary.control("<|endoftext|>")
+        unspelt = {id for id in ids if id not in self.vocabulary}
+        suppressed = {*(generation.get("suppress_tokens") or ()), *controls.every, *unspelt}
+        # Only control tokens can follow the start token. Leaving out the rest saves most work.
+        openers = sorted({end, *controls.every}.intersection(ids))
+        head = tensors.get(weights.WHISPER_HEAD, tensors[weights.WHISPER_EMBEDDINGS])
+        self._opener_head = head[openers].to(device, dtype)
+        self._no_speech_column = openers.index(controls.no_speech)
+        self._language_columns = [openers.index(id) for id in controls.languages.values()]
         self.decoder = DecoderSpec(
             folder=checkpoint.folder,
             embeddings_in_prompt=False,
@@ -65,7 +74,7 @@ class Model:
             max_rows=config["max_source_positions"],
             cache_values_per_position=2 * config["decoder_layers"] * config["d_model"],
             stop_tokens=(end,),
-            suppressed_tokens=tuple(sorted(suppressed - {end})),
+            suppressed_tokens=tuple(sorted(suppressed.intersection(ids) - {end})),
         )
         # Turbo, and others that were tuned on speech alone, never say that nobody speaks.
         self._knows_silence = True
@@ -102,11 +111,12 @@ class Model:
             padded[: len(clip)] = torch.from_numpy(clip)
         rows = self._encoder(self._features(audio.to(self._device)).to(self._dtype), context)
         # After the start token, Whisper names the language or says that nobody speaks.
-        [end] = self.decoder.stop_tokens
-        logits = self._reader.next_logits([self._start], rows, lowest=end)
-        no_speech = logits.softmax(-1)[:, self._no_speech - end].tolist()
-        odds = logits[:, [token - end for token in self._languages.values()]].softmax(-1).tolist()
-        languages = [dict(zip(self._languages, clip, strict=True)) for clip in odds]
+        logits = (
+            self._reader.last_state([self._controls.start], rows) @ self._opener_head.T
+        ).float()
+        no_speech = logits.softmax(-1)[:, self._no_speech_column].tolist()
+        odds = logits[:, self._language_columns].softmax(-1).tolist()
+        languages = [dict(zip(self._controls.languages, clip, strict=True)) for clip in odds]
         if not self._knows_silence:
             no_speech = [None] * len(clips)
         short = context.bias is not None
@@ -120,7 +130,7 @@ class Model:
         glossary = ", ".join(options.keywords) + "." if options.keywords else ""
         if text := f"{glossary} {options.prompt}".strip():
             hint = self.vocabulary.encode(" " + text)[-self.hint_tokens :]
-            tokens = [self._previous, *hint, *tokens]
+            tokens = [self._controls.previous, *hint, *tokens]
         return Prompt(tuple(tokens), audio.rows)
 
     def default_prompt(self, options: Options, language: str | None) -> str:
@@ -145,7 +155,9 @@ class Model:
         ]
 
     def _task_tokens(self, options: Options, language: str | None) -> list[int]:
-        if len(self._languages) == 1:
-            return [self._start, self._no_timestamps]
+        controls = self._controls
+        if not controls.multilingual:
+            return [controls.start, controls.no_timestamps]
+        spoken = controls.languages[language or next(iter(controls.languages))]
         task = self.vocabulary.control(f"<|{options.task}|>")
-        return [self._start, self._languages[language or "en"], task, self._no_timestamps]
+        return [controls.start, spoken, task, controls.no_timestamps]

@@ -130,7 +130,7 @@ class Decoder(nn.Module):
             x, scores = layer.read(x, rows)
             yield x, scores
 
-    def next_logits(self, tokens: list[int], rows: Tensor, lowest: int) -> Tensor:
-        """(batch, ids from `lowest` up). Leaving out the text tokens saves most of the work."""
+    def last_state(self, tokens: list[int], rows: Tensor) -> Tensor:
+        """(batch, width): what the output projection turns into the next token's logits."""
         *_, (x, _) = self.read(tokens, rows)
-        return F.linear(self.layer_norm(x[:, -1]), self.embed_tokens.weight[lowest:]).float()
+        return self.layer_norm(x[:, -1])

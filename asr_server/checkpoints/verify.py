@@ -3,8 +3,9 @@
 import hashlib
 from pathlib import Path
 
+from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
-from asr_server.families.checkpoint import Checkpoint, find_checkpoint
 
 
 def verified(model: str, revision: str | None, update: bool = False) -> Checkpoint:
@@ -22,6 +23,8 @@ def verified(model: str, revision: str | None, update: bool = False) -> Checkpoi
         checkpoint = find_checkpoint(checkpoint.name, checkpoint.revision, update=True)
         if damaged := _damaged(checkpoint):
             raise ModelLoadError(f"{damaged[0]} arrives damaged. Check the network and any proxy.")
+    if checkpoint.base:
+        verified(checkpoint.base.name, checkpoint.base.revision)
     checkpoint.tensor_names()  # a folder has no digests, but its weights must at least open
     return checkpoint
 

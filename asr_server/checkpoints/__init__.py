@@ -1,0 +1,1 @@
+"""Find, fetch and verify checkpoints, and read their weights and vocabularies."""

@@ -1,0 +1,125 @@
+"""From the name of a model to a checkpoint that has all its parts on disk."""
+
+import hashlib
+import logging
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from asr_server.checkpoints import hub, layout
+from asr_server.checkpoints.checkpoint import Checkpoint, read_json
+from asr_server.errors import ModelLoadError
+
+# OpenAI's three tokenizers, by vocab_size, decoder_start_token_id and num_mel_bins.
+_WHISPER_TOKENIZERS = {
+    (51_864, 50_257, 80): "openai/whisper-base.en",
+    (51_865, 50_258, 80): "openai/whisper-tiny",
+    (51_866, 50_258, 128): "openai/whisper-large-v3-turbo",
+}
+
+log = logging.getLogger(__name__)
+
+
+def find_checkpoint(model: str, revision: str | None = None, update: bool = False) -> Checkpoint:
+    """`model` is a folder, or a Hub name with an optional `@revision`. Fetches what is missing.
+
+    Only with `update` is the Hub asked about a model that is already on disk.
+    """
+    checkpoint = _locate(model, revision, update)
+    names = os.listdir(checkpoint.folder)
+    if layout.is_adapter(names):
+        checkpoint = replace(checkpoint, base=_base_of(checkpoint))
+    elif layout.ADAPTER_CONFIG in names:
+        log.warning(
+            "%s holds a whole model and an adapter. The model is used as it is. If the adapter is "
+            "not merged into it yet, move the adapter to a folder of its own, and name that.",
+            checkpoint.name,
+        )
+    layout.refuse_quantised((checkpoint.base or checkpoint).name, checkpoint.json("config.json"))
+    if layout.has_tokenizer(names):
+        return checkpoint
+    return replace(checkpoint, tokenizer=_borrowed_tokenizer(checkpoint))
+
+
+def is_at_hand(model: str, revision: str | None = None) -> bool:
+    """Whether the model's own files are on disk."""
+    return Path(model).expanduser().is_dir() or bool(hub.cached(*_hub_name(model, revision)))
+
+
+def _locate(model: str, revision: str | None, update: bool = False) -> Checkpoint:
+    path = Path(model).expanduser()
+    if path.is_dir():
+        name, folder = model.rstrip("/"), path.resolve()
+        layout.refuse_other_formats(name, os.listdir(folder))
+        return Checkpoint(name, folder, _folder_revision(folder))
+    if path.is_file():
+        _refuse_file(model, path)
+    name, revision = _hub_name(model, revision)
+    folder = (None if update else hub.cached(name, revision)) or hub.fetch(name, revision, update)
+    return Checkpoint(name, folder, folder.name)
+
+
+def _refuse_file(model: str, file: Path) -> None:
+    if not (file.parent / "config.yaml").exists():  # FunASR's model.pt is not OpenAI's
+        with file.open("rb") as content:
+            is_ggml = content.read(4) == b"lmgg"  # whisper.cpp's converter takes any name
+        layout.refuse_other_formats(model, ["ggml.bin" if is_ggml else file.name])
+    raise ModelLoadError(f"{model} is a file. Name the model's folder, {file.resolve().parent}.")
+
+
+def _hub_name(model: str, revision: str | None) -> tuple[str, str | None]:
+    name, _, pinned = model.partition("@")
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise ModelLoadError(
+            f"{model!r} is neither a folder nor a Hub name such as openai/whisper-small."
+        )
+    short = "/" not in name and name.startswith("whisper-")
+    return f"openai/{name}" if short else name, pinned or revision
+
+
+def _base_of(adapter: Checkpoint) -> Checkpoint:
+    config = read_json(adapter.folder / layout.ADAPTER_CONFIG)
+    name, revision = str(config.get("base_model_name_or_path") or ""), config.get("revision")
+    # PEFT records the name as the training script gave it: often a path on another machine.
+    nearby = (folder / name for folder in (adapter.folder, *adapter.folder.parents[:3]))
+    if found := next((path for path in nearby if (path / "config.json").exists()), None):
+        name = str(found)
+    elif cached := re.search(r"models--([\w.-]+?)--([\w.-]+)/snapshots/(\w+)", name):
+        name, revision = f"{cached[1]}/{cached[2]}", cached[3]
+    try:
+        if not name:
+            raise ModelLoadError("It names none.")
+        base = _locate(name, revision)
+        base.weight_files()
+    except ModelLoadError as error:
+        raise ModelLoadError(
+            f"{adapter.name} is a LoRA adapter, and its base model cannot be used. {error} The "
+            f"base is set by base_model_name_or_path in {layout.ADAPTER_CONFIG}."
+        ) from None
+    return base
+
+
+def _borrowed_tokenizer(checkpoint: Checkpoint) -> Path | None:
+    """A Trainer saves none unless it is given one. Other families keep theirs in a subfolder."""
+    config = checkpoint.json("config.json")
+    if config.get("model_type") != "whisper":
+        return None
+    nearby = [checkpoint.folder.parent] if checkpoint.folder.name.startswith("checkpoint-") else []
+    for folder in nearby + ([checkpoint.base.folder] if checkpoint.base else []):
+        if layout.has_tokenizer(os.listdir(folder)):
+            return folder
+    keys = ("vocab_size", "decoder_start_token_id", "num_mel_bins")
+    if original := _WHISPER_TOKENIZERS.get(tuple(config.get(key, 0) for key in keys)):
+        return hub.tokenizer_of(original)
+    raise ModelLoadError(
+        f"{checkpoint.name} has no tokenizer, and its {config.get('vocab_size')} tokens are not "
+        "OpenAI's. Save the tokenizer that it was trained with into its folder, with "
+        "processor.save_pretrained."
+    )
+
+
+def _folder_revision(folder: Path) -> str:
+    files = sorted(file for file in [*folder.glob("*"), *folder.glob("*/*")] if file.is_file())
+    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return "local-" + hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
