@@ -4,7 +4,7 @@ COMMA := ,
 PINS := scripts/install.sh $(wildcard requirements/*)
 INSTALLED_TARGET := $(shell cat $(VENV)/.target 2>/dev/null)
 
-.PHONY: run setup test test-gpu-runner lint check-model bench evidence image pins
+.PHONY: run setup test lint check-model bench evidence image pins
 
 # Asking for another build than the installed one installs again.
 ifneq ($(or $(TARGET),$(INSTALLED_TARGET)),$(INSTALLED_TARGET))

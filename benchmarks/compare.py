@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from asr_server import machine
+from asr_server import build, machine
 from asr_server.scoring import Score
 from benchmarks import chart, servers
 from benchmarks.corpus import Clip, arguments, grouped, pooled, read_clips
@@ -57,7 +57,7 @@ def compare(
     probes = sorted(every, key=lambda clip: abs(clip.seconds - 5))[:5]
     alone = {name: clips for name, clips in sets.items() if len(clips) == 1}
     crowded = {name: clips for name, clips in sets.items() if len(clips) > 1}
-    eager = [] if compiled or machine.has_nvidia_gpu() else ["--enforce-eager"]
+    eager = [] if compiled or build.can_use_gpu("vllm") else ["--enforce-eager"]
     cores = machine.usable_cores()
     results: dict[str, Result] = {}
     for name, start, chosen, probed in [

@@ -1,8 +1,6 @@
 """Start a server on loopback, watch its memory, and end it."""
 
 import os
-import platform
-import re
 import signal
 import socket
 import subprocess
@@ -18,7 +16,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from asr_server import machine
+from asr_server import build, machine
 from asr_server.checkpoints.find import find_checkpoint
 from tests.support.server import metric
 
@@ -90,7 +88,7 @@ def stock_vllm(peers: Path, model: str, *extra: str):
     command += ["--model", str(find_checkpoint(model).folder), "--served-model-name", model]
     command += ["--max-num-seqs", "32", "--max-num-batched-tokens", "16384", *extra]
     command += ["--mm-processor-cache-gb", "0"]  # no server may answer from a cache
-    if not machine.has_nvidia_gpu():
+    if not build.can_use_gpu("vllm"):
         command += ["--dtype", "bfloat16" if machine.cpu_has_bfloat16() else "float32"]
     variables = {
         "VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, sorted(os.sched_getaffinity(0)))),
@@ -135,10 +133,8 @@ def faster_whisper(peers: Path, model: str, workers: int):
 
 
 def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     kind = "with bfloat16" if machine.cpu_has_bfloat16() else "no bfloat16"
-    return f"{named[1] if named else platform.processor()}, {machine.usable_cores()} cores, {kind}"
+    return f"{machine.cpu_name()}, {machine.usable_cores()} cores, {kind}"
 
 
 def _healthy(http: httpx.Client, url: str) -> bool:

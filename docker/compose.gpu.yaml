@@ -12,7 +12,7 @@ x-gpu: &gpu
       reservations:
         devices:
           - driver: nvidia
-            count: 1
+            count: all  # the gpus setting chooses among them
             capabilities: [gpu]
 
 services:

@@ -1,7 +1,7 @@
-"""Build the CPU image, start its own entry point as its own user, and transcribe a clip with it.
+"""Build an image, start its own entry point as its own user, and transcribe a clip with it.
 
-With Docker where an engine runs. Otherwise as root with buildah, on a base from debootstrap, which
-needs no registry.
+It uses Docker where an engine runs. Otherwise it uses buildah, as root, on a base from debootstrap,
+which needs no registry. The one argument is the target: cpu (the default) or cuda.
 """
 
 import json
@@ -9,6 +9,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,18 +17,25 @@ from pathlib import Path
 import httpx
 import psutil
 
+from asr_server import gpu
 from tests.support.media import wav
 from tests.support.server import MODEL, wait_for
 from tests.support.speech import SENTENCES, errors, say
 
-IMAGE = "asr-server:cpu"
+TARGET = sys.argv[1] if len(sys.argv) > 1 else "cpu"
+IMAGE = f"asr-server:{TARGET}"
 CERTIFICATES = os.environ.get("SSL_CERT_FILE")  # lent to the build and the run, never copied in
-BUILD = ["--file", "docker/Dockerfile", "--tag", IMAGE]
+BUILD = ["--file", "docker/Dockerfile", "--tag", IMAGE, f"--build-arg=TARGET={TARGET}"]
 BUILD += ["--secret", f"id=certificates,src={CERTIFICATES}"] if CERTIFICATES else []
 LEFTOVERS = (
-    "command -v cc gcc c++ uv pip; "
+    f"for name in uv pip c++ {'cc' * (TARGET == 'cpu')}; do command -v $name; done; "
     "find /var/cache/apt /var/lib/apt/lists /usr/local/share/ca-certificates /run/secrets "
     "-type f ! -name lock 2>/dev/null; true"
+)
+PLUGIN = "import asr_server.engine.vllm_engine; from asr_server import gpu; "
+PLUGIN += "assert not gpu.toolchain_problems()"
+REFUSAL = (
+    "ASR_ENGINE=vllm ASR_DEVICE=auto ASR_HOST=127.0.0.1 ASR_PORT=0 asr-server serve 2>&1; true"
 )
 
 
@@ -43,11 +51,12 @@ def passed_in(variables: dict[str, str]) -> list[str]:
 
 
 class Docker:
-    def __init__(self, cleanup: ExitStack, port: int) -> None:
+    def __init__(self, cleanup: ExitStack, port: int, variables: dict[str, str]) -> None:
         subprocess.run(["docker", "build", *BUILD, "."], check=True)
         [image] = json.loads(output("docker", "image", "inspect", IMAGE))
         self.bytes, self.health_check = image["Size"], image["Config"]["Healthcheck"]["Test"][1:]
-        flags = [f"--publish=127.0.0.1:{port}:8000", *passed_in({"ASR_MODEL": MODEL})]
+        flags = [f"--publish=127.0.0.1:{port}:8000", *passed_in(variables)]
+        flags += ["--gpus=all"] if TARGET == "cuda" and "ASR_DEVICE" not in variables else []
         self._id = output("docker", "create", *flags, IMAGE)
         cleanup.callback(output, "docker", "rm", "--force", "--volumes", self._id)
         self.process = subprocess.Popen(["docker", "start", "--attach", self._id])
@@ -60,7 +69,7 @@ class Docker:
 
 
 class Buildah:
-    def __init__(self, cleanup: ExitStack, port: int) -> None:
+    def __init__(self, cleanup: ExitStack, port: int, variables: dict[str, str]) -> None:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         buildah = [
             "buildah",
@@ -85,7 +94,7 @@ class Buildah:
         self.bytes = int(output("du", "-sb", output(*buildah, "mount", container)).split()[0])
         self.health_check = config["Healthcheck"]["Test"][1:]
         # A chroot shares this machine's network, so it must be told to stay on loopback.
-        variables = {"ASR_MODEL": MODEL, "ASR_HOST": "127.0.0.1", "ASR_PORT": str(port)}
+        variables = variables | {"ASR_HOST": "127.0.0.1", "ASR_PORT": str(port)}
         self._run = [*buildah, "run", *passed_in(variables), container, "--"]
         self.process = subprocess.Popen([*self._run, *config["Entrypoint"], *config["Cmd"]])
         cleanup.callback(self.terminate)
@@ -110,13 +119,17 @@ def main() -> None:
     kind = Docker if has_docker() else Buildah
     if kind is Buildah and not all(map(shutil.which, ["buildah", "debootstrap"])):
         raise SystemExit("This needs a Docker engine, or else buildah, debootstrap and root.")
+    variables = {"ASR_MODEL": MODEL}
+    lacks_gpu = TARGET == "cuda" and (kind is Buildah or bool(gpu.survey().problems()))
+    if lacks_gpu:
+        variables |= {"ASR_ENGINE": "transformers", "ASR_DEVICE": "cpu"}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with (
         ExitStack() as cleanup,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60) as http,
     ):
-        container = kind(cleanup, port)
+        container = kind(cleanup, port, variables)
 
         def ready() -> bool:
             assert container.process.poll() is None, "The container ended."
@@ -127,6 +140,11 @@ def main() -> None:
         wait_for(ready, 900)
         container.inside(*container.health_check)
         user, leftovers = container.inside("id", "-u"), container.inside("sh", "-c", LEFTOVERS)
+        if lacks_gpu:
+            container.inside("python", "-c", PLUGIN)
+            refusal = container.inside("sh", "-c", REFUSAL).splitlines()[-1]
+            print(f"With no GPU, the clip goes to the transformers engine. vLLM gives: {refusal}")
+            assert "No usable NVIDIA GPU" in refusal
         clip = {"file": wav(say(SENTENCES[0]))}
         text = http.post("/v1/audio/transcriptions", files=clip).json()["text"]
         assert http.get("/").is_success, "The page is missing."

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from huggingface_hub import constants
 from hypothesis import settings
 
 from asr_server.checkpoints.find import find_checkpoint
@@ -17,6 +18,14 @@ for name in [name for name in os.environ if name.startswith("ASR_")]:
     del os.environ[name]
 os.environ.update({k: v for k, v in environment(Settings()).items() if k != "HF_HUB_OFFLINE"})
 os.environ["CXX"] = "no-compiler"  # users need none, so no test may
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scratch_exports(tmp_path_factory):
+    """What this process derives from test checkpoints stays out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(constants, "HF_HOME", str(tmp_path_factory.mktemp("exports")))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from asr_server import settings
 from asr_server.errors import InvalidSettings
 from asr_server.settings import Settings, load_settings
 
@@ -34,15 +33,9 @@ def test_a_mistake_is_named(tmp_path, content, message):
         load_settings({}, tmp_path / "s.toml")
 
 
-@pytest.mark.parametrize(("gpu", "model"), [(True, "large-v3-turbo"), (False, "small")])
-def test_the_default_model_fits_the_machine(monkeypatch, gpu, model):
-    monkeypatch.setattr(settings, "has_nvidia_gpu", lambda: gpu)
-    assert Settings().default_model == f"openai/whisper-{model}"
-
-
-@pytest.mark.parametrize("name", ["cpu", "gpu"])
-def test_the_shipped_files_load(name):
-    assert "whisper" in load_settings({}, ROOT / f"configs/{name}.toml").model
+@pytest.mark.parametrize(("name", "device"), [("cpu", "cpu"), ("gpu", "cuda")])
+def test_the_shipped_files_load(name, device):
+    assert load_settings({}, ROOT / f"configs/{name}.toml").device == device
 
 
 def test_every_setting_is_documented():

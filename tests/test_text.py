@@ -23,8 +23,11 @@ def test_pieces_are_joined_as_their_script_demands(pieces, text):
 
 @pytest.mark.parametrize(
     ("spelling", "code"),
-    [("en", "en"), ("EN-us", "en"), ("zh_TW", "zh"), ("German", "de"), ("auto", None), ("", None)],
-)
+    [
+        ("en", "en"), ("EN-us", "en"), ("zh_TW", "zh"), ("German", "de"), ("deu", "de"),
+        ("lg", "lg"), ("auto", None), ("", None),
+    ],
+)  # fmt: skip
 def test_languages_are_accepted_in_any_spelling(spelling, code):
     assert language_code(spelling) == code
 

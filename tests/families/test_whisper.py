@@ -15,19 +15,13 @@ from asr_server.families.kernels import Linear
 from asr_server.families.whisper.align import monotonic_path
 from asr_server.request import Request
 from asr_server.transcript import Options
-from tests.support.models import generate, load_family, start_engine
+from tests.support.models import generate, load_family, start_engine, transcribe
 from tests.support.speech import SENTENCES, errors, say, silence
 
 
 @pytest.fixture
 def copy(checkpoint, tmp_path):
     return shutil.copytree(checkpoint.folder, tmp_path / "copy")
-
-
-def transcribe(model, language="en"):
-    prompt = model.prompt(model.encode([say(SENTENCES[0])])[0], Options(), language)
-    [answer] = generate(start_engine(model, "transformers"), [prompt])
-    return b"".join(model.read(answer.tokens)[0]).decode()
 
 
 def test_the_language_and_silence_are_read_from_the_embeddings(whisper):
@@ -53,26 +47,16 @@ def test_control_tokens_in_a_prompt_stay_text(whisper):
     assert b"".join(whisper.read(tokens[1:-4])[0]).decode() == " " + text
 
 
-def test_a_fine_tuned_folder_as_older_trainers_saved_it(copy):
-    torch.save(load_file(copy / "model.safetensors"), copy / "pytorch_model.bin")
-    for name in ("model.safetensors", "tokenizer.json", "generation_config.json"):
-        (copy / name).unlink()
-    assert errors(SENTENCES[0], transcribe(load_family(find_checkpoint(str(copy))))) == 0
-
-
 def test_a_checkpoint_tuned_for_one_language_defaults_to_it(copy):
     (copy / "generation_config.json").write_text(json.dumps({"language": "hindi"}))
     assert registry.capabilities(find_checkpoint(str(copy))).default_language == "hi"
 
 
 def test_an_english_only_checkpoint_is_prompted_without_language_or_task(copy):
-    """Its vocabulary is one token shorter, which is how it is recognised."""
-    tensors = load_file(copy / "model.safetensors")
-    name = "model.decoder.embed_tokens.weight"
-    save_file(tensors | {name: tensors[name][:-1]}, copy / "changed")
-    (copy / "changed").replace(copy / "model.safetensors")
-    config = json.loads((copy / "config.json").read_text())
-    (copy / "config.json").write_text(json.dumps(config | {"vocab_size": 51_864}))
+    generation = json.loads((copy / "generation_config.json").read_text())
+    (copy / "generation_config.json").write_text(
+        json.dumps(generation | {"is_multilingual": False})
+    )
     checkpoint = find_checkpoint(str(copy))
     model = load_family(checkpoint)
     tokens = model.prompt(model.encode([silence(1)])[0], Options(), "en").tokens
@@ -143,7 +127,7 @@ def test_the_int8_encoder_gives_nearly_the_same_rows_and_the_same_words(checkpoi
         pytest.skip("torch has no int8 kernels for this CPU")
     [exact], [rounded] = (each.encode([say(SENTENCES[0])]) for each in (whisper, model))
     assert 0 < (rounded.rows - exact.rows).norm() / exact.rows.norm() < 0.12
-    assert errors(SENTENCES[0], transcribe(model)) == 0
+    assert errors(SENTENCES[0], transcribe(model, [say(SENTENCES[0])])[0]) == 0
 
 
 def test_int8_survives_a_channel_that_is_huge():

@@ -5,10 +5,12 @@ import itertools
 import torch
 
 from asr_server import sampling
+from asr_server.checkpoints import lora
 from asr_server.engine.base import Placement
 from asr_server.engine.loading import load_engine
 from asr_server.families import registry
 from asr_server.settings import Settings
+from asr_server.transcript import Options
 
 CPU = torch.device("cpu")
 _kept = []  # collecting one vLLM engine tears down state that the others share
@@ -16,7 +18,7 @@ _serial = itertools.count()
 
 
 def load_family(checkpoint):
-    return registry.model_class(checkpoint)(checkpoint, CPU, torch.float32)
+    return registry.model_class(checkpoint)(lora.merged(checkpoint), CPU, torch.float32)
 
 
 def start_engine(model, name, slots=4):
@@ -51,3 +53,10 @@ def generate(engine, prompts, **asked):
         engine.add(key, prompt, parameters(engine, **asked))
     ended = finish(engine, len(keys))
     return [ended[key] for key in keys]
+
+
+def transcribe(model, clips, engine="transformers", language="en"):
+    """The text of each clip, from one decoding with the full context."""
+    prompts = [model.prompt(audio, Options(), language) for audio in model.encode(clips)]
+    answers = generate(start_engine(model, engine), prompts)
+    return [b"".join(model.read(answer.tokens)[0]).decode().strip() for answer in answers]

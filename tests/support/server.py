@@ -19,8 +19,9 @@ MODEL = "openai/whisper-tiny"
 COMMAND = [sys.executable, "-m", "asr_server"]
 
 
-def run(*arguments, **options):
+def run(*arguments, variables=None, **options):
     command = [*COMMAND, *map(str, arguments)]
+    options.setdefault("env", os.environ | (variables or {}))
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 

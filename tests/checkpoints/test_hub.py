@@ -1,0 +1,115 @@
+"""The Hub's failures, from a mock on loopback that answers as huggingface_hub expects."""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import huggingface_hub
+import pytest
+
+from asr_server.checkpoints.find import find_checkpoint
+from asr_server.errors import ModelLoadError
+from tests.support.server import MODEL, run
+
+COMMIT = "1" * 40
+CONFIG = b'{"model_type": "whisper"}'
+FAILURES = {
+    "gated": (403, "GatedRepo"),
+    "absent": (404, "RepoNotFound"),
+    "old": (404, "RevisionNotFound"),
+    "busy": (503, ""),
+}
+
+
+class Hub(BaseHTTPRequestHandler):
+    """The name of the model says how to fail."""
+
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        name = self.path.partition("/test/")[2].partition("/")[0].partition("?")[0]
+        if name == "silent":
+            self.server.closing.wait(120)
+        elif name in FAILURES:
+            self.answer(FAILURES[name][0], b"{}", {"X-Error-Code": FAILURES[name][1]})
+        elif "/resolve/" in self.path:
+            headers = {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(CONFIG).hexdigest()}
+            self.answer(200, CONFIG, headers)
+        else:
+            files = {"config.json": len(CONFIG), "model.safetensors": 10**18}
+            siblings = [{"rfilename": file, "size": size} for file, size in files.items()]
+            self.answer(200, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode())
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in ((headers or {}) | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.asked, server.closing = [], threading.Event()
+        server.variables = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_DOWNLOAD_TIMEOUT": "1",
+            "HF_HUB_ETAG_TIMEOUT": "1",
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+            "NO_PROXY": "127.0.0.1",
+        }
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("model", "variables", "message"),
+    [
+        ("test/gated", {}, "is gated. Ask for access"),
+        ("test/absent", {}, "was not found"),
+        ("test/old@v9", {}, "has no revision 'v9'"),
+        ("test/busy", {}, "status 503 for test/busy. Try again later"),
+        ("test/huge", {}, "is too full"),
+        ("test/huge", {"HF_HUB_OFFLINE": "1"}, "HF_HUB_OFFLINE is set"),
+        ("test/silent", {}, "cannot be reached"),
+    ],
+)
+def test_each_failure_has_its_own_message(hub, model, variables, message):
+    result = run("download", model, variables=hub.variables | variables)
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert message in result.stderr.splitlines()[-1]
+
+
+def test_a_disk_that_fills_up_during_the_download(monkeypatch):
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    files = [{"rfilename": "config.json"}, {"rfilename": "model.safetensors"}]
+    info = huggingface_hub.ModelInfo(id="test/a", sha=COMMIT, siblings=files)
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: info)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", full)
+    with pytest.raises(ModelLoadError, match=r"too full.*set HF_HOME"):
+        find_checkpoint("test/a")
+
+
+@pytest.mark.parametrize("fetched_by", ["us", "another program"])
+def test_a_model_on_disk_is_used_without_asking_the_hub(hub, checkpoint, tmp_path, fetched_by):
+    repository = checkpoint.folder.parents[1]
+    copy = shutil.copytree(repository, tmp_path / "hub" / repository.name, symlinks=True)
+    if fetched_by == "another program":
+        (copy / "snapshots" / checkpoint.revision / "asr-server-files-v1.json").unlink(True)
+    result = run("download", MODEL, variables=hub.variables)
+    assert result.returncode == 0 and checkpoint.revision in result.stdout, result.stderr
+    assert hub.asked == []
