@@ -41,7 +41,9 @@ evidence: setup
 	@scripts/test-tools.sh
 	$(BIN)/python -m benchmarks.endurance $(ARGS)
 
-image: setup
+# TARGET chooses the image's build. The build in the virtual environment stays as it is.
+image:
+	@$(MAKE) --no-print-directory setup TARGET=
 	$(BIN)/python -m scripts.try_image $(TARGET)
 
 .venv-peers/.installed: $(PINS)

@@ -63,3 +63,10 @@ def test_only_another_target_installs_again(tmp_path, asked, again):
     (tmp_path / ".installed").touch()
     planned = make("--dry-run", "setup", f"VENV={tmp_path}", f"TARGET={asked}").stdout
     assert ("scripts/install.sh" in planned) == again
+
+
+def test_building_the_gpu_image_leaves_the_installed_build_alone(tmp_path):
+    (tmp_path / ".target").write_text("cpu\n")
+    (tmp_path / ".installed").touch()
+    planned = make("--dry-run", "image", f"VENV={tmp_path}", "TARGET=cuda").stdout
+    assert "try_image cuda" in planned and "scripts/install.sh" not in planned
