@@ -9,9 +9,9 @@ from fastapi import FastAPI
 from ray import serve
 
 from asr_server import logs
-from asr_server.api.admission import Admission
 from asr_server.api.app import create_app
-from asr_server.pipeline.catalog import Catalog
+from asr_server.pool.admission import Admission
+from asr_server.pool.pool import Pool
 from asr_server.settings import load_settings
 
 
@@ -22,13 +22,13 @@ class Replica:
         cores = int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1))
         self._settings = settings.model_copy(update={"threads": settings.threads or max(1, cores)})
         logs.configure(self._settings)
-        self._catalog = await asyncio.to_thread(Catalog, self._settings)
-        for transcriber in self._catalog.transcribers:
-            await transcriber.worker.start()
-        self._watching = asyncio.create_task(self._catalog.watch())
+        self._pool = await asyncio.to_thread(Pool.fetched, self._settings)
+        for model in self._pool.models:
+            await model.start()
+        self._watching = asyncio.create_task(self._pool.watch())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return create_app(self._catalog, Admission(self._catalog, self._settings), self._settings)
+        return create_app(self._pool, Admission(self._pool, self._settings), self._settings)
 
     async def check_health(self) -> None:
         """A replica replaces its own worker. Ray replaces the replica if that fails."""
@@ -38,7 +38,7 @@ class Replica:
     async def __del__(self) -> None:
         if hasattr(self, "_watching"):
             self._watching.cancel()
-            await self._catalog.close()
+            await self._pool.close()
 
 
 def build(arguments: dict[str, Any]) -> Any:

@@ -25,6 +25,12 @@ class DecoderSpec:
     cache_values_per_position: int  # keys and values, over all layers
     stop_tokens: tuple[int, ...]
     suppressed_tokens: tuple[int, ...] = ()
+    slow_step: bool = False  # on a CPU, reading the weights dominates a step, whatever the batch
+
+    @property
+    def is_whisper(self) -> bool:
+        """Whisper's is the only decoder with cross-attention that the engines can run."""
+        return not self.embeddings_in_prompt
 
 
 @dataclass(frozen=True, eq=False)

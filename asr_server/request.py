@@ -139,7 +139,8 @@ class Request(BaseModel):
             sampling=SamplingRequest(**sampling),
             detection=self._detection(),
             track=self.audio_track,
-            speakers=tuple(map(_tidy, self.known_speaker_names)) if channels else None,
+            by_channel=channels,
+            speaker_names=tuple(map(_tidy, self.known_speaker_names)),
             priority=Priority[self.priority.upper()],
         )
 

@@ -28,7 +28,7 @@ from pydantic_settings import (
 from asr_server import build, gpu
 from asr_server.errors import InvalidSettings
 from asr_server.request import Preset
-from asr_server.text import decode_text_file
+from asr_server.text_files import read_text_file
 from asr_server.transcript import AudioLimits
 
 CPU_MODEL = "openai/whisper-small"
@@ -182,7 +182,7 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
 
 def _text_of(file: Path, role: str) -> str:
     try:
-        return decode_text_file(file.expanduser().read_bytes())
+        return read_text_file(file.expanduser()).text
     except OSError as error:
         raise InvalidSettings(f"Cannot read the {role} {file}: {error.strerror}.") from None
 

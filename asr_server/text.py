@@ -1,6 +1,5 @@
-"""Rules about text that depend on its script or on how a file was saved."""
+"""Rules about text that depend on its script."""
 
-import codecs
 from collections.abc import Iterable, Iterator
 
 import regex
@@ -64,18 +63,6 @@ def ends_clause(word: str) -> bool:
     return bool(_CLAUSE_END.search(word))
 
 
-def decode_text_file(data: bytes) -> str:
-    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, any line end."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
 def bare(text: str) -> str:
-    """Letters and digits only, in one case: for comparing two hearings of the same speech."""
+    """Letters and digits only, in one case: for comparing two transcripts of the same speech."""
     return "".join(filter(str.isalnum, text.casefold()))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from asr_server import __version__
 from asr_server.sampling import FinishReason, SamplingRequest
 from asr_server.text import join
 
@@ -23,7 +24,7 @@ class Span(NamedTuple):
 
 class Priority(IntEnum):
     LIVE = 0
-    DRAFT = 1  # a guess at a live turn that is still being spoken
+    PARTIAL = 1  # a partial result for a live turn that is still being spoken
     NORMAL = 2
     LOW = 3
 
@@ -62,8 +63,14 @@ class Options:
     sampling: SamplingRequest = SamplingRequest()
     detection: SpeechDetection = SpeechDetection()
     track: int | None = None
-    speakers: tuple[str, ...] | None = None  # given, even empty: channels are taken apart
+    by_channel: bool = False  # each channel is transcribed apart, as one speaker
+    speaker_names: tuple[str, ...] = ()
     priority: Priority = Priority.NORMAL
+
+    @property
+    def speakers(self) -> tuple[str, ...] | None:
+        """The two fields above, as older families and the batch record know them."""
+        return self.speaker_names if self.by_channel else None
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,7 @@ class Word:
     end: int
     text: str  # with the space before it and its punctuation: words add up to their segment
     probability: float
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -105,7 +113,12 @@ class Segment:
     finish_reason: FinishReason
     words: tuple[Word, ...] = ()  # where they were timed
     speech: tuple[Span, ...] = ()  # where they were not: the stretches of detected speech
-    speaker: str | None = None
+    speaker: str | None = None  # that of its words, if it has any
+    avg_logprob: float = 0.0  # a stored result keeps this, and may not keep each token's
+
+    def spoken_by(self, speaker: str | None) -> "Segment":
+        words = tuple(replace(word, speaker=speaker) for word in self.words)
+        return replace(self, words=words, speaker=speaker)
 
 
 @dataclass(frozen=True)
@@ -118,6 +131,7 @@ class Transcript:
     revision: str = ""
     skipped: int = 0  # samples that were left out as not speech
     counts: Counter[str] = field(default_factory=Counter)  # tokens, retries, finish reasons
+    server_version: str = __version__
 
     @property
     def languages(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""A piece of a recording that a model hears at once, and where each part of it came from."""
+"""A piece of a recording that a model takes at once, and where each part of it came from."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from asr_server.transcript import SAMPLE_RATE, Span
+from asr_server.transcript import SAMPLE_RATE, Span, seconds
 
 Samples: TypeAlias = NDArray[np.float32]
 
@@ -23,7 +23,7 @@ class Window:
     positions: NDArray[np.int64]  # the frame's number in the recording
     probabilities: Samples  # of speech, by the detector
     is_speech: NDArray[np.bool_]
-    speaker: str | None = None
+    channel: int | None = None  # where channels are transcribed apart
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -35,7 +35,7 @@ class Window:
             self.positions[frames],
             self.probabilities[frames],
             self.is_speech[frames],
-            self.speaker,
+            self.channel,
         )
 
     def __add__(self, later: "Window") -> "Window":
@@ -44,6 +44,7 @@ class Window:
             np.concatenate([self.positions, later.positions]),
             np.concatenate([self.probabilities, later.probabilities]),
             np.concatenate([self.is_speech, later.is_speech]),
+            self.channel,
         )
 
     @property
@@ -76,7 +77,7 @@ class Window:
     def sounds(self) -> list[Span]:
         """The stretches of `samples` between pauses, with edges finer than the detector's.
 
-        The detector holds on after a word has ended, and misses the start of a soft one.
+        The detector stays on after a word has ended, and misses the start of a soft one.
         """
         step = FRAME // 4
         levels = np.sqrt(np.square(framed(self.samples).reshape(-1, step)).mean(axis=1))
@@ -95,6 +96,12 @@ class Window:
         """The recording's times from the first speech to the last."""
         speech = self.speech()
         return self.in_recording(speech[0].start, speech[-1].end)
+
+    @property
+    def times(self) -> str:
+        """The extent, as messages give it."""
+        start, end = self.extent()
+        return f"{seconds(start):.1f}-{seconds(end):.1f} s"
 
     def best_cut(self, earliest: int, latest: int, ideal: int) -> int:
         """The frame in that range where a cut is least likely to fall inside a word.

@@ -8,8 +8,8 @@ import timeit
 import numpy as np
 
 from asr_server.checkpoints.find import find_checkpoint
+from asr_server.pool.process import environment
 from asr_server.settings import Settings
-from asr_server.worker.process import environment
 
 
 def main() -> None:
@@ -23,11 +23,12 @@ def main() -> None:
 
     from asr_server.engine.loading import choose_placement
     from asr_server.families import kernels, registry
+    from asr_server.families.base import Tuning
     from asr_server.families.int8 import Int8Linear
 
     place = choose_placement(Settings(engine="transformers", device="cpu"), True)
-    model = registry.model_class(checkpoint)(checkpoint, place.device, place.dtype)
-    int8 = model.use_int8(even_if_unmeasured=False)
+    model = registry.load_model(checkpoint, place.device, place.dtype, Tuning())
+    int8 = model.tuning.int8_encoder
     config = checkpoint.json("config.json")
     rows, width, inner = (
         config["max_source_positions"],

@@ -6,8 +6,8 @@ from huggingface_hub import constants
 from hypothesis import settings
 
 from asr_server.checkpoints.find import find_checkpoint
+from asr_server.pool.process import environment
 from asr_server.settings import Settings
-from asr_server.worker.process import environment
 from tests.support.server import MODEL, started
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -54,3 +54,10 @@ def whisper(checkpoint):
     from tests.support.models import load_family
 
     return load_family(checkpoint)
+
+
+@pytest.fixture(scope="session")
+def plain_engine(whisper):
+    from tests.support.models import start_engine
+
+    return start_engine(whisper, "transformers")

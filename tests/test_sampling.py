@@ -25,7 +25,10 @@ def test_values_out_of_range_are_refused_by_name(name, value):
 
 
 def test_a_temperature_too_small_to_divide_by_is_greedy():
-    assert resolved(temperature=1e-30, top_k=5, seed=1) == resolved()
+    greedy = resolved(temperature=1e-30, top_k=5, top_p=0.5, seed=1)
+    assert (greedy.temperature, greedy.top_k, greedy.top_p, greedy.seed) == (0, 0, 1, None)
+    sampled = resolved(temperature=0.01, top_k=5, top_p=0.5, seed=1)
+    assert (sampled.temperature, sampled.top_k, sampled.top_p, sampled.seed) == (0.01, 5, 0.5, 1)
 
 
 def test_the_token_budget_follows_the_audio_and_fits_the_context():

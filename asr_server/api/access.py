@@ -26,7 +26,7 @@ class Access:
         offered += [p.removeprefix(_KEY_PROTOCOL) for p in protocols if p.startswith(_KEY_PROTOCOL)]
         if not offered:
             raise Unauthorized("This server needs an API key. Send `Authorization: Bearer KEY`.")
-        # Digests have one length, and all are compared: the time taken tells nothing.
+        # Digests have one length, and all are compared, so the timing reveals nothing of a key.
         digest = _digest(offered[0])
         if not sum(hmac.compare_digest(digest, known) for known in self._digests):
             raise Unauthorized("The API key is not valid. Ask the server's operator for one.")

@@ -1,4 +1,4 @@
-"""The application: routes over a catalog of models that someone else starts and stops."""
+"""The application: routes over a pool of models that someone else starts and stops."""
 
 from fastapi import APIRouter, Depends, FastAPI, Response
 from fastapi.responses import PlainTextResponse
@@ -9,7 +9,6 @@ from starlette.middleware.cors import CORSMiddleware
 from asr_server import __version__
 from asr_server.api import errors
 from asr_server.api.access import Access
-from asr_server.api.admission import Admission
 from asr_server.api.audio_routes import audio_routes
 from asr_server.api.metrics import Metrics
 from asr_server.api.model_routes import model_routes
@@ -17,22 +16,23 @@ from asr_server.api.observe import Observed
 from asr_server.api.page_routes import page_routes
 from asr_server.api.realtime.route import realtime_route
 from asr_server.api.uploads import Uploads
-from asr_server.pipeline.catalog import Catalog
+from asr_server.pool.admission import Admission
+from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 
 BEARER = HTTPBearer(auto_error=False)  # only puts the key in the schema; `Access` checks it
 
 
-def create_app(catalog: Catalog, admission: Admission, settings: Settings) -> FastAPI:
+def create_app(pool: Pool, admission: Admission, settings: Settings) -> FastAPI:
     app = FastAPI(title="asr-server", version=__version__, redoc_url=None)
     errors.install(app)
-    access, metrics = Access(settings), Metrics(catalog, admission)
+    access, metrics = Access(settings), Metrics(pool, admission)
     keyed = [Depends(access.check_key), *([Depends(BEARER)] if settings.accepted_keys() else [])]
-    app.include_router(audio_routes(catalog, admission, Uploads(settings)), dependencies=keyed)
-    app.include_router(model_routes(catalog), dependencies=keyed)
-    app.include_router(realtime_route(catalog, access, admission, metrics, settings))
+    app.include_router(audio_routes(pool, admission, Uploads(settings)), dependencies=keyed)
+    app.include_router(model_routes(pool), dependencies=keyed)
+    app.include_router(realtime_route(pool, access, admission, metrics, settings))
     app.include_router(page_routes())
-    app.include_router(_operations(catalog, admission, metrics))
+    app.include_router(_operations(pool, admission, metrics))
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -45,15 +45,15 @@ def create_app(catalog: Catalog, admission: Admission, settings: Settings) -> Fa
     return app
 
 
-def _operations(catalog: Catalog, admission: Admission, metrics: Metrics) -> APIRouter:
+def _operations(pool: Pool, admission: Admission, metrics: Metrics) -> APIRouter:
     router = APIRouter(tags=["Operations"])
 
     @router.get("/health", responses=errors.ERROR_RESPONSES)
     async def health() -> dict[str, str]:
         """200 once a warm-up clip has gone through every model, and while all are running."""
         admission.require_open()
-        for transcriber in catalog.transcribers:
-            transcriber.worker.require_healthy()
+        for model in pool.models:
+            model.require_healthy()
         return {"status": "ok"}
 
     @router.get("/health/live")

@@ -6,15 +6,16 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
 from fastapi import Request as HttpRequest
-from fastapi.responses import JSONResponse, PlainTextResponse, Response
+from fastapi.responses import Response
 
-from asr_server.api.admission import Admission
 from asr_server.api.errors import ERROR_RESPONSES
 from asr_server.api.forms import form_schema
 from asr_server.api.streaming import EventStream
 from asr_server.api.uploads import Upload, Uploads
-from asr_server.formats import bodies, render, subtitles
-from asr_server.pipeline.catalog import Catalog
+from asr_server.formats import bodies, render
+from asr_server.pipeline import recording
+from asr_server.pool.admission import Admission
+from asr_server.pool.pool import Pool
 from asr_server.request import Request
 from asr_server.transcript import Transcript, seconds
 
@@ -34,20 +35,20 @@ _DOCUMENTED: dict[str, Any] = {
 }
 
 
-def audio_routes(catalog: Catalog, admission: Admission, uploads: Uploads) -> APIRouter:
+def audio_routes(pool: Pool, admission: Admission, uploads: Uploads) -> APIRouter:
     admitted = [Depends(admission.admit_request)]
     router = APIRouter(prefix="/v1/audio", tags=["Audio"], dependencies=admitted)
 
     async def answer(http: HttpRequest, upload: Upload, translate: bool) -> Response:
-        transcriber, options = catalog.resolve(upload.request, translate)
-        http.state.logged = {"model": transcriber.checkpoint.name}
+        model, options = pool.resolve(upload.request, translate)
+        http.state.logged = {"model": model.checkpoint.name}
         if upload.request.stream:
-            return EventStream(transcriber.stream(upload.file, options), upload.request)
-        transcript = await transcriber.transcribe(upload.file, options)
+            return EventStream(recording.stream(model, upload.file, options), upload.request)
+        transcript = await recording.transcribe(model, upload.file, options)
         http.state.logged["audio_seconds"] = seconds(transcript.duration)
         if len(transcript.segments) < 20:
             return _response(transcript, upload.request)
-        return await asyncio.to_thread(_response, transcript, upload.request)  # hours take seconds
+        return await asyncio.to_thread(_response, transcript, upload.request)  # it can take seconds
 
     @router.post("/transcriptions", **_DOCUMENTED)
     async def transcribe(
@@ -67,18 +68,11 @@ def audio_routes(catalog: Catalog, admission: Admission, uploads: Uploads) -> AP
 
 
 def _response(transcript: Transcript, request: Request) -> Response:
-    transcript = render.with_format_warnings(transcript, request)
+    kind = request.response_format
+    transcript = render.with_format_warnings(transcript, [kind], request)
+    media_type = "application/json" if kind.endswith("json") else "text/plain"
     headers = _warnings_header(transcript.warnings)
-    match request.response_format:
-        case "text":
-            text = render.as_text(transcript)
-        case "srt":
-            text = subtitles.srt(transcript, request.cue_limits)
-        case "vtt":
-            text = subtitles.vtt(transcript, request.cue_limits)
-        case _:
-            return JSONResponse(render.as_body(transcript, request).wire(), headers=headers)
-    return PlainTextResponse(text, headers=headers)
+    return Response(render.render(transcript, kind, request), 200, headers, media_type)
 
 
 def _warnings_header(warnings: tuple[str, ...]) -> dict[str, str]:

@@ -20,11 +20,13 @@ def read_fields(form: FormData) -> dict[str, Any]:
             continue  # an empty part means that the field is absent
         name, inner = parts.groups()
         if name in _LISTS:
-            fields.setdefault(name, []).extend(_from_json(value, list) or [value])
+            items = _from_json(value, list)
+            fields.setdefault(name, []).extend([value] if items is None else items)
         elif name == "chunking_strategy" and inner:
             chunking[inner] = value
         elif name == "chunking_strategy":
-            fields[name] = _from_json(value, dict) or value.strip('"')
+            settings = _from_json(value, dict)
+            fields[name] = value.strip('"') if settings is None else settings
         else:
             fields[name] = value
     return fields | ({"chunking_strategy": chunking} if chunking else {})
@@ -40,7 +42,7 @@ def _from_json(value: str, kind: type) -> Any:
 
 
 def form_schema() -> dict[str, Any]:
-    """For /docs. Written here because the form is not read by FastAPI."""
+    """For /docs. FastAPI cannot derive it, because FastAPI does not read the form."""
     schema = Request.model_json_schema()
     chunking = schema.pop("$defs")["Chunking"]["properties"]
     fields = {"file": {"type": "string", "format": "binary", "description": "Audio or video"}}
@@ -55,5 +57,5 @@ def form_schema() -> dict[str, Any]:
 
 
 def _without_default(field: dict[str, Any]) -> dict[str, Any]:
-    """Or the form in /docs would send it, and so override `chunking_strategy`."""
+    """The form in /docs would send a default, and so override `chunking_strategy`."""
     return {"description": f"Default: {field.pop('default')}"} | field

@@ -6,16 +6,16 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from asr_server.api.admission import Admission
-from asr_server.pipeline.catalog import Catalog
-from asr_server.pipeline.transcriber import Transcriber
+from asr_server.pool.admission import Admission
+from asr_server.pool.model import ServedModel
+from asr_server.pool.pool import Pool
 
 _BUCKETS = (0.1, 0.25, 0.5, 1, 1.5, 2.5, 5, 10, 30, 60, 300, 1800)
 _FINISH_REASONS = ("stop", "length", "repetition", "abort", "error")
 
 
 class Metrics:
-    def __init__(self, catalog: Catalog, admission: Admission) -> None:
+    def __init__(self, pool: Pool, admission: Admission) -> None:
         self.registry = registry = CollectorRegistry()
         self.requests = Counter(
             "asr_requests", "Requests that ended", ["route", "outcome", "status"], registry=registry
@@ -41,43 +41,39 @@ class Metrics:
             lambda: admission.active["max_live_connections"]
         )
         ProcessCollector(registry=registry)
-        registry.register(_Models(catalog))
+        registry.register(_Models(pool))
 
 
 class _Models(Collector):
     """Reads the tallies that the pipeline keeps, so that it need not know of Prometheus."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._models = catalog.transcribers
+    def __init__(self, pool: Pool) -> None:
+        self._models = pool.models
 
     def collect(self) -> Iterator[Metric]:
         gauge, counter = GaugeMetricFamily, CounterMetricFamily
-        yield self._each(gauge, "worker_up", "1 while it runs", lambda t: t.worker.healthy)
+        yield self._each(gauge, "worker_up", "1 while it runs", lambda m: m.healthy)
+        yield self._each(gauge, "queue_depth", "Work items queued or running", lambda m: m.waiting)
+        yield self._each(counter, "audio_seconds", "Audio transcribed", lambda m: m.audio_seconds)
+        yield self._each(counter, "retries", "Windows decoded again", lambda m: m.counts["retries"])
         yield self._each(
-            gauge, "queue_depth", "Jobs queued or running", lambda t: t.worker.waiting()
-        )
-        yield self._each(counter, "audio_seconds", "Audio transcribed", lambda t: t.audio_seconds)
-        yield self._each(
-            counter, "retries", "Windows decoded again", lambda t: t.worker.counts["retries"]
-        )
-        yield self._each(
-            counter, "worker_restarts", "Workers replaced", lambda t: t.worker.counts["restarts"]
+            counter, "worker_restarts", "Workers replaced", lambda m: m.counts["restarts"]
         )
         yield self._each(
             counter,
             "penalties_overridden",
             "Requests with a penalty forced",
-            lambda t: t.overridden,
+            lambda m: m.penalties_overridden,
         )
         stages = counter("asr_stage_seconds", "Time at work", labels=["model", "stage"])
         finishes = counter("asr_finish_reasons", "Decodings", labels=["model", "reason"])
         for model in self._models:
-            name, worker = model.checkpoint.name, model.worker
+            name = model.checkpoint.name
             stages.add_metric([name, "audio"], model.reading_seconds)
             for stage in ("encode", "decode", "align"):
-                stages.add_metric([name, stage], worker.stage_seconds[stage])
+                stages.add_metric([name, stage], model.stage_seconds[stage])
             for reason in _FINISH_REASONS:
-                finishes.add_metric([name, reason], worker.counts[f"finish:{reason}"])
+                finishes.add_metric([name, reason], model.counts[f"finish:{reason}"])
         yield from (stages, finishes)
 
     def _each(
@@ -85,7 +81,7 @@ class _Models(Collector):
         kind: type[GaugeMetricFamily] | type[CounterMetricFamily],
         name: str,
         summary: str,
-        read: Callable[[Transcriber], float],
+        read: Callable[[ServedModel], float],
     ) -> Metric:
         family = kind(f"asr_{name}", summary, labels=["model"])
         for model in self._models:

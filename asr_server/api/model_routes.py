@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from asr_server.api.errors import ERROR_RESPONSES
-from asr_server.pipeline.catalog import Catalog
+from asr_server.pool.pool import Pool
 
 
 class Model(BaseModel):
@@ -16,10 +16,13 @@ class Model(BaseModel):
     owned_by: str = "asr-server"
     root: str = Field(description="The checkpoint behind a preset or a hosted name")
     revision: str
+    earlier_revision: str | None = Field(description="What older releases call a folder's revision")
+    automatic: bool = Field(description="Whether the server chose the checkpoint by default")
     preset: str | None = Field(description="A digest of a preset's defaults")
     languages: list[str]
     translation: bool
     word_times: bool
+    itn_switch: bool = Field(description="Whether it takes `itn=false`")
 
 
 class ModelList(BaseModel):
@@ -27,27 +30,29 @@ class ModelList(BaseModel):
     data: list[Model]
 
 
-def model_routes(catalog: Catalog) -> APIRouter:
+def model_routes(pool: Pool) -> APIRouter:
     router = APIRouter(prefix="/v1/models", tags=["Models"], responses=ERROR_RESPONSES)
 
     def describe(name: str) -> Model:
-        entry = catalog.find(name)
-        transcriber = entry.transcriber
+        target, model = pool.names.find(name), pool.find(name)
         return Model(
             id=name,
-            created=transcriber.created,
-            root=transcriber.checkpoint.name,
-            revision=transcriber.checkpoint.revision,
-            preset=entry.preset.digest if entry.preset else None,
-            languages=list(transcriber.capabilities.languages),
-            translation=transcriber.capabilities.translates,
-            word_times=transcriber.capabilities.word_times,
+            created=model.created,
+            root=model.checkpoint.name,
+            revision=model.checkpoint.revision,
+            earlier_revision=model.checkpoint.earlier_revision,
+            automatic=target.automatic,
+            preset=target.preset.digest if target.preset else None,
+            languages=list(model.capabilities.languages),
+            translation=model.capabilities.translates,
+            word_times=model.capabilities.word_times,
+            itn_switch=model.capabilities.itn_switch,
         )
 
     @router.get("")
     async def list_models() -> ModelList:
         """The default model first, then the others, then the presets."""
-        return ModelList(data=list(map(describe, catalog.entries)))
+        return ModelList(data=list(map(describe, pool.names.listed)))
 
     @router.get("/{name:path}")
     async def retrieve_model(name: str) -> Model:

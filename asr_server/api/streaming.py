@@ -3,11 +3,13 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, suppress
 from typing import Any
 
+from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from asr_server.api.errors import describe
 from asr_server.errors import AsrError
@@ -20,60 +22,74 @@ KEEP_ALIVE_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
+Event = dict[str, Any]
+
 
 class EventStream(Response):
-    """The status waits for the first text, or the first keep-alive, so a bad file gets its 400."""
+    """The status waits for the first text or keep-alive, so that a bad file gets its 400."""
 
     def __init__(self, parts: AsyncGenerator[Transcript], request: Request) -> None:
         super().__init__()
         self._parts = parts
         self._request = request
-        self._started = False
+        self._queue: asyncio.Queue[Event | Exception] = asyncio.Queue(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = scope.setdefault("state", {})  # for the request's log line
+        # The pipeline has a task of its own. Inside the response's cancel scope, every await of
+        # its clean-up would be cancelled.
+        producing = asyncio.create_task(self._produce(state))
+        try:
+            first = None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                    first = await self._queue.get()
+            if isinstance(first, Exception):
+                raise first
+            response = EventSourceResponse(
+                self._frames(first, state),
+                headers={"Cache-Control": "no-cache"},
+                ping=KEEP_ALIVE_SECONDS,
+                ping_message_factory=_keep_alive,
+                sep="\n",
+            )
+            await response(scope, _never, send)
+        finally:
+            producing.cancel()
+            await asyncio.wait([producing])
+
+    async def _produce(self, state: dict[str, Any]) -> None:
         parts: list[Transcript] = []
         segments: list[Segment] = []
         try:
-            while part := await self._next_part(send):
-                for segment in part.segments:
-                    await self._send(send, *map(_event, self._about(segment, segments)))
-                    segments.append(segment)
-                parts.append(part)
+            async with aclosing(self._parts):
+                async for part in self._parts:
+                    for segment in part.segments:
+                        for event in self._about(segment, segments):
+                            await self._queue.put(event)
+                        segments.append(segment)
+                    parts.append(part)
             state.setdefault("logged", {})["audio_seconds"] = seconds(parts[-1].duration)
-            last = await asyncio.to_thread(self._done, merged(parts))
+            await self._queue.put(await asyncio.to_thread(self._done, merged(parts)))
         except Exception as error:
-            if not self._started:
-                raise
-            if not isinstance(error, AsrError):
-                log.exception("A stream failed")
-            state["failure"], body = describe(error)
-            last = {"type": "error"} | body
-        finally:
-            await self._parts.aclose()
-        await self._send(send, _event(last))
-        await send({"type": "http.response.body", "body": b""})
+            await self._queue.put(error)
 
-    async def _next_part(self, send: Send) -> Transcript | None:
-        waiting = asyncio.ensure_future(anext(self._parts, None))
-        try:
-            while not (await asyncio.wait([waiting], timeout=KEEP_ALIVE_SECONDS))[0]:
-                await self._send(send, b": keep-alive\n\n")
-            return waiting.result()
-        finally:
-            waiting.cancel()
-            await asyncio.gather(waiting, return_exceptions=True)
-
-    async def _send(self, send: Send, *chunks: bytes) -> None:
-        if not self._started:
-            self._started = True
-            headers = [
-                (b"content-type", b"text/event-stream; charset=utf-8"),
-                (b"cache-control", b"no-cache"),
-                (b"x-accel-buffering", b"no"),  # nginx
-            ]
-            await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": b"".join(chunks), "more_body": True})
+    async def _frames(
+        self, event: Event | Exception | None, state: dict[str, Any]
+    ) -> AsyncIterator[ServerSentEvent]:
+        while True:
+            if isinstance(event, Exception):
+                if not isinstance(event, AsrError):
+                    log.error("A stream failed", exc_info=event)
+                state["failure"], body = describe(event)
+                event = {"type": "error"} | body
+            if event is None:
+                yield _keep_alive()
+            else:
+                yield ServerSentEvent(json.dumps(event, ensure_ascii=False), sep="\n")
+                if event["type"] in ("transcript.text.done", "error"):
+                    return
+            event = await self._queue.get()
 
     def _about(self, segment: Segment, earlier: list[Segment]) -> Iterator[dict[str, Any]]:
         before = earlier[-1].text if earlier else ""
@@ -91,7 +107,10 @@ class EventStream(Response):
             yield delta
 
     def _done(self, transcript: Transcript) -> dict[str, Any]:
-        body = render.as_body(render.with_format_warnings(transcript, self._request), self._request)
+        kind, request = self._request.response_format, self._request
+        body = render.as_body(
+            render.with_format_warnings(transcript, [kind], request), kind, request
+        )
         used = transcript.counts
         inputs = {kind: used[kind] for kind in ("audio_tokens", "text_tokens")}
         usage = {
@@ -104,5 +123,10 @@ class EventStream(Response):
         return {"type": "transcript.text.done"} | body.wire() | {"usage": usage}
 
 
-def _event(payload: dict[str, Any]) -> bytes:
-    return f"data: {json.dumps(payload, ensure_ascii=False)}\n\n".encode()
+def _keep_alive() -> ServerSentEvent:
+    return ServerSentEvent(comment="keep-alive", sep="\n")
+
+
+async def _never() -> Message:
+    """The `Observed` middleware watches for a hang-up, and there can be only one listener."""
+    return await asyncio.get_running_loop().create_future()  # type: ignore[no-any-return]

@@ -15,7 +15,9 @@ from asr_server.errors import DiskFull, InvalidOption, TooLarge, UploadStalled
 from asr_server.request import Request
 from asr_server.settings import Settings
 
-LEAST_PROGRESS = 4096  # bytes in `upload_stall_seconds`; a trickle must not hold a place for ever
+LEAST_PROGRESS = (
+    4096  # bytes in `upload_stall_seconds`; a slower upload would hold its slot for ever
+)
 _UNUSED = "known_speaker_references"  # megabytes of audio in a text field
 
 

@@ -14,7 +14,7 @@ from asr_server.errors import InvalidOption, UnreadableAudio
 # Formats whose length FFmpeg reads from a header. For the rest it guesses from the bit rate.
 _STATED_LENGTH = {"mov", "matroska", "flac", "caf", "aiff", "avi", "asf", "flv", "wv", "tta"}
 _PLAYLISTS = (b"ffconcat", b"#EXTM3U", b"[playlist]", b"<MPD", b"v=0")
-_STREAMED_SIZE = 0x7FFF_0000  # from here up, a WAV size is a placeholder for "unknown"
+_STREAMED_SIZE = 0x7FFF_0000  # a WAV size this large is a placeholder for "unknown"
 
 
 class _Nameless:
@@ -26,7 +26,7 @@ class _Nameless:
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         try:
             return self._seek(offset, whence)
-        except (OSError, ValueError, OverflowError):  # a damaged index points anywhere
+        except (OSError, ValueError, OverflowError):  # a damaged index can hold any offset
             return -1
 
 

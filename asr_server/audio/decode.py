@@ -1,6 +1,6 @@
 """Decode any recording as a stream of 16 kHz blocks, on its container's timeline.
 
-PyAV brings FFmpeg's libraries with it, so there is no program to install and no child to hang.
+PyAV brings FFmpeg's libraries with it, so no program has to be installed or supervised.
 """
 
 import threading
@@ -18,7 +18,7 @@ from asr_server.window import FRAME, Samples
 
 BLOCK = 128 * FRAME  # about 4 s
 SMALLEST_GAP_SECONDS = 0.1  # less is jitter in the timestamps
-LONGEST_LEAD_IN_SECONDS = 60  # a later start is a piece of a longer stream, not a delay
+LONGEST_LEAD_IN_SECONDS = 60  # a file that starts later was cut from a longer stream
 LONGEST_GAP_SECONDS = 3600  # a longer jump is a damaged timestamp
 LONGEST_BROADCAST_GAP_SECONDS = 10  # in formats whose clock may be reset; FFmpeg's own bound
 LOWEST_RATE = 2000  # Hz; less holds no speech, and would swell without bound when resampled

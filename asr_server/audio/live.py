@@ -1,4 +1,4 @@
-"""A live feed: raw bytes in, and out come 16 kHz frames, parted into turns of speech."""
+"""Decode a live feed's raw bytes to 16 kHz frames, and divide them into turns of speech."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from asr_server.transcript import SAMPLE_RATE, SpeechDetection
 from asr_server.window import FRAME, FRAMES_PER_SECOND, Samples, Window, framed
 
 Codec = Literal["pcm_s16le", "pcm_mulaw", "pcm_alaw"]
-STEP = 2 * FRAME  # judged at once, however the client cuts its audio
+STEP = 2 * FRAME  # samples that the VAD takes at once, however the client cuts its audio
 
 
 class RawDecoder:
@@ -60,7 +60,7 @@ class TurnFinder:
         self._frames = 0
         self._lead: Window | None = None  # between turns: what would open the next
         self._speaking = False
-        self._run = 0  # frames in a row that speak against the present state
+        self._run = 0  # frames in a row of speech between turns, or of silence within one
 
     def feed(self, samples: Samples) -> Iterator[Boundary | Window]:
         self._unjudged = np.concatenate([self._unjudged, samples])
@@ -116,12 +116,19 @@ class TurnFinder:
 
 
 def speech_windows(
-    samples: Samples, window_seconds: float, detection: SpeechDetection
+    audio: Window, window_seconds: float, detection: SpeechDetection, detect_again: bool
 ) -> list[Window]:
-    """The windows that a file of these samples would give."""
+    """The windows of live audio. With `detect_again`, they are those that a file would give.
+
+    The VAD sets its gain from the block that it is given, and live blocks are very short.
+    """
     cutter = WindowCutter(window_seconds, detection)
-    blocks = (without_offset(samples[at : at + BLOCK]) for at in range(0, len(samples), BLOCK))
-    return [window for block in blocks for window in cutter.feed(block)] + list(cutter.finish())
+    windows: list[Window] = []
+    for start in range(0, len(audio), BLOCK // FRAME):
+        block = audio[start : start + BLOCK // FRAME]
+        known = None if detect_again else block.probabilities
+        windows += cutter.feed(without_offset(block.samples), known)
+    return [*windows, *cutter.finish()]
 
 
 def _frames_in(milliseconds: int) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from asr_server.window import FRAME, Samples, Window, frame_levels
 
-# In a film the dialogue is in the centre. Channels that are not named here count in full.
+# In a film the dialogue is in the centre. Channels that are not listed count in full.
 _SURROUND_WEIGHTS = {"FL": 0.7, "FR": 0.7, "LFE": 0, "BL": 0.5, "BR": 0.5, "SL": 0.5, "SR": 0.5}
 SPEECH_LEVEL = 0.1  # root mean square of the loud frames: -20 dBFS
 SILENCE_LEVEL = 2e-5  # below the last bit of 16-bit audio
@@ -23,7 +23,7 @@ def without_offset(block: Samples) -> Samples:
 
 
 def downmix(block: Samples, channel_names: list[str]) -> Samples:
-    """(channels, samples) to (samples,). A channel in opposite phase is turned, not cancelled."""
+    """(channels, samples) to (samples,). A channel in opposite phase is inverted first."""
     if len(block) == 1:
         return np.asarray(block[0])
     surround = "FC" in channel_names

@@ -59,7 +59,7 @@ class Recording:
             self._steps.close()
 
     def _read(self) -> Generator[list[Window]]:
-        survey = None if self._options.speakers is None else (yield from self._survey())
+        survey = (yield from self._survey()) if self._options.by_channel else None
         cutters = {
             channel: WindowCutter(self._window_seconds, self._options.detection, bool(survey))
             for channel in (survey.speakers() if survey else [0])
@@ -84,10 +84,10 @@ class Recording:
                     survey.separated(block) if survey else [downmix(block, decoder.channel_names)]
                 )
                 for (channel, cutter), voice in zip(cutters.items(), voices, strict=True):
-                    held += (self._named(window, channel) for window in cutter.feed(voice))
+                    held += (self._tagged(window, channel) for window in cutter.feed(voice))
                 yield release(min(cutter.next_start for cutter in cutters.values()))
             self.warnings += decoder.warnings
-        held += (self._named(w, channel) for channel in cutters for w in cutters[channel].finish())
+        held += (self._tagged(w, channel) for channel in cutters for w in cutters[channel].finish())
         last = release(float("inf"))
         self.skipped = max(0, self.duration - kept)
         yield last
@@ -110,9 +110,5 @@ class Recording:
     def _decoder(self) -> Decoder:
         return Decoder(self._file, self._options.track, self._stop, self._limits)
 
-    def _named(self, window: Window, channel: int) -> Window:
-        names = self._options.speakers
-        if names is None:
-            return window
-        letter = chr(ord("A") + channel) if channel < 26 else str(channel + 1)
-        return replace(window, speaker=names[channel] if channel < len(names) else letter)
+    def _tagged(self, window: Window, channel: int) -> Window:
+        return replace(window, channel=channel) if self._options.by_channel else window

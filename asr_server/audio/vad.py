@@ -15,8 +15,8 @@ _CONTEXT = 64  # samples before each frame that the model also sees
 _MODEL_FILE = "silero_vad/data/silero_vad_16k_sequence.onnx"
 _FALL_DB_PER_SECOND = 3  # how soon the gain may rise after something loud
 
-# With a long memory the model tires of a voice that repeats itself, and stops hearing it. So it
-# starts afresh every 4 s, from a few frames back.
+# The model's probabilities fall to zero on a voice that repeats itself for long. So its recurrent
+# state is reset every 4 s, and rebuilt from the last few frames.
 _MEMORY, _LEAD_IN = 128, 10
 _FRESH = np.zeros((1, 1, 128), np.float32)
 
@@ -45,7 +45,7 @@ class SpeechDetector:
     def probabilities(self, samples: Samples) -> Samples:
         """For each frame, the probability that it holds speech."""
         silent = frame_levels(samples) < SILENCE_LEVEL
-        # The model misses soft voices, so it hears everything at one loudness.
+        # The model misses soft voices, so all audio is brought to one loudness first.
         fall = 10 ** (-_FALL_DB_PER_SECOND * len(samples) / SAMPLE_RATE / 20)
         self._level = max(loud_level(samples), self._level * fall, SILENCE_LEVEL)
         if silent.all():

@@ -14,7 +14,7 @@ from asr_server.window import FRAMES_PER_SECOND, Samples, Window, frame_levels, 
 SHORTEST_SPEECH = 3  # frames: less is a click
 SHORTEST_TAIL = 62  # frames (2 s) that a cut leaves for the next window
 BREAK = 250  # frames (8 s) left out, after which a new window starts
-LOOK_AHEAD = 31  # frames: how long a hesitant start of speech may take to become certain
+LOOK_AHEAD = 31  # frames that the VAD's probability may take to pass the threshold at an onset
 
 
 class WindowCutter:
@@ -40,9 +40,10 @@ class WindowCutter:
             return int(self._kept.positions[0])
         return self._frames - (len(self._recent) - self._judged if self._recent else 0)
 
-    def feed(self, samples: Samples) -> Iterator[Window]:
+    def feed(self, samples: Samples, probabilities: Samples | None = None) -> Iterator[Window]:
         """Take whole frames of mono audio (the last call may end in a part of one)."""
-        probabilities = self._detector.probabilities(samples)
+        if probabilities is None:
+            probabilities = self._detector.probabilities(samples)
         positions = self._frames + np.arange(len(probabilities))
         self._frames += len(probabilities)
         new = Window(samples, positions, probabilities, np.zeros(len(positions), bool))
@@ -54,7 +55,7 @@ class WindowCutter:
         yield from self._flush()
 
     def _judge(self, undecided: int) -> Iterator[Window]:
-        """Keep or drop all but the newest frames, whose fate depends on what follows."""
+        """Keep or drop all but the newest frames, which cannot be judged without what follows."""
         if not self._recent or len(self._recent) - undecided <= self._judged:
             return
         recent = replace(self._recent, is_speech=self._speech_in(self._recent))

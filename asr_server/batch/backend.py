@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import BinaryIO, Protocol
 
-from asr_server.formats import bodies
+from asr_server.batch.recipe import Identity
 from asr_server.request import Request
+from asr_server.transcript import Transcript
 
 
 class Backend(Protocol):
-    def identity(self) -> str:
-        """The model and whatever else decides the text. Loads no model."""
+    def identity(self) -> Identity:
+        """Loads no model."""
 
     def check(self, request: Request) -> None:
         """Raise InvalidOption if the model cannot honour it."""
@@ -19,7 +20,7 @@ class Backend(Protocol):
 
     async def transcribe(
         self, file: BinaryIO, request: Request, reached: Callable[[float], None]
-    ) -> bodies.Verbose:
+    ) -> Transcript:
         """`reached` is told the seconds done. EngineUnavailable ends the run, not just the file."""
 
     async def close(self) -> None: ...

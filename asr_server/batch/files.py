@@ -5,7 +5,8 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import BinaryIO
+from io import BufferedReader
+from typing import BinaryIO, cast
 
 
 def digest_of(path: str) -> str | None:
@@ -20,10 +21,7 @@ def digest_of(path: str) -> str | None:
 
 
 def digest_of_stream(file: BinaryIO) -> str:
-    digest = hashlib.sha256()
-    while chunk := file.read(65_536):
-        digest.update(chunk)
-    return digest.hexdigest()
+    return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
 
 
 def stamp_of(path: str) -> list[int]:
@@ -32,18 +30,18 @@ def stamp_of(path: str) -> list[int]:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-class Draft:
-    """Text on disk under a hidden name. One left by a killed run is replaced by the next."""
+class PendingFile:
+    """Text under a hidden name until it is published. The next run replaces any leftover."""
 
     def __init__(self, path: str, pieces: Iterable[str]) -> None:
         folder, name = os.path.split(path)
         tag = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
-        self._path, self._draft = path, os.path.join(folder, f".{tag}.part")
+        self._path, self._pending = path, os.path.join(folder, f".{tag}.part")
         digest = hashlib.sha256()
         os.makedirs(folder, exist_ok=True)
         self.discard()
         try:
-            with open(self._draft, "xb") as file:
+            with open(self._pending, "xb") as file:
                 for piece in pieces:
                     data = piece.encode(errors="backslashreplace")  # a name that is not UTF-8
                     file.write(data)
@@ -56,8 +54,8 @@ class Draft:
         self.sha256 = digest.hexdigest()
 
     def publish(self) -> None:
-        os.replace(self._draft, self._path)
+        os.replace(self._pending, self._path)
 
     def discard(self) -> None:
         with suppress(OSError):
-            os.unlink(self._draft)
+            os.unlink(self._pending)

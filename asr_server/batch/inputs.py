@@ -68,12 +68,11 @@ def collect(paths: list[str], manifests: list[Path]) -> Inputs:
             found.items.append(Item(path))
             roots.append(os.path.dirname(path))
     for file in manifests:
-        rows, unused = manifest.read_manifest(file)
+        rows, notes = manifest.read_manifest(file)
         found.items += (Item(str(r.path), r.language, r.prompt, r.reference, r.where) for r in rows)
         holder = Path(_common([str(row.path.parent) for row in rows]))
         roots.append(str(file.parent if holder.is_relative_to(_common([file.parent])) else holder))
-        if unused:
-            found.notes.append(f"{file}: these columns are not used: {', '.join(sorted(unused))}.")
+        found.notes += notes
     found.root, found.items = _common(roots or ["."]), _once_each(found.items)
     if not found.items and not found.failures:
         raise InvalidOption(

@@ -1,69 +1,67 @@
-"""A run on this machine, through the server's own pipeline."""
+"""A run on this machine, through the server's own pool and pipeline."""
 
-import asyncio
 import math
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
 from typing import BinaryIO
 
-from asr_server.checkpoints.find import find_checkpoint, is_at_hand
-from asr_server.formats import bodies, render
-from asr_server.pipeline.transcriber import Transcriber
+from asr_server.batch.recipe import Identity
+from asr_server.pipeline import recording
+from asr_server.pool.pool import Pool
 from asr_server.request import Request
 from asr_server.settings import Settings
-from asr_server.transcript import merged, seconds
+from asr_server.transcript import Options, Transcript, merged, seconds
 
 
 class Local:
-    def __init__(self, settings: Settings, translate: bool, fetch: bool) -> None:
-        """Without `fetch`, a model that is not here yet stays away, and nothing counts as done."""
-        self._settings, self._translate = settings, translate
-        self._preset = settings.presets.get(settings.model or "")
-        name = settings.default_model
-        if self._preset:
-            name = self._preset.model or settings.model_copy(update={"model": None}).default_model
-        self._model: Transcriber | None = None
-        if fetch or is_at_hand(name, settings.revision):
-            self._model = Transcriber(find_checkpoint(name, settings.revision), settings, name)
-            if "max_audio_seconds" not in settings.model_fields_set:  # it guards against strangers
-                self._model.limits = replace(self._model.limits, seconds=math.inf)
+    def __init__(self, settings: Settings, name: str, translate: bool, fetch: bool) -> None:
+        """Without `fetch`, a model that is not on disk stays away, and nothing counts as done."""
+        self._settings, self._name, self._translate = settings, name, translate
+        self._pool = pool = Pool(settings)
+        self._model = pool.find(name, translate) if fetch or pool.is_at_hand(name) else None
+        # The default limit guards a server against strangers.
+        if self._model and "max_audio_seconds" not in settings.model_fields_set:
+            self._model.limits = replace(self._model.limits, seconds=math.inf)
 
-    def identity(self) -> str:
-        parts = [self._model.checkpoint.revision if self._model else ""]
-        parts += [self._preset.digest] if self._preset else []
+    def identity(self) -> Identity:
+        if not self._model:
+            return Identity("")
+        target, checkpoint = self._pool.names.find(self._name), self._model.checkpoint
         chosen = self._settings.model_dump(
             include={"short_context", "int8_encoder"}, exclude_none=True
         )
-        parts += [f"{name}={value}" for name, value in chosen.items()]
-        return " ".join(parts)
+        extras = [target.preset.digest] if target.preset else []
+        extras += [f"{name}={value}" for name, value in chosen.items()]
+        return Identity(
+            checkpoint.revision, checkpoint.earlier_revision, target.automatic, tuple(extras)
+        )
 
     def check(self, request: Request) -> None:
-        options = request.options(self._preset, self._translate)
         if self._model:
-            self._model.checked(options)
+            self._options(request)
 
     async def start(self) -> int:
         assert self._model
-        await self._model.worker.start()
-        return self._model.worker.slots
+        await self._model.start()
+        return self._model.slots
 
     async def transcribe(
         self, file: BinaryIO, request: Request, reached: Callable[[float], None]
-    ) -> bodies.Verbose:
+    ) -> Transcript:
         assert self._model
-        await self._model.worker.wait_until_healthy()
+        await self._model.wait_until_healthy()
         parts = []
-        options = request.options(self._preset, self._translate)
-        async with aclosing(self._model.stream(file, options)) as stream:
+        async with aclosing(recording.stream(self._model, file, self._options(request))) as stream:
             async for part in stream:
                 parts.append(part)
                 if part.segments:
                     reached(seconds(part.segments[-1].end))
-        body = await asyncio.to_thread(render.as_body, merged(parts), request)
-        assert isinstance(body, bodies.Verbose)
-        return body
+        return merged(parts)
 
     async def close(self) -> None:
-        if self._model:
-            await self._model.worker.close()
+        await self._pool.close()
+
+    def _options(self, request: Request) -> Options:
+        named = request.model_copy(update={"model": self._name})
+        return self._pool.resolve(named, self._translate)[1]

@@ -13,7 +13,7 @@ from typing import Any
 
 from asr_server.errors import InvalidOption
 from asr_server.languages import language_code
-from asr_server.text import decode_text_file
+from asr_server.text_files import WITH_EAST_ASIAN, read_text_file
 
 SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv")
 _SPELLINGS = {
@@ -33,10 +33,10 @@ class Row:
     reference: str | None
 
 
-def read_manifest(file: Path) -> tuple[list[Row], set[str]]:
-    """The rows, and the names of the columns that mean nothing here."""
+def read_manifest(file: Path) -> tuple[list[Row], list[str]]:
+    """The rows, and notes for the user."""
     try:
-        text = decode_text_file(file.read_bytes())
+        text, encoding = read_text_file(file, WITH_EAST_ASIAN)
     except OSError as error:
         raise InvalidOption(f"Cannot read {file}: {error.strerror}.") from None
     is_json = text.lstrip().startswith("{") or file.suffix.lower() in SUFFIXES[:2]
@@ -47,7 +47,12 @@ def read_manifest(file: Path) -> tuple[list[Row], set[str]]:
         unused |= named.keys() - {name for names in _SPELLINGS.values() for name in names}
     if not rows:
         raise InvalidOption(f"{file} lists no recordings. Give it a row for each, with a path.")
-    return rows, unused - {""}
+    notes = []
+    if not encoding.startswith("utf"):
+        notes.append(f"{file} was read as {encoding}. If its text looks wrong, save it as UTF-8.")
+    if unused := unused - {""}:
+        notes.append(f"{file}: these columns are not used: {', '.join(sorted(unused))}.")
+    return rows, notes
 
 
 def _row(file: Path, number: int, cells: dict[str, Any]) -> Row:

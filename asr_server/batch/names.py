@@ -19,7 +19,7 @@ LONGEST_STEM = 230  # bytes; most file systems allow a name 255
 
 
 @dataclass(frozen=True, slots=True)
-class Home:
+class Destination:
     """Where one recording's outputs go."""
 
     record: Record
@@ -28,24 +28,24 @@ class Home:
     earlier: Entry | None
 
 
-def settle(inputs: Inputs, output_dir: str | None) -> dict[Item, Home]:
+def settle(inputs: Inputs, output_dir: str | None) -> dict[Item, Destination]:
     """With no `output_dir`, outputs go beside their sources, and each folder has a record."""
     by_folder = defaultdict(list)
     for item in inputs.items:
         by_folder[output_dir or os.path.dirname(os.path.abspath(item.path))].append(item)
-    homes: dict[Item, Home] = {}
+    destinations: dict[Item, Destination] = {}
     for folder, items in by_folder.items():
-        homes |= _settle_in(
+        destinations |= _settle_in(
             Record(folder), items, inputs.root if output_dir else None, inputs.notes
         )
-    return homes
+    return destinations
 
 
 def _settle_in(
     record: Record, items: list[Item], root: str | None, notes: list[str]
-) -> dict[Item, Home]:
+) -> dict[Item, Destination]:
     holders = {_folded(entry.stem): entry for entry in record.entries.values()}
-    taken, homes, folder = set(holders), {}, os.path.abspath(record.folder)
+    taken, destinations, folder = set(holders), {}, os.path.abspath(record.folder)
     sources = {
         item: _piped_name(item) if item.spool else os.path.relpath(item.path, folder)
         for item in items
@@ -54,13 +54,15 @@ def _settle_in(
     for item, source in sources.items():
         earlier = record.entries.get(source)
         if earlier and holders.get(_folded(earlier.stem)) is earlier:
-            homes[item] = Home(record, source, earlier.stem, earlier)
+            destinations[item] = Destination(record, source, earlier.stem, earlier)
             continue
         for stem in _candidates(item, root):
             holder = holders.get(_folded(stem))
             if holder and holder.source not in present:
                 if _has_moved(holder, folder, item):
-                    homes[item] = Home(record, source, holder.stem, holders.pop(_folded(stem)))
+                    destinations[item] = Destination(
+                        record, source, holder.stem, holders.pop(_folded(stem))
+                    )
                     break
                 notes.append(
                     f"{item.label} gets another name: the outputs named {holder.stem!r} hold the "
@@ -68,9 +70,9 @@ def _settle_in(
                 )
             if _folded(stem) not in taken:
                 taken.add(_folded(stem))
-                homes[item] = Home(record, source, stem, None)
+                destinations[item] = Destination(record, source, stem, None)
                 break
-    return homes
+    return destinations
 
 
 def _piped_name(item: Item) -> str:

@@ -5,13 +5,24 @@ import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from asr_server.batch.files import Draft, digest_of, digest_of_stream, stamp_of
+from asr_server.batch.files import PendingFile, digest_of, digest_of_stream, stamp_of
 from asr_server.batch.inputs import Item
-from asr_server.batch.names import Home
+from asr_server.batch.names import Destination
+from asr_server.batch.recipe import Recipe
 from asr_server.batch.record import Entry, Output, Record
 from asr_server.formats import bodies, stored
+from asr_server.formats.render import Format, render
 from asr_server.request import Request
+from asr_server.transcript import Transcript, seconds
 
+# The API's format for each of the command's. The files are named after the latter.
+FORMATS: dict[str, Format] = {
+    "txt": "text",
+    "srt": "srt",
+    "vtt": "vtt",
+    "json": "verbose_json",
+    "tsv": "tsv",
+}
 _EMPTY = hashlib.sha256().hexdigest()
 
 
@@ -20,7 +31,7 @@ class Wanted:
     """What is asked for one recording. Shared by all that have the same options."""
 
     request: Request
-    recipe: str
+    recipe: Recipe
     formats: tuple[str, ...]
     overwrite: bool
     beside: bool
@@ -28,8 +39,16 @@ class Wanted:
 
 
 def is_ours(record: Record, file: str, digest: str | None) -> bool:
-    """Whether nobody's work is lost by writing over it."""
+    """Whether the file is absent, empty, or as this command wrote it."""
     return digest in (None, _EMPTY) or record.wrote(file, digest or "")
+
+
+def _style(kind: str, request: Request) -> str:
+    """The options that change this format, though the words stay the same."""
+    if kind in ("srt", "vtt"):
+        return f"{request.max_line_width} {request.max_line_count} {request.max_cue_seconds:g}"
+    extras = ["words"] * request.wants_words + ["logprobs"] * ("logprobs" in request.include)
+    return " ".join(extras) if kind == "json" else ""
 
 
 def _in_other_files(one: Entry, other: Entry) -> bool:
@@ -40,24 +59,30 @@ def _in_other_files(one: Entry, other: Entry) -> bool:
 class Outputs:
     """Making one only reads. Raises OSError where the source or an output cannot be."""
 
-    def __init__(self, item: Item, home: Home, wanted: Wanted) -> None:
-        self._item, self._home, self._wanted = item, home, wanted
-        self._earlier = home.earlier
-        other = home.record.by_recipe.get((home.source, wanted.recipe))
-        if wanted.beside and other and home.earlier and _in_other_files(other, home.earlier):
+    def __init__(self, item: Item, destination: Destination, wanted: Wanted) -> None:
+        self._item, self._destination, self._wanted = item, destination, wanted
+        self._earlier = destination.earlier
+        keys = ((destination.source, digest) for digest in sorted(wanted.recipe.accepted))
+        other = next(filter(None, map(destination.record.by_recipe.get, keys)), None)
+        if (
+            wanted.beside
+            and other
+            and destination.earlier
+            and _in_other_files(other, destination.earlier)
+        ):
             self._earlier = other  # movie.de.srt, though movie.en.srt was made since
         self.entry = self._still_true(self._earlier)
         self.missing: list[str] = []  # formats to write
         self.edited: list[str] = []  # paths of current outputs that someone has since changed
-        self.blocked: list[str] = []  # paths of other people's files that stand in the way
+        self.blocked: list[str] = []  # paths of other people's files that have an output's name
         self._sort_formats()
 
-    def saved(self) -> bodies.Verbose | None:
+    def saved(self) -> Transcript | None:
         """The result as an earlier run's JSON holds it, if that can supply what is missing."""
         if not self.can_be_remade:
             return None
         with open(self._path("json"), "rb") as file:
-            return bodies.Verbose.model_validate_json(file.read())
+            return stored.transcript_of(bodies.Verbose.model_validate_json(file.read()))
 
     @property
     def can_be_remade(self) -> bool:
@@ -87,47 +112,53 @@ class Outputs:
         stamp = [] if self._item.spool else stamp_of(self._item.path)
         self._identity = (stamp, self._source_digest())
 
-    def write(self, result: bodies.Verbose) -> None:
+    def write(self, result: Transcript) -> None:
         if self.entry is None:
             stamp, digest = self._identity
             self.entry = Entry(
-                source=self._home.source,
-                stem=self._home.stem,
+                source=self._destination.source,
+                stem=self._destination.stem,
                 stamp=stamp,
                 sha256=digest,
-                recipe=self._wanted.recipe,
-                language=next((language.code for language in result.languages), None),
-                duration=result.duration,
-                warnings=result.warnings or [],
+                recipe=self._wanted.recipe.digest,
+                default_recipe=self._wanted.recipe.default_digest,
+                language=next(iter(result.languages), None),
+                duration=seconds(result.duration),
+                warnings=list(result.warnings),
             )
         self._sort_formats()  # hours may have passed
-        request, outputs, drafts = self._wanted.request, dict(self.entry.outputs), []
+        request, outputs, files = self._wanted.request, dict(self.entry.outputs), []
         with ExitStack() as cleanup:
             for kind in self.missing:
-                drafts.append(Draft(self._path(kind), [stored.render_as(result, kind, request)]))
-                cleanup.callback(drafts[-1].discard)
-                outputs[kind] = self._output(kind, drafts[-1].sha256)
+                files.append(
+                    PendingFile(self._path(kind), [render(result, FORMATS[kind], request)])
+                )
+                cleanup.callback(files[-1].discard)
+                outputs[kind] = self._output(kind, files[-1].sha256)
             entry = self.entry.model_copy(update={"outputs": outputs})
-            self._home.record.add(entry)
-            for draft in drafts:
-                draft.publish()
+            self._destination.record.add(entry)
+            for file in files:
+                file.publish()
         self.entry, self.missing = entry, []
 
     def note_new_stamp(self) -> None:
-        """The source was touched or moved, but is the same: spare the next run reading it."""
+        """If the source or the model was touched or moved, record that it is still the same."""
         if self.entry and self.entry is not self._earlier:
             with suppress(OSError):
-                self._home.record.add(self.entry, durable=False)
+                self._destination.record.add(self.entry, durable=False)
 
     def _still_true(self, earlier: Entry | None) -> Entry | None:
         stamp = [] if self._item.spool else stamp_of(self._item.path)
-        if earlier is None or earlier.recipe != self._wanted.recipe:
+        recipe, source = self._wanted.recipe, self._destination.source
+        if earlier is None or not recipe.accepted & {earlier.recipe, earlier.default_recipe}:
             return None
-        if stamp == earlier.stamp and earlier.source == self._home.source:
-            return earlier
-        if self._source_digest() != earlier.sha256:
+        untouched = (stamp, source) == (earlier.stamp, earlier.source)
+        if not untouched and self._source_digest() != earlier.sha256:
             return None
-        return earlier.model_copy(update={"stamp": stamp, "source": self._home.source})
+        # With no model named, the result may be another default model's, and keeps its recipe.
+        digest = earlier.recipe if recipe.default_digest else recipe.digest
+        current = earlier.model_copy(update={"stamp": stamp, "source": source, "recipe": digest})
+        return earlier if current == earlier else current
 
     def _source_digest(self) -> str:
         with self._item.open() as file:
@@ -141,10 +172,12 @@ class Outputs:
         for kind in self._wanted.formats:
             digest = digest_of(self._path(kind))
             recorded = self.entry.outputs.get(kind) if self.entry else None
-            current = recorded and recorded.style == stored.style(kind, self._wanted.request)
+            current = recorded and recorded.style == _style(kind, self._wanted.request)
             if current and recorded and recorded.sha256 == digest:
                 continue
-            if self._wanted.overwrite or is_ours(self._home.record, self._file(kind), digest):
+            if self._wanted.overwrite or is_ours(
+                self._destination.record, self._file(kind), digest
+            ):
                 self.missing.append(kind)
             else:
                 (self.edited if current else self.blocked).append(self._path(kind))
@@ -154,15 +187,15 @@ class Outputs:
         return recorded is not None and recorded.sha256 == digest_of(self._path(kind))
 
     def _output(self, kind: str, sha256: str) -> Output:
-        style = stored.style(kind, self._wanted.request)
+        style = _style(kind, self._wanted.request)
         return Output(file=self._file(kind), sha256=sha256, style=style)
 
     def _file(self, kind: str) -> str:
         if not self._wanted.beside:
-            return f"{self._home.stem}.{kind}"
+            return f"{self._destination.stem}.{kind}"
         heard = (self.entry.language or "und") if self.entry else "LANGUAGE"  # for --dry-run
         language = self._wanted.language or heard
-        return f"{self._home.stem}.{language}.{kind}"
+        return f"{self._destination.stem}.{language}.{kind}"
 
     def _path(self, kind: str) -> str:
-        return os.path.join(self._home.record.folder, self._file(kind))
+        return os.path.join(self._destination.record.folder, self._file(kind))

@@ -1,10 +1,8 @@
 """Turn the command's choices into a task for each recording, before any model is loaded."""
 
-import hashlib
-import json
 import os
 import stat
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -12,9 +10,9 @@ from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Inputs, Item
 from asr_server.batch.names import settle
 from asr_server.batch.outputs import Outputs, Wanted
+from asr_server.batch.recipe import recipe
 from asr_server.errors import InvalidOption
 from asr_server.request import Request
-from asr_server.transcript import Options
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,7 @@ class Task:
     wanted: Wanted
     outputs: Outputs | None = None  # none where results go to standard output
     failure: str | None = None
+    stem: str | None = None  # of its outputs' names
 
     @property
     def described(self) -> str:
@@ -71,24 +70,28 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
         )
 
     wanted("", "")  # a fault in the flags is not to be blamed on a row
-    homes = settle(inputs, choices.output_dir) if choices.to_files else {}
+    destinations = settle(inputs, choices.output_dir) if choices.to_files else {}
     tasks = []
     for item in inputs.items:
         try:
             task = Task(item, wanted(item.language, item.prompt))
         except InvalidOption as error:
             raise InvalidOption(f"{item.row}: {error}") from None
+        if destination := destinations.get(item):
+            task.stem = destination.stem
         try:
             if not item.spool and not stat.S_ISREG(os.stat(item.path).st_mode):
                 task.failure = "It is not a file."
-            elif home := homes.get(item):
-                task.outputs = Outputs(item, home, task.wanted)
+            elif destination:
+                task.outputs = Outputs(item, destination, task.wanted)
                 if (
                     task.outputs.missing
-                    and os.path.isdir(home.record.folder)
-                    and not os.access(home.record.folder, os.W_OK)
+                    and os.path.isdir(destination.record.folder)
+                    and not os.access(destination.record.folder, os.W_OK)
                 ):
-                    task.failure = f"{home.record.folder} is read-only. Choose an --output-dir."
+                    task.failure = (
+                        f"{destination.record.folder} is read-only. Choose an --output-dir."
+                    )
         except OSError as error:
             task.failure = f"It cannot be read: {error.strerror}."
         tasks.append(task)
@@ -111,17 +114,3 @@ def _request(fields: dict[str, Any], formats: tuple[str, ...]) -> Request:
     if set(formats) <= {"txt"}:  # it needs no alignment
         return request.model_copy(update={"timestamp_granularities": ["window"]})
     return request
-
-
-def recipe(model: str, options: Options) -> str:
-    """Defaults are left out, so that a release that adds an option redoes nothing."""
-
-    def changed(given: dict[str, Any], default: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: changed(value, default[name]) if isinstance(value, dict) else value
-            for name, value in given.items()
-            if value != default[name] and name not in ("timing", "priority")  # same words
-        }
-
-    described = json.dumps([model, changed(asdict(options), asdict(Options()))], sort_keys=True)
-    return hashlib.sha256(described.encode()).hexdigest()[:32]

@@ -31,6 +31,7 @@ class Entry(BaseModel):
     stamp: list[int] = []  # size, mtime and ctime: while they hold, the content is not read again
     sha256: str = ""
     recipe: str = ""  # a digest of the model and the options
+    default_recipe: str | None = None  # the same for any default model, if none was named
     language: str | None = None
     duration: float = 0
     warnings: list[str] = []
@@ -77,7 +78,8 @@ class Record:
     def _note(self, entry: Entry) -> None:
         self.entries.pop(entry.source, None)  # so that they stay in the order of their last use
         self.entries[entry.source] = entry
-        self.by_recipe[entry.source, entry.recipe] = entry
+        for recipe in filter(None, [entry.recipe, entry.default_recipe]):
+            self.by_recipe[entry.source, recipe] = entry
         for output in entry.outputs.values():
             self._written[output.file].add(output.sha256)
 
@@ -101,7 +103,10 @@ _HEADER = json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n"
 
 
 def lock_folder(folder: str) -> None:
-    """Make the folder, and keep other runs out of it until this process ends."""
+    """Make the folder, and keep other runs out of it until this process ends.
+
+    The folder itself is locked. A lock file would be left behind among the user's recordings.
+    """
     try:
         os.makedirs(folder, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)

@@ -11,15 +11,20 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import httpx
+from httpx_sse import EventSource, SSEError
 
+from asr_server.batch.recipe import Identity
 from asr_server.errors import EngineUnavailable, InvalidOption, TranscriptionFailed
-from asr_server.formats import bodies
+from asr_server.families.base import Capabilities
+from asr_server.formats import bodies, stored
+from asr_server.pool.options import checked
 from asr_server.request import Request
+from asr_server.transcript import Transcript
 
 PATIENCE_SECONDS = 300  # for a server that is full or away; a restart takes up to 150
 MOST_FAILURES = 5  # of one file, once the server has taken it
 _BUSY = (429, 502, 503)
-_FATAL = (401, 403, 404)  # no other file would fare better
+_FATAL = (401, 403, 404)  # these would fail every other file too
 
 
 class _TryAgain(Exception):
@@ -33,13 +38,13 @@ class Remote:
         self, url: str, model: str | None, key: str | None, translate: bool, concurrency: int
     ) -> None:
         self._url = url.rstrip("/").removesuffix("/v1")
-        self._name, self._translate, self._concurrency = (
-            model or "whisper-1",
-            translate,
-            concurrency,
-        )
+        self._name, self._translate = model or "whisper-1", translate
+        self._concurrency = concurrency
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._model = self._look_up()
+        self._named = self._model = self._look_up(self._name)
+        if translate and not self._model["translation"]:  # the server takes the first that can
+            able = (model for model in self._look_up("")["data"] if model["translation"])
+            self._model = next(able, self._model)
         self._last_success = time.monotonic()
         self._http = httpx.AsyncClient(
             headers=self._headers,
@@ -47,24 +52,32 @@ class Remote:
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
 
-    def identity(self) -> str:
-        return " ".join(filter(None, [self._model["revision"], self._model.get("preset")]))
+    def identity(self) -> Identity:
+        return Identity(
+            self._model["revision"],
+            self._model.get("earlier_revision"),
+            self._named.get("automatic", False),
+            tuple(filter(None, [self._named.get("preset")])),
+        )
 
     def check(self, request: Request) -> None:
-        options, name = request.options(None, self._translate), self._model["root"]
-        for language in set(options.languages) - set(self._model["languages"]):
-            raise InvalidOption(f"{name} does not know the language {language!r}.")
-        if request.wants_words and not self._model["word_times"]:
-            raise InvalidOption(f"{name} cannot give word times. Choose another --model.")
-        if self._translate and not self._model["translation"]:
-            raise InvalidOption(f"{name} cannot translate. Choose another --model.")
+        able = Capabilities(
+            tuple(self._model["languages"]),
+            window_seconds=0,  # these three matter to the server alone
+            embeddings_in_prompt=False,
+            allows_float16=False,
+            translates=self._model["translation"],
+            word_times=self._model["word_times"],
+            itn_switch=self._model.get("itn_switch", True),
+        )
+        checked(request.options(None, self._translate), self._model["root"], able)
 
     async def start(self) -> int:
         return self._concurrency
 
     async def transcribe(
         self, file: BinaryIO, request: Request, reached: Callable[[float], None]
-    ) -> bodies.Verbose:
+    ) -> Transcript:
         failures, started, pause = 0, time.monotonic(), 0.5
         while True:
             try:
@@ -87,23 +100,22 @@ class Remote:
     async def close(self) -> None:
         await self._http.aclose()
 
-    def _check_model(self, result: bodies.Verbose) -> None:
-        """Copies of a folder differ in their revisions, so for those only the name can tell."""
+    def _check_model(self, result: Transcript) -> None:
+        """Older servers give copies of one folder different revisions, so folders go by name."""
         name, revision = self._model["root"], self._model["revision"]
         same = (
-            result.model == name
-            if revision.startswith("local-")
-            else result.model_revision == revision
+            result.model == name if revision.startswith("local-") else result.revision == revision
         )
         if not same:
             raise TranscriptionFailed(
-                f"The server answered with {result.model} ({result.model_revision[:12]}), and the "
+                f"The server answered with {result.model} ({result.revision[:12]}), and the "
                 f"run began with {name} ({revision[:12]}). Run again once all replicas agree."
             )
 
-    def _look_up(self) -> dict[str, Any]:
+    def _look_up(self, name: str) -> dict[str, Any]:
+        """A model's description, or with no name the list of all."""
         try:
-            url = f"{self._url}/v1/models/{quote(self._name)}"
+            url = f"{self._url}/v1/models/{quote(name)}".rstrip("/")
             response = httpx.get(url, headers=self._headers, timeout=30)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise InvalidOption(
@@ -115,13 +127,13 @@ class Remote:
         if response.is_error:
             raise InvalidOption(f"{self._url} answered: {_message(response)}")
         with suppress(ValueError, TypeError):
-            if "revision" in (model := response.json()):
+            if ("revision" if name else "data") in (model := response.json()):
                 return dict(model)
         raise InvalidOption(f"{self._url} is not an asr-server. Check --server.")
 
     async def _send(
         self, file: BinaryIO, request: Request, reached: Callable[[float], None]
-    ) -> bodies.Verbose:
+    ) -> Transcript:
         fields = request.model_dump(exclude_defaults=True)
         form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in fields.items()}
         form |= {"model": self._name, "stream": "true", "priority": "low"}
@@ -151,28 +163,20 @@ def _refuse(response: httpx.Response) -> None:
     raise _TryAgain(message, status not in _BUSY, min(60, int(after)) if after.isdecimal() else 0)
 
 
-async def _read_events(
-    response: httpx.Response, reached: Callable[[float], None]
-) -> bodies.Verbose:
-    pending = bytearray()
-    async for chunk in response.aiter_bytes():
-        pending += chunk
-        if b"\n" not in chunk:
-            continue
-        *lines, pending = pending.split(b"\n")
-        for line in (line for line in lines if line.startswith(b"data:")):
-            try:
-                if result := _read_event(json.loads(line[5:]), reached):
-                    return result
-            except (ValueError, KeyError, TypeError):
-                raise _TryAgain("The server's answer cannot be read", taken=True) from None
+async def _read_events(response: httpx.Response, reached: Callable[[float], None]) -> Transcript:
+    try:
+        async for event in EventSource(response).aiter_sse():
+            if event.data and (result := _read_event(event.json(), reached)):
+                return result
+    except (ValueError, KeyError, TypeError, SSEError):
+        raise _TryAgain("The server's answer cannot be read", taken=True) from None
     raise _TryAgain("The server's answer was cut off", taken=True)
 
 
-def _read_event(event: dict[str, Any], reached: Callable[[float], None]) -> bodies.Verbose | None:
+def _read_event(event: dict[str, Any], reached: Callable[[float], None]) -> Transcript | None:
     if event["type"] == "transcript.text.done":
         usage = {"seconds": math.ceil(event["duration"])}  # the event's own counts tokens
-        return bodies.Verbose.model_validate(event | {"usage": usage})
+        return stored.transcript_of(bodies.Verbose.model_validate(event | {"usage": usage}))
     if error := event.get("error"):
         if error["type"] == "server_error" and error["code"] != "harmful_audio":
             raise _TryAgain(error["message"], taken=True)

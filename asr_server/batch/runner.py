@@ -12,7 +12,8 @@ from asr_server.batch.plan import Task
 from asr_server.batch.progress import Progress
 from asr_server.batch.report import Report
 from asr_server.errors import AsrError, DiskFull, EngineUnavailable
-from asr_server.formats import bodies, render
+from asr_server.formats.render import with_format_warnings
+from asr_server.transcript import Transcript, seconds
 
 log = logging.getLogger(__name__)
 
@@ -75,23 +76,23 @@ class Runner:
                     "Free some space and run the same command again."
                 ) from None
             task.failure = f"{error.strerror}: {error.filename or task.item.label}."
-        except Exception as error:  # a fault of ours must not cost the other files their night
+        except Exception as error:  # a bug must fail this file only
             log.debug("A file failed", exc_info=True)
             task.failure = f"It failed ({type(error).__name__}). --verbose shows the details."
         if action == "transcribe":
             self.progress.finish(
-                task.item, result.duration if result and not task.failure else None
+                task.item, seconds(result.duration) if result and not task.failure else None
             )
         self._conclude(task, action, result)
 
-    async def _transcribe(self, task: Task) -> bodies.Verbose:
+    async def _transcribe(self, task: Task) -> Transcript:
         if task.outputs:
             await asyncio.to_thread(task.outputs.identify_source)
         with task.item.open() as file:
             reached = partial(self.progress.reached, task.item)
             return await self._backend.transcribe(file, task.wanted.request, reached)
 
-    def _conclude(self, task: Task, action: str, result: bodies.Verbose | None) -> None:
+    def _conclude(self, task: Task, action: str, result: Transcript | None) -> None:
         say, label = self.progress.say, task.item.label
         if task.outputs and not task.failure:
             if action == "skip":
@@ -106,11 +107,7 @@ class Runner:
             return
         self.done[action] += 1
         if result:
-            cues = {"srt", "vtt"} & set(task.wanted.formats)
-            guessed = cues and not all(segment.words for segment in result.segments)
-            for warning in [
-                *(result.warnings or ()),
-                *([render.ESTIMATED_CUES] if guessed else []),
-            ]:
+            wanted = task.wanted
+            for warning in with_format_warnings(result, wanted.formats, wanted.request).warnings:
                 say(f"Warning: {label}: {warning}")
         self._report.note(task, result, say)

@@ -21,6 +21,7 @@ class Checkpoint:
     revision: str = ""  # the Hub's commit, or "local-" and a digest of a folder
     base: "Checkpoint | None" = None  # the model that a LoRA adapter in `folder` changes
     tokenizer: Path | None = None  # the folder of its tokenizer, if `folder` has none
+    earlier_revision: str | None = None  # of a folder, as older batch records have it
 
     def json(self, name: str) -> dict[str, Any]:
         """A JSON file of the checkpoint; empty where there is none."""

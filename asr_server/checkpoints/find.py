@@ -1,6 +1,5 @@
 """From the name of a model to a checkpoint that has all its parts on disk."""
 
-import hashlib
 import logging
 import os
 import re
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from asr_server.checkpoints import hub, layout
 from asr_server.checkpoints.checkpoint import Checkpoint, read_json
+from asr_server.checkpoints.revision import content_revision, stamp_revision
 from asr_server.errors import ModelLoadError
 
 # OpenAI's three tokenizers, by vocab_size, decoder_start_token_id and num_mel_bins.
@@ -37,9 +37,9 @@ def find_checkpoint(model: str, revision: str | None = None, update: bool = Fals
             checkpoint.name,
         )
     layout.refuse_quantised((checkpoint.base or checkpoint).name, checkpoint.json("config.json"))
-    if layout.has_tokenizer(names):
-        return checkpoint
-    return replace(checkpoint, tokenizer=_borrowed_tokenizer(checkpoint))
+    if not layout.has_tokenizer(names):
+        checkpoint = replace(checkpoint, tokenizer=_borrowed_tokenizer(checkpoint))
+    return _with_revision(checkpoint)
 
 
 def is_at_hand(model: str, revision: str | None = None) -> bool:
@@ -47,12 +47,17 @@ def is_at_hand(model: str, revision: str | None = None) -> bool:
     return Path(model).expanduser().is_dir() or bool(hub.cached(*_hub_name(model, revision)))
 
 
+def plain_name(model: str) -> str:
+    """The name that the model's checkpoint will have: with its owner, and without a revision."""
+    return model.rstrip("/") if Path(model).expanduser().exists() else _hub_name(model, None)[0]
+
+
 def _locate(model: str, revision: str | None, update: bool = False) -> Checkpoint:
     path = Path(model).expanduser()
     if path.is_dir():
         name, folder = model.rstrip("/"), path.resolve()
         layout.refuse_other_formats(name, os.listdir(folder))
-        return Checkpoint(name, folder, _folder_revision(folder))
+        return Checkpoint(name, folder, earlier_revision=stamp_revision(folder))
     if path.is_file():
         _refuse_file(model, path)
     name, revision = _hub_name(model, revision)
@@ -97,7 +102,16 @@ def _base_of(adapter: Checkpoint) -> Checkpoint:
             f"{adapter.name} is a LoRA adapter, and its base model cannot be used. {error} The "
             f"base is set by base_model_name_or_path in {layout.ADAPTER_CONFIG}."
         ) from None
-    return base
+    return _with_revision(base)
+
+
+def _with_revision(checkpoint: Checkpoint) -> Checkpoint:
+    if checkpoint.revision:
+        return checkpoint
+    base = checkpoint.base.revision if checkpoint.base else ""
+    # A tokenizer from the base or the Hub is settled by the config, which counts already.
+    beside = checkpoint.tokenizer if checkpoint.tokenizer == checkpoint.folder.parent else None
+    return replace(checkpoint, revision=content_revision(checkpoint.folder, beside, base))
 
 
 def _borrowed_tokenizer(checkpoint: Checkpoint) -> Path | None:
@@ -117,9 +131,3 @@ def _borrowed_tokenizer(checkpoint: Checkpoint) -> Path | None:
         "OpenAI's. Save the tokenizer that it was trained with into its folder, with "
         "processor.save_pretrained."
     )
-
-
-def _folder_revision(folder: Path) -> str:
-    files = sorted(file for file in [*folder.glob("*"), *folder.glob("*/*")] if file.is_file())
-    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return "local-" + hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]

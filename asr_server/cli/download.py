@@ -6,9 +6,8 @@ from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.checkpoints.verify import verified
 from asr_server.cli.common import configure, note, run_until_signal
 from asr_server.families import registry
+from asr_server.pool.model import ServedModel
 from asr_server.settings import Settings
-from asr_server.worker.client import WorkerClient
-from asr_server.worker.messages import Load
 
 
 def run(arguments: Namespace) -> int:
@@ -18,7 +17,7 @@ def run(arguments: Namespace) -> int:
         note(f"Fetching and checking {name} ...")
         checkpoint = verified(name, revision, arguments.update)
         # The first load writes out a decoder or a merged adapter, which a read-only cache forbids.
-        exports = registry.capabilities(checkpoint).embeddings_in_prompt or checkpoint.base
+        exports = registry.capabilities(checkpoint).exports_decoder or checkpoint.base
         if exports and (status := run_until_signal(_load_once(checkpoint, settings))):
             return status
         print(f"{checkpoint.name}\t{checkpoint.revision}\t{checkpoint.folder}")
@@ -33,9 +32,9 @@ async def _load_once(checkpoint: Checkpoint, settings: Settings) -> int:
         "gpus": [],
         "model_gpus": {},
     }
-    worker = WorkerClient(Load(checkpoint, settings.model_copy(update=light)))
+    model = ServedModel(checkpoint, settings.model_copy(update=light))
     try:
-        await worker.start()
+        await model.start()
     finally:
-        await worker.close()
+        await model.close()
     return 0

@@ -31,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
         add(
             "--short-context",
             action=argparse.BooleanOptionalAction,
-            help="skimp on Whisper's padding (default: for checkpoints where it is measured)",
+            help="encode less of Whisper's padding (default: for checkpoints where it is measured)",
         )
         add("--config", type=Path, metavar="FILE", help="a TOML settings file, as in configs/")
         add("--verbose", action="store_true", default=None, help="show the engine's own log")

@@ -10,12 +10,12 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from asr_server.api.admission import Admission
 from asr_server.api.app import create_app
 from asr_server.audio import vad
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
 from asr_server.errors import InvalidSettings
-from asr_server.pipeline.catalog import Catalog
+from asr_server.pool.admission import Admission
+from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 
 LARGEST_FRAME = 24 * 2**20  # of a WebSocket: 15 MiB of audio in base64, and room to refuse more
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
                 settings.host,
             )
         advise_on_engine(settings)
-        return run_until_signal(_serve(Catalog(settings), settings, listener))
+        return run_until_signal(_serve(Pool.fetched(settings), settings, listener))
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -54,11 +54,11 @@ def _listen(settings: Settings) -> socket.socket:
         ) from None
 
 
-async def _serve(catalog: Catalog, settings: Settings, listener: socket.socket) -> int:
+async def _serve(pool: Pool, settings: Settings, listener: socket.socket) -> int:
     say: Callable[[str], None] = log.info if settings.log_format == "json" else note
-    admission = Admission(catalog, settings)
+    admission = Admission(pool, settings)
     config = uvicorn.Config(
-        create_app(catalog, admission, settings),
+        create_app(pool, admission, settings),
         log_config=None,
         log_level="warning",
         access_log=False,
@@ -71,28 +71,28 @@ async def _serve(catalog: Catalog, settings: Settings, listener: socket.socket) 
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
-        await asyncio.gather(_start(catalog, say), asyncio.to_thread(vad.session))
+        await asyncio.gather(_start(pool, say), asyncio.to_thread(vad.session))
         _announce(listener, bool(settings.accepted_keys()), say)
-        await catalog.watch()
+        await pool.watch()
     except asyncio.CancelledError:  # the first signal drains, and a second ends that
         if admission.active.total():
             say(f"Stopping. Work in flight has up to {settings.shutdown_seconds:g} s.")
         with suppress(asyncio.CancelledError):
             await admission.drain()
     finally:
-        await catalog.close()
+        await pool.close()
         server.should_exit = True
         await serving
     return 0
 
 
-async def _start(catalog: Catalog, say: Callable[[str], None]) -> None:
-    for transcriber in catalog.transcribers:
-        checkpoint = transcriber.checkpoint
+async def _start(pool: Pool, say: Callable[[str], None]) -> None:
+    for model in pool.models:
+        checkpoint = model.checkpoint
         say(f"Loading {checkpoint.name} ...")
-        await transcriber.worker.start()
+        await model.start()
         say(f"  model    {checkpoint.name} ({checkpoint.revision[:12]})")
-        for worker in transcriber.worker.workers:
+        for worker in model.workers:
             ready, card = worker.ready, worker.card
             device = f"GPU {card.index} ({card.name})" if card else ready.device
             say(f"  engine   {ready.engine}, up to {ready.slots} windows at once")

@@ -33,7 +33,9 @@ def run(arguments: Namespace) -> int:
     if choices.to_files and not arguments.dry_run:
         lock_folder(choices.output_dir or inputs.root)
     tasks = plan(inputs, choices, backend)
-    report = Report(choices, tasks, labelled=not single and choices.formats == ("txt",))
+    report = Report(
+        choices, tasks, inputs.root, labelled=not single and choices.formats == ("txt",)
+    )
     for line in inputs.notes:
         note(line)
     if arguments.dry_run:
@@ -108,8 +110,16 @@ def _backend(arguments: Namespace, settings: Settings) -> Backend:
             arguments.server, settings.model, key, arguments.translate, arguments.concurrency
         )
     from asr_server.batch.local import Local
+    from asr_server.pool.names import is_hosted
 
-    return Local(settings, arguments.translate, fetch=not arguments.dry_run)
+    name = settings.model or ""
+    if is_hosted(name) or name in settings.presets:
+        # As in a request, such a name leaves the default model to the other settings.
+        default = configure(Namespace(**vars(arguments) | {"model": None})).model
+        if (preset := settings.presets.get(name)) and arguments.revision:
+            default = preset.model or default  # the flag is meant for the model that is used
+        settings = settings.model_copy(update={"model": None if default == name else default})
+    return Local(settings, name, arguments.translate, fetch=not arguments.dry_run)
 
 
 def _describe(tasks: list[Task], inputs: Inputs) -> int:

@@ -11,7 +11,12 @@ def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("run").add_argument
     add("--manifest", type=Path, action="append", default=[], metavar="FILE", help="CSV or JSONL")
     place = parser.add_mutually_exclusive_group().add_argument
-    place("-o", "--output-dir", metavar="OUT", help="mirror the inputs here (default: print)")
+    place(
+        "-o",
+        "--output-dir",
+        metavar="OUT",
+        help="write the results into this folder (default: print)",
+    )
     place("--beside", action="store_true", help="write beside each source, as movie.en.srt")
     add("-f", "--format", action="append", help="any of txt,srt,vtt,json,tsv,jsonl (default: txt)")
     add("--overwrite", action="store_true", help="replace outputs that are edited or not ours")

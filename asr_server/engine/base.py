@@ -51,7 +51,7 @@ class Engine(ABC):
 
     @abstractmethod
     def step(self) -> dict[str, Generation]:
-        """Advance every prompt, and return those that ended. An exception here is fatal."""
+        """Advance every prompt, and return those that ended. Any exception ends the worker."""
 
     @abstractmethod
     def _add(self, key: str, prompt: Prompt, sampling: Sampling) -> None: ...

@@ -28,12 +28,12 @@ class _Running:
 class TransformersEngine(Engine):
     def __init__(self, spec: DecoderSpec, placement: Placement, slots: int) -> None:
         super().__init__(spec, placement, slots)
-        if spec.embeddings_in_prompt:
-            kind = transformers.AutoModelForCausalLM
-            self._model = kind.from_pretrained(spec.folder, dtype=placement.dtype)
-        else:
+        if spec.is_whisper:
             self._model = weights.transformers_whisper(spec.folder, placement.dtype)
             self._model.model.encoder = None  # the family runs its own
+        else:
+            kind = transformers.AutoModelForCausalLM
+            self._model = kind.from_pretrained(spec.folder, dtype=placement.dtype)
         self._model.to(placement.device)
         self._suppressed = torch.tensor(spec.suppressed_tokens, dtype=torch.long)
         self._running: dict[str, _Running] = {}

@@ -45,7 +45,7 @@ class VllmEngine(Engine):
             "block_size": block_size,
             "kv_cache_memory_bytes": blocks * block_bytes,
             "enable_prefix_caching": False,  # its keys ignore which positions are audio
-            "enforce_eager": placement.device.type == "cpu",  # or it needs a C++ compiler
+            "enforce_eager": placement.device.type == "cpu",  # compiling needs a C++ compiler
             "disable_log_stats": True,
             "use_tqdm_on_load": False,
         }
@@ -56,11 +56,11 @@ class VllmEngine(Engine):
             options |= vllm_cuda.engine_options(torch.cuda.get_device_capability(), placement.dtype)
         else:
             torch.compiler.set_stance("force_eager")  # its sampler is compiled even when eager
-        if spec.embeddings_in_prompt:
+        if spec.is_whisper:
+            options |= vllm_whisper.engine_options(spec)
+        else:
             options["enable_prompt_embeds"] = True
             vllm_cuda.keep_embeddings_on_device()
-        else:
-            options |= vllm_whisper.engine_options(spec)
         with vllm_cpu.half_size_weights():
             self._engine = LLMEngine.from_engine_args(EngineArgs(**options))
         check_no_preemption(self._engine.vllm_config.cache_config, block_size, blocks)

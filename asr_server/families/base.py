@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from asr_server.prompts import DecoderSpec, Prompt
 from asr_server.transcript import Options, Span, Token
@@ -22,18 +22,27 @@ class Capabilities:
     """What a checkpoint can do, read from its files without loading it."""
 
     languages: tuple[str, ...]
-    window_seconds: float  # the most audio that it hears at once
-    embeddings_in_prompt: bool
+    window_seconds: float  # the most audio that it takes at once
+    embeddings_in_prompt: bool  # which makes sampling penalties unsafe
     allows_float16: bool
     translates: bool = False
     word_times: bool = False
     itn_switch: bool = False  # it can be told to leave numbers as words
     default_language: str | None = None  # for checkpoints that were trained on one
+    exports_decoder: bool = True  # its first load writes the decoder into the cache
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Shortcuts that trade a little accuracy for speed. None leaves the choice to the family."""
+
+    short_context: bool | None = None
+    int8_encoder: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """One window as the model heard it. Computed once, and used for every attempt."""
+    """The encoder's output for one window. It is reused for every decoding of that window."""
 
     rows: torch.Tensor  # (rows, width), for the decoder
     languages: dict[str, float] = field(default_factory=dict)  # probabilities, where it can tell
@@ -48,31 +57,47 @@ class SupportsTranscription(Hashable, Protocol):
     decoder: DecoderSpec
     vocabulary: Vocabulary
     hint_tokens: int  # the budget for a caller's prompt and keywords together
-    continues_prompt: bool  # it takes hints for the text just before the audio
-    short_context: bool  # whether this checkpoint is known to do as well with one
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
+    ) -> None:
         """Load strictly: a missing tensor is a ModelLoadError that names it."""
-
-    def use_int8(self, even_if_unmeasured: bool) -> bool:
-        """Go over to a faster encoder, where there is one and it is known to do as well."""
 
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         """Embeddings for each 16 kHz clip, the same whatever else is in the batch.
 
-        `short` allows a model that pads its input to skimp on the padding.
+        `short` allows a model that pads its input to use a short context.
         """
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
         """The decoder's prompt. The caller's words must stay text, never control tokens."""
 
-    def default_prompt(self, options: Options, language: str | None) -> str:
-        """A prompt for callers who give no hints, where the model does badly with none."""
-
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         """Each token's share of the text (none for control tags), and any language it names."""
+
+
+@runtime_checkable
+class SupportsAlignment(Protocol):
+    """A model that can time its tokens."""
 
     def align(
         self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
     ) -> list[Span] | None:
         """Each token's samples in a clip of that length, or None where it cannot tell."""
+
+
+@runtime_checkable
+class SupportsContinuation(Protocol):
+    """A model that can take its prompt for the text that was spoken just before the audio."""
+
+    continues_prompt: bool  # whether this checkpoint does
+
+    def default_prompt(self, options: Options, language: str | None) -> str:
+        """A prompt for callers who give no hints, where the model does badly with none."""
+
+
+@runtime_checkable
+class SupportsTuning(Protocol):
+    """A model that has shortcuts."""
+
+    tuning: Tuning  # the ones that are in use

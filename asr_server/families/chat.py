@@ -89,4 +89,5 @@ def export_decoder(
         max_rows=MAX_ROWS,
         cache_values_per_position=config.num_hidden_layers * per_layer,
         stop_tokens=tuple(map(vocabulary.control, ["<|im_end|>", "<|endoftext|>"])),
+        slow_step=True,
     )

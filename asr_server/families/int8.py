@@ -30,9 +30,8 @@ class Int8Linear(nn.Module):
         self._levelling: tuple[Tensor, Tensor] | None = None
         if inputs is not None:
             mean, spread = inputs.mean(0), inputs.std(0)
-            spread = spread.clamp(
-                min=0.3 * float(spread.median()) + 1e-6
-            )  # other audio may wake it
+            # A channel that is quiet in the calibration sound may be loud in speech.
+            spread = spread.clamp(min=0.3 * float(spread.median()) + 1e-6)
             share = (spread / weight.square().mean(0).sqrt().clamp(min=1e-4)).sqrt()
             self._bias, weight = self._bias + weight @ mean, weight * share
             self._levelling = (-mean / share, 1 / share)
@@ -56,7 +55,10 @@ class Int8Linear(nn.Module):
 
 @torch.inference_mode()
 def quantize(network: nn.Module, exercise: Callable[[], object], sparse: str) -> None:
-    """`exercise` runs the network once. No sample foretells the inputs of maps named `sparse`."""
+    """`exercise` runs the network once. Maps named `sparse` are not calibrated.
+
+    Their inputs vary too much from one sound to another.
+    """
     made: dict[nn.Module, Int8Linear] = {}
     linears = {m: name for name, m in network.named_modules() if isinstance(m, Linear)}
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.errors import ModelLoadError
-from asr_server.families.base import Capabilities, SupportsTranscription
+from asr_server.families.base import Capabilities, SupportsTranscription, Tuning
+from asr_server.families.version1 import Version1
+
+if TYPE_CHECKING:
+    import torch
 
 # Each is a package with `card.py` (recognises, capabilities; no torch) and `model.py` (Model).
 FAMILIES = (
@@ -30,9 +36,15 @@ def capabilities(checkpoint: Checkpoint) -> Capabilities:
     return found
 
 
-def model_class(checkpoint: Checkpoint) -> type[SupportsTranscription]:
-    found: type[SupportsTranscription] = _module(checkpoint, "model").Model
-    return found
+def load_model(
+    checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
+) -> SupportsTranscription:
+    family = _module(checkpoint, "model").Model
+    if "tuning" in inspect.signature(family).parameters:
+        model = family(checkpoint, device, dtype, tuning)
+    else:
+        model = Version1(family(checkpoint, device, dtype), tuning)
+    return cast(SupportsTranscription, model)
 
 
 def _module(checkpoint: Checkpoint, name: str) -> ModuleType:

@@ -1,12 +1,12 @@
 """Break a transcript into subtitle cues that fit the screen and can be read in time."""
 
 import math
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
 import regex
+import wcwidth
 
 from asr_server.text import ends_clause, ends_sentence, spaced, split_words
 from asr_server.transcript import SAMPLE_RATE, CueLimits, Segment, Transcript, Word
@@ -25,10 +25,7 @@ class Cue:
 
 def columns(text: str) -> int:
     """Wide characters count double, and combining marks not at all."""
-    if text.isascii():
-        return len(text)
-    visible = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in visible)
+    return len(text) if text.isascii() else wcwidth.width(text, control_codes="ignore")
 
 
 def cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:

@@ -1,14 +1,19 @@
-"""From a request's response_format to its answer."""
+"""Every output format, from one transcript. The API and the batch command both use this."""
 
+import json
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import groupby
+from typing import Literal
 
-from asr_server.formats import bodies, subtitles, to_json
-from asr_server.request import Request
+from asr_server.formats import bodies, subtitles, table, to_json
+from asr_server.request import Request, ResponseFormat
 from asr_server.transcript import Transcript, text_of
 
+Format = ResponseFormat | Literal["tsv"]
+
 ESTIMATED_CUES = (
-    "There are no word times here, so cue times are estimates: the text is spread over the "
+    "The model gave no word times, so cue times are estimates: the text is spread over the "
     "detected speech."
 )
 UNUSED_REFERENCES = (
@@ -17,8 +22,42 @@ UNUSED_REFERENCES = (
 )
 
 
-def with_format_warnings(transcript: Transcript, request: Request) -> Transcript:
-    cues = request.response_format in ("srt", "vtt") or "subtitles" in request.include
+def render(transcript: Transcript, kind: Format, request: Request) -> str:
+    """`request` gives the layout, such as the width of subtitles."""
+    match kind:
+        case "text":
+            return _text(transcript)
+        case "srt":
+            return subtitles.srt(transcript, request.cue_limits)
+        case "vtt":
+            return subtitles.vtt(transcript, request.cue_limits)
+        case "tsv":
+            return table.tsv(transcript, with_speakers=request.channels)
+    return json.dumps(as_body(transcript, kind, request).wire(), ensure_ascii=False) + "\n"
+
+
+def as_body(transcript: Transcript, kind: ResponseFormat, request: Request) -> bodies.Transcription:
+    """The format as JSON. Subtitles go in a key of their own, as a stream's last event needs."""
+    body: bodies.Transcription
+    if kind == "verbose_json":
+        body = to_json.verbose(transcript, request.wants_words)
+    elif kind == "diarized_json":
+        body = to_json.diarized(transcript)
+    else:
+        body = to_json.plain(transcript)
+    if "logprobs" in request.include:
+        body.logprobs = to_json.logprobs(transcript.segments)
+    if "subtitles" in request.include or kind == "srt":
+        body.srt = render(transcript, "srt", request)
+    if "subtitles" in request.include or kind == "vtt":
+        body.vtt = render(transcript, "vtt", request)
+    return body
+
+
+def with_format_warnings(
+    transcript: Transcript, kinds: Collection[str], request: Request
+) -> Transcript:
+    cues = "srt" in kinds or "vtt" in kinds or "subtitles" in request.include
     warnings = list(transcript.warnings)
     if cues and not all(segment.words for segment in transcript.segments):
         warnings.append(ESTIMATED_CUES)
@@ -27,24 +66,7 @@ def with_format_warnings(transcript: Transcript, request: Request) -> Transcript
     return replace(transcript, warnings=tuple(dict.fromkeys(warnings)))
 
 
-def as_body(transcript: Transcript, request: Request) -> bodies.Transcription:
-    body: bodies.Transcription
-    if request.response_format == "verbose_json":
-        body = to_json.verbose(transcript, request.wants_words)
-    elif request.response_format == "diarized_json":
-        body = to_json.diarized(transcript)
-    else:
-        body = to_json.plain(transcript)
-    if "logprobs" in request.include:
-        body.logprobs = to_json.logprobs(transcript.segments)
-    if "subtitles" in request.include or request.response_format == "srt":
-        body.srt = subtitles.srt(transcript, request.cue_limits)
-    if "subtitles" in request.include or request.response_format == "vtt":
-        body.vtt = subtitles.vtt(transcript, request.cue_limits)
-    return body
-
-
-def as_text(transcript: Transcript) -> str:
-    """One line, or a line a turn where there are speakers."""
+def _text(transcript: Transcript) -> str:
+    """One line, or a line for each turn where there are speakers."""
     turns = groupby(transcript.segments, lambda segment: segment.speaker)
     return "\n".join((f"{who}: " if who else "") + text_of(said) for who, said in turns) + "\n"

@@ -3,16 +3,14 @@
 import math
 import zlib
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any
 
 import regex
 
-from asr_server import __version__
 from asr_server.formats import bodies
 from asr_server.languages import NAMES
 from asr_server.text import spaced
-from asr_server.transcript import SAMPLE_RATE, Segment, Transcript, Word, seconds
+from asr_server.transcript import Segment, Transcript, Word, seconds
 
 
 def plain(transcript: Transcript) -> bodies.Transcription:
@@ -40,13 +38,13 @@ def segments(found: Sequence[Segment], first_id: int = 0, before: str = "") -> l
     return [
         bodies.Segment(
             id=number,
-            seek=segment.start * 100 // SAMPLE_RATE,
+            seek=round(1000 * seconds(segment.start)) // 10,
             start=seconds(segment.start),
             end=seconds(segment.end),
             text=text,
             tokens=[token.id for token in segment.tokens],
             temperature=segment.temperature,
-            avg_logprob=fmean(token.logprob for token in segment.tokens),
+            avg_logprob=segment.avg_logprob,
             compression_ratio=len(text.encode()) / len(zlib.compress(text.encode())),
             no_speech_prob=segment.no_speech_prob,
             finish_reason=segment.finish_reason,
@@ -83,7 +81,7 @@ def logprobs(found: Sequence[Segment]) -> list[bodies.Logprob]:
 def _common(transcript: Transcript) -> dict[str, Any]:
     return {
         "text": transcript.text,
-        "usage": bodies.Usage(seconds=math.ceil(transcript.duration / SAMPLE_RATE)),
+        "usage": bodies.Usage(seconds=math.ceil(seconds(transcript.duration))),
         "languages": [bodies.Language(code=code) for code in transcript.languages],
         "warnings": list(transcript.warnings) or None,
     }
@@ -96,7 +94,7 @@ def _detailed(transcript: Transcript) -> dict[str, Any]:
         "skipped_seconds": seconds(transcript.skipped),
         "model": transcript.model,
         "model_revision": transcript.revision,
-        "server_version": __version__,
+        "server_version": transcript.server_version,
     }
 
 

@@ -1,1 +1,1 @@
-"""One recording from start to end: windows out, segments back, in order."""
+"""A recording or a live session from start to end: windows go out, and text comes back in order."""

@@ -1,7 +1,7 @@
-"""Which words of a live window to pass on, given that none can ever be taken back.
+"""Local agreement: pass on the words of a live piece on which two partial results agree.
 
-Each guess is a free decoding of all the window's audio so far. Forcing it to start with the words
-already sent would be quicker, but one wrong full stop there makes a model drop what follows.
+Each partial result is a free decoding of all the piece's audio so far. Forcing it to start with the
+words already sent would be quicker, but one wrong full stop there makes a model drop what follows.
 """
 
 from itertools import accumulate
@@ -11,16 +11,16 @@ from rapidfuzz.distance import Levenshtein
 from asr_server.text import bare, separator, split_words
 
 
-class Agreement:
+class LocalAgreement:
     def __init__(self) -> None:
         self._sent: list[str] = []
         self._unconfirmed: list[str] = []
 
-    def confirm(self, guess: str) -> str:
-        """The new words on which this guess and the last agree."""
-        words = self._after_sent(guess)
+    def confirm(self, partial: str) -> str:
+        """The new words on which this result and the last agree."""
+        words = self._after_sent(partial)
         agreed = 0
-        # A guess's last word may be cut off, and its punctuation knows nothing of what follows.
+        # A result's last word may be cut off, and its punctuation knows nothing of what follows.
         for old, new in zip(self._unconfirmed[:-1], words[:-1], strict=False):
             if bare(old) != bare(new):
                 break
@@ -51,7 +51,7 @@ class Agreement:
 
         count = min(range(len(ends)), key=mismatch)
         if not heard[: ends[count]].endswith(bare(self._sent[-1])):
-            # "twenty five" has become "25". What followed it in the last guess marks the place.
+            # "twenty five" has become "25". What followed it in the last result marks the place.
             count = min(range(len(ends)), key=lambda count: mismatch(count, look_ahead=True))
         if not count and words:  # the first word has no space of its own
             words[0] = separator(self._sent[-1], words[0]) + words[0]

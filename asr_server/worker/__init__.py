@@ -1,1 +1,1 @@
-"""One model's process: the client that starts it, and the loop that runs inside it."""
+"""The entry of a model's process: it loads the model, and answers work items."""

@@ -14,7 +14,7 @@ import traceback
 from typing import Any
 
 from asr_server.errors import AsrError, out_of_gpu_memory
-from asr_server.worker.messages import HEADER, packed
+from asr_server.messages import HEADER, packed
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -34,7 +34,7 @@ class _Forward(logging.Handler):
 def _read(
     connection: socket.socket, loop: asyncio.AbstractEventLoop, inbox: asyncio.Queue[Any]
 ) -> None:
-    """In a thread, so that the front's death is seen even while the model loads or hangs."""
+    """Runs in a thread, to notice the front's exit even while the model loads or hangs."""
     try:
         stream = connection.makefile("rb")
         while header := stream.read(HEADER.size):

@@ -1,4 +1,4 @@
-"""Train the digits test model, and save it here in Fun-ASR's original layout. Needs espeak-ng.
+"""Train the digits test model, and save it in this folder, in Fun-ASR's layout. Needs espeak-ng.
 
 .venv/bin/python models/fun-asr-digits/train.py
 """

@@ -27,12 +27,12 @@ def test_sixteen_clients_half_of_them_with_a_penalty(digits_server):
         penalty = {"repetition_penalty": 1.3} if number % 2 else {}
         return digits_server.transcribe(clips[number][1], extra_body=penalty)
 
-    clips = unseen(160)
+    clips = unseen(80)
     with ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(ask, range(len(clips))))
-    right = [answer.text == text for answer, (text, _) in zip(answers, clips, strict=True)]
-    print(f"{sum(right)} of {len(right)} exactly right")
-    assert sum(right[::2]) >= 72 and sum(right[1::2]) >= 72
+    alone = [digits_server.transcribe(clip).text for _, clip in clips]
+    assert [answer.text for answer in answers] == alone
+    assert len(set(alone)) > len(clips) // 2  # or swapped answers would go unnoticed
     for number, answer in enumerate(answers):
         assert ("repetition_penalty" in str(getattr(answer, "warnings", ""))) == bool(number % 2)
     assert digits_server.log.count("repetition_penalty is forced") == 1

@@ -51,3 +51,13 @@ def test_keep_alives_fill_a_wait_and_chinese_gains_no_spaces(monkeypatch):
     assert ": keep-alive" in client_for(parts).post("/audio/transcriptions").text
     first, second, done = events(parts)
     assert (first.delta, second.delta, done.text) == ("今天", "天气", "今天天气")
+
+
+def test_parts_with_no_text_do_not_hold_up_the_keep_alives(monkeypatch):
+    async def parts():
+        for _ in range(100):
+            yield Transcript((), 1)
+            await asyncio.sleep(0.005)
+
+    monkeypatch.setattr(streaming, "KEEP_ALIVE_SECONDS", 0.1)
+    assert client_for(parts).post("/audio/transcriptions").text.count(": keep-alive") >= 2

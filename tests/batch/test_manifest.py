@@ -53,3 +53,18 @@ def test_a_mistake_names_its_row(tmp_path, content, message):
 def test_a_row_is_not_taken_for_the_header(tmp_path):
     [(*_, reference)] = rows(tmp_path, "path;reference\na.wav;We do video, audio, and print\n")
     assert reference == "We do video, audio, and print"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("gbk", "今天天气很好，我们去公园散步吧"),
+        ("shift_jis", "今日はいい天気ですね、散歩に行きましょう"),
+        ("cp1252", "café"),
+        ("cp1252", "El niño está aquí"),
+    ],
+)
+def test_a_legacy_encoding_is_read_and_named(tmp_path, encoding, text):
+    (tmp_path / "list.csv").write_bytes(f"path,reference\r\na.wav,{text}\r\n".encode(encoding))
+    found = collect([str(tmp_path / "list.csv")], [])
+    assert found.items[0].reference == text and "was read as" in found.notes[0]

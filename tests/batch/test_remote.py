@@ -12,15 +12,24 @@ from asr_server.errors import EngineUnavailable, TranscriptionFailed
 from asr_server.request import Request
 from tests.batch.test_stored_formats import RESULT
 
-DONE = httpx.Response(
-    200, text=f"data: {json.dumps(json.loads(RESULT) | {'type': 'transcript.text.done'})}\n\n"
-)
-CUT_OFF = httpx.Response(200, text='data: {"type": "transcript.text.delta", "delta": "Hi"}\n\n')
+
+def streamed(event):
+    headers = {"content-type": "text/event-stream"}
+    return httpx.Response(
+        200, headers=headers, text=f": keep-alive\n\ndata: {json.dumps(event)}\n\n"
+    )
+
+
+LAST_EVENT = json.loads(RESULT) | {"type": "transcript.text.done"}
+DONE = streamed(LAST_EVENT)
+CUT_OFF = streamed({"type": "transcript.text.delta", "delta": "Hi"})
 
 
 @pytest.fixture
 def send(monkeypatch):
-    monkeypatch.setattr(remote.Remote, "_look_up", lambda self: {"root": "m", "revision": "r"})
+    monkeypatch.setattr(
+        remote.Remote, "_look_up", lambda self, name: {"root": "m", "revision": "r"}
+    )
     monkeypatch.setattr(remote.random, "uniform", lambda low, high: 0)
 
     def send(*answers):
@@ -63,4 +72,4 @@ def test_a_server_that_stays_away_ends_the_run(send, monkeypatch):
 
 def test_another_models_text_is_not_passed_off(send):
     with pytest.raises(TranscriptionFailed, match="replicas agree"):
-        send(httpx.Response(200, text=DONE.text.replace('revision": "r"', 'revision": "new"')))
+        send(streamed(LAST_EVENT | {"model_revision": "new"}))

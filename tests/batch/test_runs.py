@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import resource
@@ -7,6 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from asr_server.batch.files import digest_of
+from asr_server.batch.recipe import Identity, recipe
+from asr_server.batch.record import Entry, Output, Record
+from asr_server.transcript import Options
+from tests.support.digits import FOLDER
 from tests.support.media import parse_subtitles, wav
 from tests.support.server import COMMAND, MODEL, run, wait_for
 from tests.support.speech import SENTENCES, errors, say
@@ -184,3 +190,72 @@ def test_links_to_the_same_recordings_redo_nothing(archive, batch):
 def test_two_languages_beside_one_source_both_stay_done(archive, batch):
     runs = [batch("in/b", "--beside", "--language", code) for code in ("en", "de", "en")]
     assert "1 already done" in runs[-1].stderr
+
+
+def test_a_second_run_keeps_the_first_runs_rows(archive, batch):
+    def rows():
+        return list(map(json.loads, Path("out/transcripts.jsonl").read_text().splitlines()))
+
+    batch("in/b", "-o", "out", "-f", "jsonl")
+    [first] = rows()
+    batch("in/a/x.mp3", "-o", "out", "-f", "jsonl")
+    assert rows()[0] == first and errors(SENTENCES[2], rows()[1]["text"]) == 0
+    (archive / "b/x.wav").write_bytes(wav(say(SENTENCES[9])))
+    batch("in/b", "-o", "out", "-f", "jsonl")
+    assert errors([SENTENCES[9], SENTENCES[2]], " ".join(row["text"] for row in rows())) == 0
+
+
+def test_only_what_a_local_model_reads_decides_a_rerun(archive, checkpoint):
+    def action(model):
+        return run("transcribe", "in/b", "-o", "out", "--model", model, "--dry-run").stdout.split()[
+            0
+        ]
+
+    shutil.copytree(checkpoint.folder, "model")
+    run("transcribe", "in/b", "-o", "out", "--model", "model", "--engine", "transformers")
+    Path("model/README.md").write_text("Notes.")
+    shutil.copytree("model", "copy", copy_function=shutil.copy)
+    assert action("model") == action("copy") == "skip"
+    Path("copy/generation_config.json").write_text('{"language": "en"}')
+    assert action("copy") == "transcribe"
+
+
+def test_a_record_with_a_folders_earlier_revision_is_current_and_gets_the_new_one(archive):
+    shutil.copytree(FOLDER, "model")
+    stamps = [
+        (str(file), file.stat().st_size, file.stat().st_mtime_ns)
+        for file in sorted(
+            [*Path("model").resolve().glob("*"), *Path("model").resolve().glob("*/*")]
+        )
+        if file.is_file()
+    ]
+    earlier = "local-" + hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
+    Path("out").mkdir()
+    Path("out/x.wav.txt").write_text("")
+    output = Output(file="x.wav.txt", sha256=digest_of("out/x.wav.txt"), style="")
+    digests = {
+        "sha256": digest_of("in/b/x.wav"),
+        "recipe": recipe(Identity(earlier), Options()).digest,
+    }
+    Record("out").add(
+        Entry(source="../in/b/x.wav", stem="x.wav", outputs={"txt": output}, **digests)
+    )
+    for _ in range(2):
+        assert "1 already done" in run("transcribe", "in/b", "-o", "out", "--model", "model").stderr
+        Path("model/README.md").write_text("Notes.")
+
+
+def test_names_mean_the_same_with_and_without_a_server(archive, batch):
+    presets = Path(__file__).parents[1] / "support/presets.toml"
+    for name in ("whisper-1", "whisper-tiny", "garden-centre"):
+        arguments = ["in/b", "-o", name, "--model", name]
+        batch(*arguments)
+        local = run("transcribe", *arguments, "--config", presets, variables={"ASR_MODEL": MODEL})
+        assert "1 already done" in local.stderr
+
+
+def test_a_result_from_a_server_is_stored_as_the_server_gave_it(archive, batch, server):
+    stored = batch("in/b/x.wav", "-f", "json", "--word-times", "--include", "logprobs").stdout
+    asked = {"timestamp_granularities": "word", "include": "logprobs"}
+    clip = (archive / "b/x.wav").read_bytes()
+    assert stored == server.post(clip, response_format="verbose_json", **asked).text

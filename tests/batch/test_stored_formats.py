@@ -4,11 +4,14 @@ import hashlib
 
 import pytest
 
-from asr_server.batch.plan import recipe
+from asr_server.batch import recipe as recipes
+from asr_server.batch.recipe import Identity, recipe
 from asr_server.batch.record import Record
 from asr_server.errors import InvalidOption
 from asr_server.formats import bodies, stored
+from asr_server.formats.render import render
 from asr_server.request import Request
+from asr_server.transcript import Options, SpeechDetection
 
 RECORD = """{"format_version": 1}
 {"source": "../a.wav", "stem": "a.wav", "stamp": [1, 2, 3], "sha256": "aa", "recipe": "bb", \
@@ -39,11 +42,23 @@ def test_a_record_from_a_later_release_is_refused(tmp_path):
 
 def test_the_recipe_of_unchanged_options_does_not_change():
     expected = hashlib.sha256(b'["r", {"languages": ["en"]}]').hexdigest()[:32]
-    assert recipe("r", Request(language="en", priority="low").options()) == expected
+    assert (
+        recipe(Identity("r"), Request(language="en", priority="low").options()).digest == expected
+    )
+    expected = hashlib.sha256(b'["r p", {"speakers": ["a"]}]').hexdigest()[:32]
+    options = Request(channels=True, known_speaker_names=["a"]).options()
+    assert recipe(Identity("r", extras=("p",)), options).digest == expected
+
+
+def test_a_changed_default_option_keeps_earlier_recipes(monkeypatch):
+    later = Options(detection=SpeechDetection(padding_ms=300))
+    unset, stated = (recipe(Identity("r"), options).digest for options in (Options(), later))
+    monkeypatch.setattr(recipes, "Options", lambda: later)
+    assert {unset, stated} <= recipe(Identity("r"), later).accepted
 
 
 def test_the_result():
-    result = bodies.Verbose.model_validate_json(RESULT)
-    made = {kind: stored.render_as(result, kind, Request()) for kind in ("txt", "srt", "tsv")}
-    assert made["txt"] == "=Hi there.\n" and made["srt"].startswith("1\n00:00:00,500 --> ")
+    result = stored.transcript_of(bodies.Verbose.model_validate_json(RESULT))
+    made = {kind: render(result, kind, Request()) for kind in ("text", "srt", "tsv")}
+    assert made["text"] == "=Hi there.\n" and made["srt"].startswith("1\n00:00:00,500 --> ")
     assert made["tsv"].endswith("500\t1500\t =Hi there.\n")  # not a spreadsheet's formula

@@ -18,7 +18,7 @@ from asr_server.families.fun_asr import features, network
 from asr_server.families.fun_asr.card import AdaptorSize, EncoderSize
 from asr_server.transcript import Options
 from tests.support import seeded
-from tests.support.models import CPU, generate, load_family, start_engine
+from tests.support.models import generate, load_family, start_engine
 
 FIXTURES = np.load(Path(__file__).with_name("fun_asr_fixtures.npz"))
 CLIPS = [seeded.sound(seconds) for _, seconds in seeded.CASES]
@@ -105,9 +105,7 @@ def test_a_clip_gives_the_same_rows_alone_and_in_a_batch(model):
 
 def test_bfloat16_stays_close(model, tmp_path):
     checkpoint = find_checkpoint(str(seeded.write_fun_asr(tmp_path, "vllm")))
-    rows = (
-        registry.model_class(checkpoint)(checkpoint, CPU, torch.bfloat16).encode(CLIPS[1:2])[0].rows
-    )
+    rows = load_family(checkpoint, dtype=torch.bfloat16).encode(CLIPS[1:2])[0].rows
     np.testing.assert_allclose(rows, FIXTURES["rows1"], atol=0.1)
 
 
@@ -191,4 +189,5 @@ def test_the_export_is_atomic_made_once_and_keyed_by_revision(tmp_path, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(chat, "save_file", fill_the_disk)
         assert load(folder).decoder.folder == first.decoder.folder
-    assert load(seeded.write_fun_asr(folder, "vllm")).decoder.folder != first.decoder.folder
+    (folder / "config.json").write_text((folder / "config.json").read_text() + "\n")
+    assert load(folder).decoder.folder != first.decoder.folder

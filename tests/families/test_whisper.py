@@ -99,7 +99,7 @@ def test_short_context_gives_the_full_windows_rows_and_words(whisper):
     clip = say(SENTENCES[0])
     [full], [short] = whisper.encode([clip]), whisper.encode([clip], short=True)
     heard = len(clip) // 320
-    assert whisper.short_context and len(short.rows) < len(full.rows) / 4
+    assert whisper.tuning.short_context and len(short.rows) < len(full.rows) / 4
     assert torch.cosine_similarity(short.rows[:heard], full.rows[:heard]).mean() > 0.98
     prompts = [whisper.prompt(audio, Options(), "en") for audio in (full, short)]
     first, second = generate(start_engine(whisper, "transformers"), prompts)
@@ -110,7 +110,7 @@ def test_short_context_is_off_for_a_checkpoint_that_was_not_measured(copy):
     tensors = load_file(copy / "model.safetensors")
     save_file({name: tensor * 1.01 for name, tensor in tensors.items()}, copy / "changed")
     (copy / "changed").replace(copy / "model.safetensors")
-    assert not load_family(find_checkpoint(str(copy))).short_context
+    assert not load_family(find_checkpoint(str(copy))).tuning.short_context
 
 
 @pytest.mark.parametrize(
@@ -122,8 +122,8 @@ def test_chinese_is_steered_to_the_script_of_its_region(whisper, tag, character)
 
 
 def test_the_int8_encoder_gives_nearly_the_same_rows_and_the_same_words(checkpoint, whisper):
-    model = load_family(checkpoint)
-    if not model.use_int8(even_if_unmeasured=False):
+    model = load_family(checkpoint, int8=None)
+    if not model.tuning.int8_encoder:
         pytest.skip("torch has no int8 kernels for this CPU")
     [exact], [rounded] = (each.encode([say(SENTENCES[0])]) for each in (whisper, model))
     assert 0 < (rounded.rows - exact.rows).norm() / exact.rows.norm() < 0.12

@@ -1,7 +1,6 @@
 """What is chosen from the cards. nvidia-smi and CUDA's figures are faked."""
 
 import asyncio
-from dataclasses import replace
 
 import psutil
 import pytest
@@ -11,16 +10,16 @@ from asr_server import gpu
 from asr_server.engine import loading, vllm_cuda
 from asr_server.engine.base import Placement
 from asr_server.errors import InvalidSettings, ModelLoadError, TranscriptionFailed
-from asr_server.pipeline.catalog import Catalog
+from asr_server.messages import WorkItem
+from asr_server.pool.model import ServedModel
+from asr_server.pool.pool import Pool
 from asr_server.settings import Settings, load_settings
-from asr_server.transcript import Options, text_of
-from asr_server.worker.messages import Job, Load
-from asr_server.worker.replicas import Replicas
-from asr_server.worker.service import Service
+from asr_server.transcript import Options, Priority, text_of
 from tests.support.cards import card
 from tests.support.media import read, wav
 from tests.support.server import MODEL, run
 from tests.support.speech import SENTENCES, errors, say
+from tests.support.worker import answer_in_process
 
 GPU = Placement("vllm", torch.device("cuda"), torch.float16)
 
@@ -60,17 +59,12 @@ def test_running_out_of_gpu_memory_names_the_setting(checkpoint, monkeypatch):
     def exhausted(*arguments):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB.")
 
-    async def answer():
-        service = Service(Load(checkpoint, Settings(engine="transformers")), sent.append)
+    def prepare(service):
         monkeypatch.setattr(service._model, "encode", exhausted)
-        driving = asyncio.create_task(service._batcher.run())
-        await service._answer(Job(tuple(read(wav(say(SENTENCES[0])))[1]), Options(), "en"))
-        driving.cancel()
 
-    sent = []
-    asyncio.run(answer())
-    assert isinstance(sent[-1].result, TranscriptionFailed)
-    assert "Lower gpu_cache_gb" in str(sent[-1].result)
+    settings, clip = Settings(engine="transformers"), wav(say(SENTENCES[0]))
+    error = answer_in_process(checkpoint, settings, clip, Options(), prepare)
+    assert isinstance(error, TranscriptionFailed) and "Lower gpu_cache_gb" in str(error)
 
 
 @pytest.mark.parametrize(
@@ -102,27 +96,27 @@ def test_models_are_pinned_or_replicated(nvidia_smi, monkeypatch):
     with pytest.raises(InvalidSettings, match=r"asks for 5.*are: 0, 1, 2"):
         load_settings({"gpus": "5"}).cards_for("other")
     with pytest.raises(InvalidSettings, match="'pinned', which is not served"):
-        Catalog(settings.model_copy(update={"model": MODEL}))
+        Pool.fetched(settings.model_copy(update={"model": MODEL}))
 
 
 def test_replicas_each_get_their_card_and_share_the_work(nvidia_smi, checkpoint):
     """The two workers are real, and compute on the CPU."""
     nvidia_smi(card(0), card(1))
-    load = Load(checkpoint, Settings(engine="transformers", threads=1))
-    replicas = Replicas([replace(load, card=found) for found in gpu.survey().cards])
-    jobs = [Job(tuple(read(wav(say(text)))[1]), Options(), "en") for text in SENTENCES[:4]]
+    replicas = ServedModel(checkpoint, Settings(engine="transformers", threads=1, gpus="all"))
+    items = [WorkItem(tuple(read(wav(say(text)))[1]), Options(), "en") for text in SENTENCES[:4]]
 
     async def work():
         try:
             await replicas.start()
             seen = [p.environ().get("CUDA_VISIBLE_DEVICES") for p in psutil.Process().children()]
-            return seen, await asyncio.gather(*(replicas.run(job, None) for job in jobs))
+            async with replicas.lease(Priority.NORMAL) as lease:
+                return seen, await asyncio.gather(*map(lease.run, items))
         finally:
             await replicas.close()
 
     seen, outcomes = asyncio.run(work())
     assert sorted(filter(None, seen)) == ["GPU-0abc", "GPU-1abc"]
-    assert errors(SENTENCES[:4], " ".join(text_of(found.segments) for found in outcomes)) <= 1
+    assert errors(SENTENCES[:4], " ".join(text_of(found.segments) for [found] in outcomes)) <= 1
     assert [worker.counts["finish:stop"] for worker in replicas.workers] == [2, 2]
 
 

@@ -139,3 +139,12 @@ def test_a_model_with_embeddings_in_its_prompt(digits_server):
             [window] = read(clip)[1]
             right += manual_turn(connection, window.samples)[-1].transcript == text
     assert right >= 8
+
+
+def test_an_update_discards_the_language_of_earlier_turns(server):
+    with connected(server, turn_detection=None, transcription={"language": "de"}) as connection:
+        first = manual_turn(connection, talk(SENTENCES[:2]))[-1]
+        changes = {"audio": {"input": {"transcription": {"language": None}}}}
+        connection.send({"type": "session.update", "session": changes})
+        second = manual_turn(connection, say("Thank you very much."))[-1]
+    assert (first.languages[0].code, second.languages[0].code) == ("de", "en")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.audio.live import Boundary, RawDecoder, TurnFinder, TurnRules
-from asr_server.pipeline.agreement import Agreement
+from asr_server.pipeline.agreement import LocalAgreement
 from tests.support.live import pcm
 from tests.support.speech import SENTENCES, pink_noise, talk
 
@@ -38,14 +38,14 @@ RULES = TurnRules(0.5, 300, 500)
     ],
 )
 def test_the_final_text_follows_on_from_what_was_sent(guesses, final, whole):
-    agreement = Agreement()
+    agreement = LocalAgreement()
     text = "".join(map(agreement.confirm, guesses)) + agreement.finish(final)
     assert text == (whole or "Take twenty five of them.")
 
 
 @given(st.lists(st.integers(1, 20), max_size=8).map(sorted))
 def test_guesses_that_grow_lose_and_double_nothing(lengths):
-    words, agreement = " ".join(SENTENCES[:2]).split(), Agreement()
+    words, agreement = " ".join(SENTENCES[:2]).split(), LocalAgreement()
     sent = "".join(agreement.confirm(" ".join(words[:length])) for length in lengths)
     assert sent + agreement.finish(" ".join(words)) == " ".join(words)
 

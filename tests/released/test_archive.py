@@ -1,10 +1,17 @@
 """Output folders that the released batch command wrote."""
 
+import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
+from asr_server import settings
+from asr_server.cli.main import main
+from asr_server.formats import bodies, stored
+from asr_server.formats.render import render
+from asr_server.request import Request
 from tests.support.server import MODEL, run
 
 REVISION = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"  # of the model that wrote `out`
@@ -32,3 +39,26 @@ def test_the_other_formats_are_remade_from_the_stored_json():
         Path("out", name).unlink()
     assert "0 transcribed, 1 remade" in run(*COMMAND, "-f", "txt,srt,json,jsonl").stderr
     assert outputs() == before
+
+
+def test_the_stored_json_opens_whole():
+    for path in Path("out").glob("*.json"):
+        transcript = stored.transcript_of(bodies.Verbose.model_validate_json(path.read_text()))
+        assert render(transcript, "verbose_json", Request()) == path.read_text()
+
+
+def test_another_default_model_redoes_nothing(monkeypatch, capsys):
+    monkeypatch.setattr(settings, "CPU_MODEL", MODEL)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    command = ["transcribe", "in/garden.opus", "-o", "out-default", "--device", "cpu", "--dry-run"]
+    assert main(command) == 0 and capsys.readouterr().out.startswith("skip")
+    assert main([*command, "--model", MODEL]) == 0
+    assert capsys.readouterr().out.startswith("transcribe")
+
+
+def test_rows_of_that_release_are_kept_or_replaced_and_never_doubled(monkeypatch):
+    before = Path("out/transcripts.jsonl").read_text().splitlines()
+    monkeypatch.chdir("in")
+    run("transcribe", "station.opus", "-o", "../out", *COMMAND[4:], "-f", "jsonl")
+    garden, station = Path("../out/transcripts.jsonl").read_text().splitlines()
+    assert garden == before[0] and json.loads(station)["path"] == "station.opus"

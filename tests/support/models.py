@@ -9,6 +9,7 @@ from asr_server.checkpoints import lora
 from asr_server.engine.base import Placement
 from asr_server.engine.loading import load_engine
 from asr_server.families import registry
+from asr_server.families.base import Tuning
 from asr_server.settings import Settings
 from asr_server.transcript import Options
 
@@ -17,8 +18,8 @@ _kept = []  # collecting one vLLM engine tears down state that the others share
 _serial = itertools.count()
 
 
-def load_family(checkpoint):
-    return registry.model_class(checkpoint)(lora.merged(checkpoint), CPU, torch.float32)
+def load_family(checkpoint, int8=False, dtype=torch.float32):
+    return registry.load_model(lora.merged(checkpoint), CPU, dtype, Tuning(int8_encoder=int8))
 
 
 def start_engine(model, name, slots=4):

@@ -4,7 +4,7 @@ import asyncio
 import gc
 from unittest import mock
 
-from asr_server.worker.messages import Done, Job, Load
+from asr_server.messages import Done, Load, WorkItem
 from asr_server.worker.service import Service
 from tests.support.media import read
 
@@ -19,11 +19,11 @@ def answer_in_process(checkpoint, settings, clip, options, prepare=lambda servic
             serving = group.create_task(service.run(inbox))
             await outbox.get()
             prepare(service)
-            inbox.put_nowait(Job(tuple(read(clip)[1]), options, None))
+            inbox.put_nowait(WorkItem(tuple(read(clip)[1]), options, None))
             while not isinstance(message := await outbox.get(), Done):
                 pass
             serving.cancel()
-        return [message.result]
+        return message.result
 
     with mock.patch.object(gc, "freeze"):
         return asyncio.run(run())

@@ -31,7 +31,7 @@ export function transcribe(file, choices, { signal, onUpload, onSegment }) {
   form.set("file", file);
   form.set("model", choices.model);
   form.set("language", choices.language);
-  form.set("keywords[]", JSON.stringify(choices.keywords));
+  for (const keyword of choices.keywords) form.append("keywords[]", keyword);
   form.set("response_format", "verbose_json");
   form.set("include[]", "subtitles");
   form.set("stream", "true");

@@ -3,6 +3,7 @@
 import base64
 import json
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 from starlette.types import Message
@@ -10,6 +11,8 @@ from starlette.types import Message
 from asr_server.api.errors import describe
 from asr_server.errors import AsrError, InvalidOption, TooLarge
 from asr_server.formats import to_json
+from asr_server.formats.subtitles import milliseconds
+from asr_server.pipeline import live
 from asr_server.pipeline.turn import Turn
 from asr_server.transcript import Transcript, seconds
 
@@ -22,7 +25,7 @@ BETA = (
 
 
 class EmptyCommit(InvalidOption):
-    """Clients know it by its code."""
+    """It has a class of its own because clients test for its error code."""
 
 
 def new_id(kind: str) -> str:
@@ -39,7 +42,7 @@ def parse(message: Message, most_field_kb: int) -> dict[str, Any]:
         f"The frame is over {most_field_kb} kB. Shorten it, or raise max_field_kb."
     )
     large = len(text) > 1024 * most_field_kb
-    if large and text.count(",") > 100:  # no append, and slow to parse
+    if large and text.count(",") > 100:  # it cannot be an append, and would be slow to parse
         raise too_large
     try:
         event = json.loads(text)
@@ -73,7 +76,31 @@ def error_detail(error: AsrError) -> dict[str, Any]:
     return dict(describe(error)[1]["error"])
 
 
-def item(id: str, transcript: str | None = None) -> dict[str, Any]:
+def frames_for(event: live.Event, with_logprobs: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The type and the fields of each frame that tells of a live session's event."""
+    turn, id = event.turn, f"item_{event.turn.id}"
+    named, content = {"item_id": id}, {"item_id": id, "content_index": 0}
+    after = {"previous_item_id": turn.previous_id and f"item_{turn.previous_id}"}
+    match event:
+        case live.SpeechStarted(_, sample):
+            at = {"audio_start_ms": milliseconds(sample)}
+            yield "input_audio_buffer.speech_started", named | at
+        case live.SpeechStopped(_, sample):
+            at = {"audio_end_ms": milliseconds(sample)}
+            yield "input_audio_buffer.speech_stopped", named | at
+        case live.Committed():
+            yield "input_audio_buffer.committed", named | after
+            yield "conversation.item.added", {"item": _item(id)} | after
+        case live.Delta(_, text):
+            yield f"{TRANSCRIPTION}.delta", content | {"delta": text}
+        case live.Completed():
+            yield f"{TRANSCRIPTION}.completed", content | _completed(turn, with_logprobs)
+            yield "conversation.item.done", {"item": _item(id, turn.text)} | after
+        case live.Failed(_, error):
+            yield f"{TRANSCRIPTION}.failed", content | {"error": error_detail(error)}
+
+
+def _item(id: str, transcript: str | None = None) -> dict[str, Any]:
     return {
         "id": id,
         "object": "realtime.item",
@@ -84,7 +111,7 @@ def item(id: str, transcript: str | None = None) -> dict[str, Any]:
     }
 
 
-def completed(turn: Turn, with_logprobs: bool) -> dict[str, Any]:
+def _completed(turn: Turn, with_logprobs: bool) -> dict[str, Any]:
     segments, warnings = turn.outcome.segments, turn.outcome.warnings
     fields: dict[str, Any] = {
         "transcript": turn.text,

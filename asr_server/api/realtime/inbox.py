@@ -25,7 +25,7 @@ class Inbox:
         raise WebSocketDisconnect
 
     async def next(self) -> Message:
-        await asyncio.sleep(0)  # a backlog must not keep the loop from others
+        await asyncio.sleep(0)  # a backlog must not block other connections
         message = await self._frames.get()
         self._bytes -= _size(message)
         self._taken.set()

@@ -3,19 +3,19 @@
 from fastapi import APIRouter, WebSocket
 
 from asr_server.api.access import Access
-from asr_server.api.admission import Admission
 from asr_server.api.metrics import Metrics
 from asr_server.api.realtime import events
 from asr_server.api.realtime.connection import Connection
 from asr_server.errors import InvalidOption
-from asr_server.pipeline.catalog import Catalog
+from asr_server.pool.admission import Admission
+from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 
 POLICY_VIOLATION = 1008  # a close code after which clients do not reconnect
 
 
 def realtime_route(
-    catalog: Catalog, access: Access, admission: Admission, metrics: Metrics, settings: Settings
+    pool: Pool, access: Access, admission: Admission, metrics: Metrics, settings: Settings
 ) -> APIRouter:
     router = APIRouter()
 
@@ -24,8 +24,8 @@ def realtime_route(
         """An error raised before `accept` refuses the handshake, with its usual status and body."""
         access.check_origin(socket)
         await access.check_key(socket)
-        with admission.place("max_live_connections"):
-            connection = Connection(socket, catalog, admission, metrics, settings)
+        with admission.admit("max_live_connections"):
+            connection = Connection(socket, pool, admission, metrics, settings)
             await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
             if "realtime=v1" in socket.headers.get("openai-beta", ""):
                 detail = events.error_detail(InvalidOption(events.BETA))

@@ -15,7 +15,7 @@ _SILENCE_MS = {"low": 1200, "medium": 700, "auto": 700, "high": 400}  # by eager
 
 
 class _Part(BaseModel):
-    """Keys that mean nothing here are let pass: voice agents take any error for fatal."""
+    """Unknown keys are ignored, because voice agents treat any error as fatal."""
 
     model_config = ConfigDict(allow_inf_nan=False, frozen=True)
 
@@ -46,7 +46,7 @@ class TurnDetection(_Part):
 
     @property
     def rules(self) -> TurnRules:
-        semantic = self.type == "semantic_vad"  # stood in for by a longer or shorter silence
+        semantic = self.type == "semantic_vad"  # it is served as a longer or shorter silence
         silence = _SILENCE_MS[self.eagerness] if semantic else self.silence_duration_ms
         return TurnRules(self.threshold, self.prefix_padding_ms, silence)
 

@@ -10,7 +10,7 @@ from asr_server.checkpoints import weights
 from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.checkpoints.vocabulary import Vocabulary, blanked
 from asr_server.families import chat
-from asr_server.families.base import Encoded
+from asr_server.families.base import Encoded, Tuning
 from asr_server.families.fun_asr import network
 from asr_server.families.fun_asr.align import CtcAligner
 from asr_server.families.fun_asr.card import Layout, ctc_size, read_layout
@@ -34,10 +34,10 @@ def audio_network(layout: Layout) -> nn.ModuleDict:
 
 class Model:
     hint_tokens = chat.HINT_TOKENS
-    continues_prompt = False
-    short_context = False  # it never pads
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
+    ) -> None:
         self._layout = layout = read_layout(checkpoint)
         self._device, self._dtype = device, dtype
         tensors = weights.read_tensors(checkpoint)
@@ -59,9 +59,6 @@ class Model:
             checkpoint, layout.text, tensors, body, head, self.vocabulary
         )
 
-    def use_int8(self, even_if_unmeasured: bool) -> bool:
-        return False
-
     @torch.inference_mode()
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         rows = [features(torch.tensor(clip, device=self._device)) for clip in clips]
@@ -78,9 +75,6 @@ class Model:
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
         before = chat.opening(self.vocabulary, SYSTEM, instruction(options, language))
         return chat.with_audio(before, audio.rows, chat.closing(self.vocabulary))
-
-    def default_prompt(self, options: Options, language: str | None) -> str:
-        return ""
 
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         pieces = blanked([self.vocabulary.bytes_of(token) for token in tokens], b"/sil")

@@ -9,13 +9,13 @@ from asr_server.checkpoints import weights
 from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.checkpoints.vocabulary import Vocabulary
 from asr_server.families import chat
-from asr_server.families.base import Encoded
+from asr_server.families.base import Encoded, Tuning
 from asr_server.families.kernels import pack_weights
 from asr_server.families.log_mel import LogMel
 from asr_server.families.qwen3_asr.card import LANGUAGE_NAMES
 from asr_server.families.qwen3_asr.network import AudioTower
 from asr_server.prompts import Prompt
-from asr_server.transcript import Options, Span, Token
+from asr_server.transcript import Options
 from asr_server.window import Samples
 
 SHORTEST_CLIP = 8000  # samples; shorter ones are padded, as in training
@@ -24,10 +24,10 @@ _CODES = {f"language {name}".encode(): code for code, name in LANGUAGE_NAMES.ite
 
 class Model:
     hint_tokens = chat.HINT_TOKENS
-    continues_prompt = False
-    short_context = False  # it never pads
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
+    ) -> None:
         config = checkpoint.json("config.json")
         tensors = weights.read_tensors(checkpoint)
         if "thinker_config" in config:
@@ -53,9 +53,6 @@ class Model:
         text = config["text_config"] | {"tie_word_embeddings": head + "weight" not in tensors}
         self.decoder = chat.export_decoder(checkpoint, text, tensors, body, head, self.vocabulary)
 
-    def use_int8(self, even_if_unmeasured: bool) -> bool:
-        return False
-
     @torch.inference_mode()
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         encoded = []
@@ -75,15 +72,7 @@ class Model:
         after += [self._text_follows] if language else []
         return chat.with_audio(before, audio.rows, after, control("<|audio_pad|>"))
 
-    def default_prompt(self, options: Options, language: str | None) -> str:
-        return ""
-
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         pieces = [self.vocabulary.bytes_of(token) for token in tokens]
         tag = tokens.index(self._text_follows) if self._text_follows in tokens else 0
         return [b""] * tag + pieces[tag:], _CODES.get(b"".join(pieces[:tag]).strip())
-
-    def align(
-        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
-    ) -> list[Span] | None:
-        return None

@@ -12,7 +12,7 @@ from asr_server.families.whisper.network import Decoder
 from asr_server.transcript import Token
 
 # Heuristics, in rows of 20 ms. Whisper leaves out "um"s, coughs and asides, and the path gives
-# their time to the next token. The first two take it back.
+# their time to the next token. The first two limits shorten such a token again.
 _LONGEST_ONSET = 10  # from a token's start to the middle of its attention
 _LONGEST_OPENING = 25  # of a token after punctuation: any pause lies before it, not after
 _LONGEST_RELEASE = 20  # attention moves on to punctuation while a last word is still sounding
@@ -27,7 +27,7 @@ def cross_attention(
     rows: Tensor,
     heard_rows: int,
 ) -> NDArray[np.float64]:
-    """(tokens + 1, heard_rows): where the model listens as it writes each token, then the end.
+    """(tokens + 1, heard_rows): the attention over the audio for each token, and for the end.
 
     `heads` are the (layer, head) pairs that follow the audio.
     """

@@ -10,7 +10,7 @@ def recognises(checkpoint: Checkpoint) -> bool:
 def capabilities(checkpoint: Checkpoint) -> Capabilities:
     config, controls = checkpoint.json("config.json"), control_tokens(checkpoint)
     default = None if controls.multilingual else "en"
-    # Fine-tuning on one language spoils detection, and records the language here.
+    # Fine-tuning on one language spoils detection. Such a checkpoint records its language.
     tuned_for = checkpoint.json("generation_config.json").get("language")
     if isinstance(tuned_for, str) and code_of(tuned_for) in controls.languages:
         default = code_of(tuned_for)
@@ -23,4 +23,5 @@ def capabilities(checkpoint: Checkpoint) -> Capabilities:
         translates=controls.multilingual and config["decoder_layers"] >= config["encoder_layers"],
         word_times=True,
         default_language=default,
+        exports_decoder=False,
     )

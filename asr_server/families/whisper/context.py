@@ -1,8 +1,9 @@
 """Short context: spend the encoder's time on the audio, not on the padding up to 30 s.
 
 Whisper was trained on padded windows, and loops or drops words if the padding is cut off. But
-padding rows differ only by position, so one can stand in for a run of its neighbours, counting
-in attention for all of them. The audio's rows then come out almost as in a full window.
+padding rows differ only by position, so one row can represent a run of its neighbours, with an
+attention bias that gives it their weight. The audio's rows then come out almost as
+in a full window.
 """
 
 import hashlib
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 MARGIN = 20  # rows (0.4 s) after the audio that are all kept
-RUN = 16  # rows of padding that one stands in for
+RUN = 16  # rows of padding that one row represents
 _STEP = 50  # lengths are rounded up to this, so that kernels and batches see few shapes
 
 # Where this, and an int8 encoder, were measured to cost little accuracy, by `fingerprint`.
@@ -37,7 +38,7 @@ def fingerprint(tensors: Mapping[str, Tensor]) -> str:
 class Context:
     heard: int  # leading rows that are computed from the samples
     positions: Tensor  # of every row, in the full window
-    bias: Tensor | None  # the log of how many rows each stands for
+    bias: Tensor | None  # the log of how many rows each represents
 
 
 def heard_rows(audio_rows: int, full: int) -> int:

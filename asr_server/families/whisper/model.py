@@ -11,7 +11,7 @@ from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.checkpoints.vocabulary import Vocabulary
 from asr_server.errors import ModelLoadError
 from asr_server.families import int8
-from asr_server.families.base import Encoded
+from asr_server.families.base import Encoded, Tuning
 from asr_server.families.kernels import pack_weights
 from asr_server.families.log_mel import HOP, LogMel
 from asr_server.families.whisper.align import cross_attention, token_rows
@@ -29,7 +29,9 @@ class Model:
     hint_tokens = 223  # half the context, as in training
     continues_prompt = True
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
+    ) -> None:
         config = checkpoint.json("config.json")
         generation = config | checkpoint.json("generation_config.json")
         self._device, self._dtype = device, dtype
@@ -41,7 +43,6 @@ class Model:
         pack_weights(self._encoder)
         self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype)
 
-        self.short_context = self._measured = fingerprint(tensors) in MEASURED
         # A distilled model inherits its teacher's list, which then names layers that it lacks.
         layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
         named = generation.get("alignment_heads") or []
@@ -76,24 +77,31 @@ class Model:
             stop_tokens=(end,),
             suppressed_tokens=tuple(sorted(suppressed.intersection(ids) - {end})),
         )
-        # Turbo, and others that were tuned on speech alone, never say that nobody speaks.
+        # Turbo, and others that were tuned on speech alone, never predict the no-speech token.
         self._knows_silence = True
-        [silence] = self.encode([np.zeros(SAMPLES_PER_ROW, np.float32)], short=True)
+        silence = self._encode_short(np.zeros(SAMPLES_PER_ROW, np.float32))
         self._knows_silence = (silence.no_speech_prob or 0) > 0.1
+        self.tuning = self._tune(tuning, measured=fingerprint(tensors) in MEASURED)
 
-    def use_int8(self, even_if_unmeasured: bool) -> bool:
-        if not (self._measured or even_if_unmeasured) or not int8.is_possible(
-            self._device, self._dtype
-        ):
-            return False
-        # Any sound shows which channels are huge. This is noise that swells like syllables.
-        sound = np.random.RandomState(0).normal(0, 0.05, 64_000) * np.sin(np.arange(64_000) / 900)
-        int8.quantize(self._encoder, lambda: self.encode([sound.astype(np.float32)], True), "fc2")
-        return True
+    def _tune(self, asked: Tuning, measured: bool) -> Tuning:
+        """By default, shortcuts are taken only for checkpoints where their cost was measured."""
+        short = measured if asked.short_context is None else asked.short_context
+        wanted = measured if asked.int8_encoder is None else asked.int8_encoder
+        if quantized := wanted and int8.is_possible(self._device, self._dtype):
+            # Any sound shows which channels are huge. This is noise that swells like syllables.
+            noise = np.random.RandomState(0).normal(0, 0.05, 64_000)
+            sound = (noise * np.sin(np.arange(64_000) / 900)).astype(np.float32)
+            int8.quantize(self._encoder, lambda: self._encode_short(sound), "fc2")
+        return Tuning(short, quantized)
+
+    @torch.inference_mode()
+    def _encode_short(self, clip: Samples) -> Encoded:
+        rows = heard_rows(-(-len(clip) // SAMPLES_PER_ROW), self.decoder.max_rows)
+        return self._encode([clip], rows)[0]
 
     @torch.inference_mode()
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
-        full = self.decoder.max_rows
+        full, short = self.decoder.max_rows, short and bool(self.tuning.short_context)
         lengths = [
             heard_rows(-(-len(c) // SAMPLES_PER_ROW), full) if short else full for c in clips
         ]

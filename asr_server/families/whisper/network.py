@@ -1,6 +1,6 @@
 """Whisper's layers, under the tensor names of transformers' checkpoints.
 
-The encoder is ours so that it can run on less than 30 s. The decoder here never generates: it
+The encoder is ours so that it can run on less than 30 s. This module's decoder only
 reads given tokens, for what vLLM does not return.
 """
 

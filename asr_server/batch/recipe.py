@@ -1,0 +1,73 @@
+"""A recipe is a digest of the model and the options that made a result.
+
+A recording is not transcribed again while its recipe is the same. Only what the user chose goes
+into it, so a release that adds an option or changes a default redoes nothing.
+"""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from asr_server.transcript import Options
+
+_ANY_DEFAULT_MODEL = "default"
+# What records of the first release need: its default models (whisper-small and
+# whisper-large-v3-turbo), and those of its default options that have a value worth changing.
+_FIRST_DEFAULT_MODELS = (
+    "973afd24965f72e36ca33b3055d56a652f456b4d",
+    "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
+)
+_FIRST_DEFAULTS: dict[str, Any] = {
+    "itn": True,
+    "detection": {"enabled": True, "threshold": 0.5, "padding_ms": 400, "silence_ms": 200},
+}
+_SAME_WORDS = ("timing", "priority")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The model, and whatever else apart from the options decides the text."""
+
+    revision: str
+    earlier_revision: str | None = None
+    automatic: bool = False  # nobody named the model
+    extras: tuple[str, ...] = ()  # a preset's digest, and settings that change the text
+
+
+@dataclass(frozen=True)
+class Recipe:
+    digest: str
+    default_digest: str | None  # where nobody named the model: the digest for any default model
+    accepted: frozenset[str]  # a recorded result with any of these is up to date
+
+
+def recipe(model: Identity, options: Options) -> Recipe:
+    given, defaults = _described(options), _described(Options())
+
+    def digest(revision: str, defaults: dict[str, Any] = defaults) -> str:
+        described = [" ".join([revision, *model.extras]), _changed(given, defaults)]
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:32]
+
+    revisions = [model.revision, *filter(None, [model.earlier_revision])]
+    revisions += [_ANY_DEFAULT_MODEL, *_FIRST_DEFAULT_MODELS] if model.automatic else []
+    return Recipe(
+        digest(model.revision),
+        digest(_ANY_DEFAULT_MODEL) if model.automatic else None,
+        frozenset(digest(r, d) for r in revisions for d in (defaults, defaults | _FIRST_DEFAULTS)),
+    )
+
+
+def _described(options: Options) -> dict[str, Any]:
+    described = asdict(options) | {"speakers": options.speakers}
+    for name in ("by_channel", "speaker_names", *_SAME_WORDS):
+        del described[name]
+    return described
+
+
+def _changed(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _changed(value, defaults[name]) if isinstance(value, dict) else value
+        for name, value in given.items()
+        if value != defaults.get(name, value)
+    }

@@ -1,0 +1,45 @@
+"""The revision of a local folder, which has no commit to name it."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from asr_server.checkpoints import layout
+from asr_server.checkpoints.checkpoint import read_json
+from asr_server.errors import ModelLoadError
+
+_DESCRIPTIONS = (
+    "config.json", "config.yaml", "generation_config.json", "multilingual.tiktoken",
+    layout.ADAPTER_CONFIG, *layout.TOKENIZER_FILES,
+)  # fmt: skip
+
+
+def content_revision(folder: Path, tokenizer: Path | None = None, base: str = "") -> str:
+    """A digest of the files that a model reads. A copy of the folder has the same one."""
+    names = os.listdir(folder)
+    weights = layout.weights_among(names, lambda index: read_json(folder / index))
+    own = [*_DESCRIPTIONS, *(layout.ADAPTER_WEIGHTS if layout.is_adapter(names) else weights)]
+    if "config.yaml" in names:  # FunASR keeps the decoder's config and tokenizer in a subfolder
+        subfolders = sorted(file.parent.name for file in folder.glob("[!.]*/config.json"))
+        own += [f"{subfolder}/{name}" for subfolder in subfolders for name in _DESCRIPTIONS]
+    files = {name: folder / name for name in own}
+    files |= {name: tokenizer / name for name in layout.TOKENIZER_FILES} if tokenizer else {}
+    return _revision([base, *((name, _digest(f)) for name, f in files.items() if f.is_file())])
+
+
+def stamp_revision(folder: Path) -> str:
+    """What older releases used: the path, size and time of every file."""
+    files = sorted(file for file in [*folder.glob("*"), *folder.glob("*/*")] if file.is_file())
+    return _revision([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+
+
+def _revision(parts: list[object]) -> str:
+    return "local-" + hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _digest(file: Path) -> str:
+    try:
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+    except OSError as error:
+        raise ModelLoadError(f"Cannot read {file}: {error.strerror}.") from None

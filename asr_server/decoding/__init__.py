@@ -1,0 +1,1 @@
+"""One window from audio to segments: language, hints, diagnosis, remedies and word times."""

@@ -1,0 +1,122 @@
+"""The model's passes for one work item: encoding, decoding and alignment, through the batcher."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from asr_server import sampling
+from asr_server.decoding import hints, language
+from asr_server.decoding.diagnose import is_clear_speech
+from asr_server.decoding.hypothesis import Decoded, Hypothesis
+from asr_server.errors import TranscriptionFailed
+from asr_server.families.base import (
+    Encoded,
+    SupportsAlignment,
+    SupportsContinuation,
+    SupportsTranscription,
+)
+from asr_server.messages import WorkItem
+from asr_server.scheduling.batcher import Batcher
+from asr_server.text import split_words
+from asr_server.transcript import Options, Span, Token
+from asr_server.window import Window
+
+PRECEDING_WORDS = 16  # of the last live piece, as the prompt for the next
+
+
+class Passes:
+    def __init__(self, item: WorkItem, model: SupportsTranscription, batcher: Batcher) -> None:
+        self._model, self._batcher, self._follows = model, batcher, item.follows
+        self._rank = batcher.clock.rank(item.options.priority, item.seconds, item.backlog)
+        self.gather = batcher.callers.gather
+        self.voted = item.voted
+        self.options, self.hint_warnings = hints.fitted(item.options, model)
+        self.unhinted = replace(self.options, prompt="", keywords=())
+        self.counts: Counter[str] = Counter()
+
+    async def encode(self, window: Window, full_context: bool = False) -> Encoded:
+        """Telling speech from noise, and a close call between languages, take the full context."""
+        short = is_clear_speech(window) and not full_context
+        audio = await self._batcher.encode(window.samples, short, self._rank)
+        detecting = not self.voted and not self.options.languages
+        if audio.short and detecting and language.is_close_call(audio):
+            return await self.encode(window, full_context=True)
+        return audio
+
+    async def first_decoding(self, window: Window, audio: Encoded) -> Decoded:
+        """With the caller's hints, in the language that suits the window best."""
+
+        async def best_of(codes: Sequence[str | None]) -> Hypothesis:
+            found = [await self.decode(window, audio, self.hinted(window, c), c) for c in codes]
+            return max(found, key=lambda hypothesis: (hypothesis.complete, hypothesis.logprob))
+
+        candidates = self.options.languages
+        hypothesis = await best_of(language.contenders(window, audio, candidates, self.voted))
+        if candidates and hypothesis.language not in (*candidates, None):
+            hypothesis = await best_of(candidates)
+        return Decoded(window, audio, hypothesis)
+
+    async def decode(
+        self,
+        window: Window,
+        audio: Encoded,
+        options: Options,
+        language: str | None,
+        stop_loops: bool = True,
+        most_tokens: int | None = None,
+    ) -> Hypothesis:
+        decoder = self._model.decoder
+        prompt = self._model.prompt(audio, options, language)
+        parameters = sampling.resolve(
+            options.sampling,
+            embeddings_in_prompt=decoder.embeddings_in_prompt,
+            audio_seconds=window.seconds,
+            room=most_tokens or decoder.context - len(prompt.tokens),
+            stop_loops=stop_loops,
+        )
+        answer = await self._batcher.decode(prompt, parameters, self._rank)
+        if answer.finish_reason in ("abort", "error"):
+            self.counts[f"finish:{answer.finish_reason}"] += 1
+            raise TranscriptionFailed(f"The engine failed on {window.times}. Try again.")
+        if most_tokens is None:  # a probe of a few tokens is no part of the usage
+            self.counts[f"finish:{answer.finish_reason}"] += 1
+            self.counts["audio_tokens"] += len(prompt.rows)
+            self.counts["text_tokens"] += len(prompt.tokens) - sum(prompt.is_audio or ())
+            self.counts["output_tokens"] += len(answer.tokens)
+        pieces, named = self._model.read(answer.tokens)
+        tokens = tuple(t for t in map(Token, answer.tokens, pieces, answer.logprobs) if t.data)
+        return Hypothesis(tokens, answer.finish_reason, language or named, parameters.temperature)
+
+    async def align(self, decoded: Decoded) -> list[Span] | None:
+        """Each token's samples in the window, or None if the model cannot tell."""
+        model, audio, hypothesis = self._model, decoded.audio, decoded.hypothesis
+        if not isinstance(model, SupportsAlignment):
+            return None
+        prompt = self._model.prompt(audio, self.unhinted, hypothesis.language)
+        length = len(decoded.window.samples)
+        return await self._batcher.align(
+            lambda: model.align(audio, prompt, hypothesis.tokens, length), self._rank
+        )
+
+    def hinted(self, window: Window, language: str | None) -> Options:
+        """The options with the hints that apply to this window."""
+        if not is_clear_speech(window):
+            return self.unhinted  # over noise, a model writes out its prompt
+        if self.options != self.unhinted or not isinstance(self._model, SupportsContinuation):
+            return self.options
+        prompt = self._model.default_prompt(self.options, language) + self._preceding(language)
+        return replace(self.options, prompt=prompt)
+
+    def continues_text(self, language: str | None) -> bool:
+        """Whether the model is given words that it takes to have been spoken already."""
+        return self._continues and bool(self.options != self.unhinted or self._preceding(language))
+
+    @property
+    def _continues(self) -> bool:
+        return isinstance(self._model, SupportsContinuation) and self._model.continues_prompt
+
+    def _preceding(self, language: str | None) -> str:
+        """Text in another language is left out, because it would lead the model to translate."""
+        if not (self._follows and self._follows.language == language and self._continues):
+            return ""
+        return "".join(split_words(self._follows.text)[-PRECEDING_WORDS:]).strip()

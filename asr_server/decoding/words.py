@@ -1,0 +1,111 @@
+"""From tokens to words, and from words to their place in the recording."""
+
+import codecs
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from statistics import fmean
+
+import numpy as np
+import regex
+
+from asr_server.text import UNSPACED, ends_sentence, separator, split_words
+from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
+from asr_server.window import Window
+
+SHORTEST_WORD = SAMPLE_RATE // 50
+LONGEST_REACH_BACK = SAMPLE_RATE * 2 // 5  # more sound before a word is an "um" or a cough
+SEGMENT_PAUSE = SAMPLE_RATE  # a pause that ends a segment even in mid-sentence
+
+
+@dataclass(frozen=True)
+class TokenWord:
+    """A word, with the space before it and its punctuation, and the tokens that spell it."""
+
+    text: str
+    first: int
+    last: int  # inclusive
+
+
+def group_tokens(
+    tokens: Sequence[Token], replacements: Sequence[tuple[str, str]] = ()
+) -> list[TokenWord]:
+    """The words add up to the window's text, which is defined by them in every format."""
+    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+    characters: list[TokenWord] = []
+    first = 0  # a character may take several tokens
+    for number, token in enumerate(tokens):
+        for character in decoder.decode(token.data):
+            if character.isspace() or character < " ":
+                character = " " if characters and characters[-1].text != " " else ""
+            characters += [TokenWord(character, first, number)] if character else []
+            first = number
+        first = first if decoder.getstate()[0] else number + 1
+    for old, new in replacements:
+        characters = _replaced(characters, old, new)
+    texts = split_words("".join(character.text for character in characters).rstrip())
+    words: list[TokenWord] = []
+    for start, end in pairwise(accumulate(map(len, texts), initial=0)):
+        own = [character for character in characters[start:end] if character.text != " "]
+        text = "".join(character.text for character in characters[start:end])
+        if words and own[0].first <= words[-1].last and text[0] != " ":  # one token, one word
+            words[-1] = TokenWord(words[-1].text + text, words[-1].first, own[-1].last)
+        else:
+            words.append(TokenWord(text, own[0].first, own[-1].last))
+    return words
+
+
+def _replaced(characters: list[TokenWord], old: str, new: str) -> list[TokenWord]:
+    letter = rf"[\w--[{UNSPACED}]]"  # whole words only, in scripts that mark them
+    before = rf"(?<!{letter})" if regex.match(letter, old[0], regex.V1) else ""
+    after = rf"(?!{letter})" if regex.match(letter, old[-1], regex.V1) else ""
+    text = "".join(character.text for character in characters)
+    for found in regex.finditer(f"(?r){before}{regex.escape(old)}{after}", text, regex.V1):
+        start, end = found.span()
+        first, last = characters[start].first, characters[end - 1].last
+        characters[start:end] = [TokenWord(c, first, last) for c in " ".join(new.split())]
+    previous = [" ", *(character.text for character in characters)]
+    return [c for c, before in zip(characters, previous, strict=False) if c.text + before != "  "]
+
+
+def timed(
+    words: Sequence[TokenWord], tokens: Sequence[Token], spans: Sequence[Span], window: Window
+) -> list[Word]:
+    """`spans` has each token's samples in the window. The words come out in order."""
+    sounds = np.array(window.sounds())
+    found: list[Word] = []
+    taken = 0  # the end of the last word's stretch of sound
+    for word in words:
+        own = range(word.first, word.last + 1)
+        # Punctuation is not spoken: its tokens stand for the pause.
+        spoken = [n for n in own if tokens[n].is_spoken] or own
+        start, end = spans[spoken[0]].start, spans[spoken[-1]].end
+        # A word lies in one stretch of sound: the one it overlaps most, or else the nearest.
+        low, high = sounds[
+            np.argmax(np.minimum(sounds[:, 1], end) - np.maximum(sounds[:, 0], start))
+        ]
+        if taken <= low and start - low < LONGEST_REACH_BACK:  # the first word after a pause
+            start = low
+        taken = high
+        start = max(low, min(start, high - SHORTEST_WORD))
+        start, end = window.in_recording(start, min(high, max(end, start + SHORTEST_WORD)))
+        start = max(start, found[-1].end if found else 0)
+        probability = math.exp(fmean(tokens[n].logprob for n in spoken))
+        found.append(Word(start, max(start, end), word.text, probability))
+    return found
+
+
+def sentences(words: Sequence[Word]) -> Iterator[slice]:
+    start = 0
+    for place, (word, following) in enumerate(pairwise(words), 1):
+        ended = ends_sentence(word.text) or following.start - word.end >= SEGMENT_PAUSE
+        # Joining the segments again must give back the very same text.
+        if (
+            ended
+            and separator(word.text, following.text.strip()) + following.text.strip()
+            == following.text
+        ):
+            yield slice(start, place)
+            start = place
+    yield slice(start, len(words))

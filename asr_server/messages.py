@@ -1,0 +1,93 @@
+"""The messages between the front process and a worker, over a private socket pair."""
+
+import itertools
+import pickle
+import struct
+from collections import Counter
+from dataclasses import dataclass, field
+
+from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.errors import AsrError
+from asr_server.gpu import Card
+from asr_server.settings import Settings
+from asr_server.transcript import Options, Segment
+from asr_server.window import Window
+
+HEADER = struct.Struct("!Q")  # the length of the pickle that follows
+
+
+def packed(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return HEADER.pack(len(body)) + body
+
+
+@dataclass(frozen=True)
+class Load:
+    checkpoint: Checkpoint
+    settings: Settings
+    card: Card | None = None  # the GPU that this process is pinned to
+
+
+@dataclass(frozen=True)
+class Ready:
+    engine: str
+    device: str
+    dtype: str
+    threads: int
+    slots: int
+
+
+@dataclass(frozen=True)
+class WorkItem:
+    """One window, or the first few of a recording when they are to vote on its language."""
+
+    windows: tuple[Window, ...]
+    options: Options
+    voted: str | None  # the recording's language, once the vote has been held
+    backlog: float = 0  # seconds of the same recording that are in flight before these
+    follows: Segment | None = None  # in live speech, what was said a moment before
+    id: int = field(default_factory=itertools.count().__next__)
+
+    @property
+    def seconds(self) -> float:
+        return sum(window.seconds for window in self.windows)
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """A heartbeat, sent every second by the loop that drives the model. A hang stops it."""
+
+    stage_seconds: dict[str, float]  # since the last one
+
+
+@dataclass(frozen=True)
+class Cancel:
+    id: int
+
+
+@dataclass(frozen=True)
+class Voted:
+    """Sent ahead of the text, so that the rest of the recording need not wait for it."""
+
+    id: int
+    language: str | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    segments: tuple[Segment, ...] = ()
+    warnings: tuple[str, ...] = ()
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, later: "Outcome") -> "Outcome":
+        return Outcome(
+            self.segments + later.segments,
+            self.warnings + later.warnings,
+            self.counts + later.counts,
+        )
+
+
+@dataclass(frozen=True)
+class Done:
+    id: int
+    result: tuple[Outcome, ...] | AsrError  # an outcome for each of the item's windows

@@ -1,0 +1,116 @@
+"""Keep a recording's windows flowing to the worker, a bounded number at a time."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from asr_server.audio.recording import Recording
+from asr_server.machine import usable_cores
+from asr_server.messages import Outcome, WorkItem
+from asr_server.pool.model import Lease
+from asr_server.transcript import Options
+from asr_server.window import FRAME, Window
+
+# The language is voted on by the first windows that hold this much speech.
+VOTE_SECONDS, MOST_VOTERS = 45, 6
+
+readers = ThreadPoolExecutor(max(2, usable_cores() // 2), thread_name_prefix="audio")
+
+
+class Origin(NamedTuple):
+    """Where a window came from. Its samples are not kept while it waits for earlier windows."""
+
+    start: int  # no later window starts before this sample
+    channel: int | None
+
+
+class Flow:
+    def __init__(self, recording: Recording, options: Options, lease: Lease) -> None:
+        self._recording = recording
+        self._options = options
+        self._lease = lease
+        self._in_flight: dict[int, float] = {}  # seconds of audio, by item
+        self._room = asyncio.Event()
+        self._items: deque[asyncio.Task[list[tuple[Origin, Outcome]]]] = deque()  # in time order
+        self._changed = asyncio.Event()
+
+    async def outcomes(self) -> AsyncGenerator[tuple[Origin, Outcome]]:
+        """Each window's outcome, in the recording's order.
+
+        Closing this, or an error in it, ends all of the recording's work.
+        """
+        feeding = asyncio.create_task(self._feed())
+        feeding.add_done_callback(lambda _: self._changed.set())
+        try:
+            while True:
+                self._changed.clear()
+                if feeding.done():
+                    feeding.result()
+                    if not self._items:
+                        return
+                for item in self._items:
+                    if item.done():
+                        item.result()  # any failure ends the recording at once
+                if self._items and self._items[0].done():
+                    for pair in self._items.popleft().result():
+                        yield pair
+                else:
+                    await self._changed.wait()
+        finally:
+            for task in (feeding, *self._items):
+                task.cancel()
+            closed = asyncio.wrap_future(readers.submit(self._recording.close))
+            await asyncio.gather(
+                feeding, *self._items, asyncio.shield(closed), return_exceptions=True
+            )
+
+    async def _feed(self) -> None:
+        windows = self._windows()
+        language = None if self._options.languages else await self._vote(windows)
+        async for window in windows:
+            await self._submit([window], language)
+
+    async def _vote(self, windows: AsyncIterator[Window]) -> str | None:
+        voters = []
+        async for window in windows:
+            voters.append(window)
+            if sum(w.speech_seconds for w in voters) >= VOTE_SECONDS or len(voters) == MOST_VOTERS:
+                break
+        return await (await self._submit(voters, None)) if voters else None
+
+    async def _windows(self) -> AsyncIterator[Window]:
+        loop = asyncio.get_running_loop()
+        while (found := await loop.run_in_executor(readers, self._recording.read)) is not None:
+            for window in found:
+                yield window
+
+    async def _submit(
+        self, windows: list[Window], language: str | None
+    ) -> asyncio.Future[str | None]:
+        """Start an item once there is room, and return the future result of its vote."""
+        while len(self._in_flight) >= self._lease.share:
+            self._room.clear()
+            await self._room.wait()
+        item = WorkItem(
+            tuple(windows), self._options, language, backlog=sum(self._in_flight.values())
+        )
+        self._in_flight[item.id] = item.seconds
+        voted: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+
+        def on_vote(winner: str | None) -> None:
+            if not voted.done():
+                voted.set_result(winner)
+
+        async def run() -> list[tuple[Origin, Outcome]]:
+            try:
+                origins = [Origin(int(w.positions[0]) * FRAME, w.channel) for w in windows]
+                return list(zip(origins, await self._lease.run(item, on_vote), strict=True))
+            finally:
+                del self._in_flight[item.id]
+                self._room.set()
+
+        self._items.append(asyncio.create_task(run()))
+        self._items[-1].add_done_callback(lambda _: self._changed.set())
+        return voted

@@ -1,0 +1,67 @@
+"""Transcribe a live session's pieces, carrying the language and the last words between them."""
+
+import asyncio
+from dataclasses import replace
+
+from asr_server.audio.live import speech_windows
+from asr_server.messages import Outcome, WorkItem
+from asr_server.pool.model import ServedModel
+from asr_server.transcript import Options, Priority, Segment
+from asr_server.window import FRAMES_PER_SECOND, Window
+
+# After a pause up to this long, the speaker is probably still in the same sentence.
+LONGEST_BREATH_SECONDS = 1.0
+LANGUAGE_SECONDS = 3.0  # of speech, which a piece needs to set the session's language
+
+
+class PieceTranscriber:
+    def __init__(self, model: ServedModel, options: Options) -> None:
+        self.model, self.options = model, options
+        self._language: str | None = None  # it stands unless a piece is surely in another
+        self._latest: asyncio.Task[Outcome] | None = None
+        self._latest_end = 0  # in frames
+
+    def start_final(self, audio: Window) -> asyncio.Task[Outcome]:
+        self._latest = self._start(audio, Priority.LIVE)
+        self._latest_end = int(audio.positions[-1])
+        return self._latest
+
+    def start_partial(self, audio: Window) -> asyncio.Task[Outcome]:
+        return self._start(audio, Priority.PARTIAL)
+
+    def _start(self, audio: Window, priority: Priority) -> asyncio.Task[Outcome]:
+        pause = (int(audio.positions[0]) - self._latest_end) / FRAMES_PER_SECOND
+        before = self._latest if pause <= LONGEST_BREATH_SECONDS else None
+        options = replace(self.options, priority=priority)
+        return asyncio.create_task(self._transcribe(audio, options, before))
+
+    async def _transcribe(
+        self, audio: Window, options: Options, before: asyncio.Task[Outcome] | None
+    ) -> Outcome:
+        is_final, outcome = options.priority is Priority.LIVE, Outcome()
+        window_seconds = self.model.capabilities.window_seconds
+        async with self.model.lease(options.priority) as lease:
+            # This avoids the threads that read files, whose queue may be long.
+            windows = await asyncio.to_thread(
+                speech_windows, audio, window_seconds, options.detection, detect_again=is_final
+            )
+            follows = await _last_segment(before)
+            for window in windows:
+                [found] = await lease.run(
+                    WorkItem((window,), options, self._language, follows=follows)
+                )
+                if is_final and found.segments and window.speech_seconds >= LANGUAGE_SECONDS:
+                    self._language = found.segments[-1].language
+                outcome, follows = outcome + found, None if found.segments else follows
+        self.model.audio_seconds += audio.seconds * is_final
+        return outcome
+
+
+async def _last_segment(piece: asyncio.Task[Outcome] | None) -> Segment | None:
+    """Text that came with a warning is not passed on."""
+    if piece is None:
+        return None
+    await asyncio.wait([piece])
+    if piece.cancelled() or piece.exception() or piece.result().warnings:
+        return None
+    return next(reversed(piece.result().segments), None)

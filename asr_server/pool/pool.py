@@ -1,0 +1,77 @@
+"""The models that the settings name. The server and the batch command both resolve through this."""
+
+import asyncio
+from pathlib import Path
+
+from asr_server.checkpoints.find import find_checkpoint, is_at_hand
+from asr_server.errors import InvalidOption, InvalidSettings
+from asr_server.pool.model import ServedModel
+from asr_server.pool.names import Names
+from asr_server.pool.options import checked
+from asr_server.request import Request
+from asr_server.settings import Settings
+from asr_server.transcript import Options
+
+
+class Pool:
+    """A model is fetched when it is first needed. None is started unless the owner does that."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._revisions = settings, settings.named_models()
+        self._by_name: dict[str, ServedModel] = {}
+        self._by_folder: dict[Path, ServedModel] = {}  # two names may lead to one checkpoint
+        self.names = Names(settings)
+
+    @classmethod
+    def fetched(cls, settings: Settings) -> "Pool":
+        """A pool whose models are all on disk, and fit the settings that mention them."""
+        pool = cls(settings)
+        known = {*pool._revisions, *(model.checkpoint.name for model in pool.models)}
+        for name in settings.model_gpus.keys() - known:
+            raise InvalidSettings(
+                f"model_gpus names {name!r}, which is not served. Use one of "
+                f"{', '.join(pool._revisions)}."
+            )
+        for name in settings.presets:
+            try:
+                pool.resolve(Request(model=name))
+            except InvalidOption as error:
+                raise InvalidSettings(f"The preset {name!r} is not valid: {error}") from None
+        return pool
+
+    @property
+    def models(self) -> list[ServedModel]:
+        """The default comes first."""
+        return list(dict.fromkeys(map(self._model, self._revisions)))
+
+    def is_at_hand(self, name: str) -> bool:
+        model = self.names.find(name).model
+        return is_at_hand(model, self._revisions[model])
+
+    def find(self, name: str, translate: bool = False) -> ServedModel:
+        """A translation goes to the first model that can translate, if the named one cannot."""
+        model = self._model(self.names.find(name).model)
+        if translate and not model.capabilities.translates:
+            return next((other for other in self.models if other.capabilities.translates), model)
+        return model
+
+    def resolve(self, request: Request, translate: bool = False) -> tuple[ServedModel, Options]:
+        """The model for a request, and the options as that model will apply them."""
+        name = request.model.strip()
+        model = self.find(name, translate)
+        options = request.options(self.names.find(name).preset, translate)
+        return model, checked(options, model.checkpoint.name, model.capabilities)
+
+    async def watch(self) -> None:
+        """Raises once any model's worker cannot be replaced."""
+        await asyncio.gather(*(model.watch() for model in self.models))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(model.close() for model in self._by_folder.values()))
+
+    def _model(self, name: str) -> ServedModel:
+        if name not in self._by_name:
+            checkpoint = find_checkpoint(name, self._revisions[name])
+            model = ServedModel(checkpoint, self._settings, name)
+            self._by_name[name] = self._by_folder.setdefault(checkpoint.folder, model)
+        return self._by_name[name]

@@ -1,0 +1,173 @@
+"""The loop that drives many windows: it alternates encoder batches with engine steps.
+
+Work waits in this module's queues, ordered by `Rank`, and never in the engine's own queue.
+"""
+
+import asyncio
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, NoReturn, TypeVar
+
+from asr_server.engine.base import Engine
+from asr_server.errors import InvalidPrompt
+from asr_server.families.base import Encoded, SupportsTranscription
+from asr_server.prompts import Generation, Prompt
+from asr_server.sampling import Sampling
+from asr_server.scheduling.callers import Callers
+from asr_server.scheduling.order import FairClock, Rank
+from asr_server.window import Samples
+
+# A CPU is saturated by one window, and a larger batch would only delay the engine's next step.
+ENCODER_BATCH = {"cpu": 1, "cuda": 16}
+ALIGNMENTS_PER_STEP = 4
+# A slow step costs much the same for any batch, so several windows are encoded before each.
+ENCODINGS_PER_SLOW_STEP = 4
+
+# While someone waits on a clip or a live turn, less urgent encoding gets this share of the time.
+OUTRANKED_SHARE = 0.2
+
+Work = TypeVar("Work")
+
+
+@dataclass(frozen=True, eq=False)
+class _Ticket(Generic[Work]):
+    work: Work
+    rank: Rank
+    result: asyncio.Future[Any]  # cancelled when its caller is
+
+
+class Batcher:
+    def __init__(self, model: SupportsTranscription, engine: Engine) -> None:
+        self._model = model
+        self._engine = engine
+        self._to_encode: list[_Ticket[tuple[Samples, bool]]] = []
+        self._to_decode: list[_Ticket[tuple[Prompt, Sampling]]] = []
+        self._to_align: list[_Ticket[Callable[[], Any]]] = []
+        self._decoding: dict[str, _Ticket[None]] = {}
+        self._keys = map(str, itertools.count())
+        self._wake = asyncio.Event()
+        self._outranked_from = 0.0  # when outranked work may next be encoded
+        self._steps_without_result = 0
+        self.clock = FairClock()
+        self.callers = Callers()
+        self.stage_seconds: dict[str, float] = defaultdict(float)
+
+    async def encode(self, samples: Samples, short: bool, rank: Rank) -> Encoded:
+        encoded: Encoded = await self._enqueue(self._to_encode, (samples, short), rank)
+        return encoded
+
+    async def decode(self, prompt: Prompt, sampling: Sampling, rank: Rank) -> Generation:
+        generation: Generation = await self._enqueue(self._to_decode, (prompt, sampling), rank)
+        return generation
+
+    async def align(self, compute: Callable[[], Work], rank: Rank) -> Work:
+        """Run one more pass of the model, in turn with the rest."""
+        result: Work = await self._enqueue(self._to_align, compute, rank)
+        return result
+
+    async def run(self) -> NoReturn:
+        """Raises only if the engine does, after which the process must end."""
+        slow_step = self._engine.spec.slow_step and self._engine.placement.device.type == "cpu"
+        while True:
+            if not (self._to_encode or self._to_decode or self._decoding or self._to_align):
+                self._wake.clear()
+                await self._wake.wait()
+            with self._timed("align"):
+                for ticket in _take(self._to_align, ALIGNMENTS_PER_STEP):
+                    _settle([ticket], lambda work: [work[0]()])
+            for _ in range(ENCODINGS_PER_SLOW_STEP if slow_step else 1):
+                with self._timed("encode"):
+                    self._encode_batch()
+                await self.callers.until_all_wait()
+            with self._timed("decode"):
+                self._admit()
+                self._step()
+            await self.callers.until_all_wait()
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.stage_seconds[stage] += time.monotonic() - started
+
+    async def _enqueue(self, queue: list[_Ticket[Work]], work: Work, rank: Rank) -> Any:
+        queue.append(_Ticket(work, rank, asyncio.get_running_loop().create_future()))
+        self._wake.set()
+        return await self.callers.wait(queue[-1].result)
+
+    def _encode_batch(self) -> None:
+        # Embeddings are large, so none are made until the engine has room for them.
+        busy = [t.rank for t in self._decoding.values()] + [t.rank for t in self._to_decode]
+        room = self._engine.slots - len(busy)
+        spare = self._engine.slots // 8  # slots that long files leave free for newcomers
+        started = time.monotonic()
+
+        def outranked(rank: Rank) -> bool:
+            return any(other.outranks(rank) for other in busy)
+
+        def may_go(rank: Rank) -> bool:
+            if rank.bulk and room <= spare:
+                return False
+            return started >= self._outranked_from or not outranked(rank)
+
+        count = min(room, ENCODER_BATCH[self._engine.placement.device.type])
+        batch = _take(self._to_encode, count, may_go)
+        for short in {ticket.work[1] for ticket in batch}:
+            alike = [ticket for ticket in batch if ticket.work[1] == short]
+            _settle(alike, lambda work: self._model.encode([clip for clip, _ in work], work[0][1]))
+        for ticket in batch:
+            self.clock.serve(ticket.rank)
+            if outranked(ticket.rank):
+                self._outranked_from = started + (time.monotonic() - started) / OUTRANKED_SHARE
+
+    def _admit(self) -> None:
+        for key in [key for key, ticket in self._decoding.items() if ticket.result.cancelled()]:
+            self._engine.abort(key)
+            del self._decoding[key]
+            self._steps_without_result = 0
+        for ticket in _take(self._to_decode, self._engine.slots - len(self._decoding)):
+            key = next(self._keys)
+            try:
+                self._engine.add(key, *ticket.work)
+                self._decoding[key] = _Ticket(None, ticket.rank, ticket.result)
+            except InvalidPrompt as refusal:
+                ticket.result.set_exception(refusal)
+
+    def _step(self) -> None:
+        ended = self._engine.step() if self._decoding else {}
+        for key, generation in ended.items():
+            self._decoding.pop(key).result.set_result(generation)
+        self._steps_without_result = (
+            self._steps_without_result + 1 if self._decoding and not ended else 0
+        )
+        if self._steps_without_result > 4 * self._engine.spec.context:  # no answer is that long
+            raise RuntimeError("The engine takes steps, but finishes nothing")
+
+
+def _take(
+    queue: list[_Ticket[Work]], count: int, may_go: Callable[[Rank], bool] = lambda rank: True
+) -> list[_Ticket[Work]]:
+    """Remove and return the most urgent tickets that someone still waits for."""
+    wanted = sorted((t for t in queue if not t.result.cancelled()), key=lambda ticket: ticket.rank)
+    taken = list(itertools.islice((t for t in wanted if may_go(t.rank)), max(0, count)))
+    queue[:] = [ticket for ticket in wanted if ticket not in taken]
+    return taken
+
+
+def _settle(batch: list[_Ticket[Work]], compute: Callable[[list[Work]], list[Any]]) -> None:
+    """Compute a batch. If that fails, go one by one, so that only the bad item fails."""
+    try:
+        results = compute([ticket.work for ticket in batch])
+    except Exception as error:
+        if len(batch) == 1:
+            batch[0].result.set_exception(error)
+            return
+        for ticket in batch:
+            _settle([ticket], compute)
+    else:
+        for ticket, result in zip(batch, results, strict=True):
+            ticket.result.set_result(result)

@@ -1,0 +1,35 @@
+"""The order in which windows get the model: by priority, and then fairly among recordings.
+
+This is start-time fair queueing. The clock counts seconds of audio served, so the order does not
+depend on how fast the machine is.
+"""
+
+from typing import NamedTuple
+
+from asr_server.transcript import Priority
+
+
+class Rank(NamedTuple):
+    """A position in the queue. Lower ranks are served first."""
+
+    priority: Priority = Priority.NORMAL
+    due: float = 0.0  # on the fair clock
+    bulk: bool = False  # its recording has other windows in flight, so nobody waits on it alone
+
+    def outranks(self, other: "Rank") -> bool:
+        return (self.priority, self.bulk) < (other.priority, other.bulk)
+
+
+class FairClock:
+    def __init__(self) -> None:
+        self._now = dict.fromkeys(Priority, 0.0)
+
+    def rank(self, priority: Priority, seconds: float, backlog: float) -> Rank:
+        """`backlog` is the seconds of the same recording that are in flight before these.
+
+        A new clip thus goes before a long file's queued windows, but cannot put them off for ever.
+        """
+        return Rank(priority, self._now[priority] + backlog + seconds, backlog > 0)
+
+    def serve(self, rank: Rank) -> None:
+        self._now[rank.priority] = max(self._now[rank.priority], rank.due)

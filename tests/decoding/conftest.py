@@ -1,0 +1,38 @@
+import asyncio
+
+import pytest
+
+from asr_server.decoding.transcribe import transcribe_item
+from asr_server.messages import Outcome, WorkItem
+from asr_server.scheduling.batcher import Batcher
+from asr_server.transcript import Options
+from tests.support.media import read, wav
+
+
+@pytest.fixture
+def decode(whisper, plain_engine):
+    """Transcribe with the real model. `fault(number, generation)` may spoil each decoding."""
+
+    def decode(audio, fault=lambda number, answer: answer, options=None, voted="en", follows=None):
+        decodings = []
+
+        class Faulty(Batcher):
+            async def decode(self, prompt, sampling, rank):
+                decodings.append(prompt)
+                return fault(len(decodings), await super().decode(prompt, sampling, rank))
+
+        async def run():
+            batcher = Faulty(whisper, plain_engine)
+            driving = asyncio.create_task(batcher.run())
+            item = WorkItem(
+                tuple(read(wav(audio))[1]), options or Options(), voted, follows=follows
+            )
+            try:
+                work = transcribe_item(item, whisper, batcher, lambda language: None)
+                return sum(await batcher.callers.spawn(work), Outcome())
+            finally:
+                driving.cancel()
+
+        return asyncio.run(run()), decodings
+
+    return decode

@@ -1,0 +1,133 @@
+"""What happens when the model loops, stops early or runs out of tokens."""
+
+from dataclasses import replace
+
+import pytest
+
+from asr_server.decoding import remedies
+from asr_server.errors import TranscriptionFailed
+from asr_server.prompts import Generation
+from asr_server.transcript import Options, text_of
+from tests.support.speech import SENTENCES, chords, errors, talk, words
+
+SPOKEN = SENTENCES[:4]
+
+
+def looping(generation):
+    tokens = generation.tokens[:3] * 14
+    return Generation(tokens, (-0.1,) * len(tokens), "repetition")
+
+
+def first_tokens(generation, count, reason):
+    return Generation(generation.tokens[:count], generation.logprobs[:count], reason)
+
+
+def test_a_good_window_is_decoded_once(decode):
+    outcome, decodings = decode(talk(SPOKEN))
+    assert errors(SPOKEN, text_of(outcome.segments)) <= 1 and len(decodings) == 1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        looping,
+        lambda generation: first_tokens(generation, 25, "length"),
+        lambda generation: first_tokens(generation, 6, "stop"),
+        lambda generation: first_tokens(generation, 0, "stop"),
+    ],
+    ids=["loop", "token limit", "early stop", "empty"],
+)
+def test_a_failed_window_is_retried_and_comes_back_whole(decode, spoil):
+    outcome, _ = decode(
+        talk(SPOKEN), lambda number, answer: spoil(answer) if number == 1 else answer
+    )
+    assert errors(SPOKEN, text_of(outcome.segments)) <= 1 and not outcome.warnings
+    assert {segment.finish_reason for segment in outcome.segments} == {"stop"}
+
+
+def test_retries_are_bounded_and_a_loop_that_stays_is_trimmed_and_flagged(decode):
+    outcome, decodings = decode(talk(SPOKEN), lambda number, answer: looping(answer))
+    leaves = len(outcome.segments)
+    # Each piece of the tree of halves is decoded in both contexts. Each leaf gets two last tries.
+    assert len(decodings) == 2 * (2 * leaves - 1) + 2 * leaves
+    assert len(outcome.warnings) == len(outcome.segments) > 0
+    for segment in outcome.segments:
+        assert segment.finish_reason == "repetition" and len(words(segment.text)) <= 3
+
+
+def test_text_that_stays_cut_short_is_never_passed_off_as_complete(decode):
+    outcome, _ = decode(talk(SPOKEN[:1]), lambda _, answer: replace(answer, finish_reason="length"))
+    assert "cut short" in outcome.warnings[0] and outcome.segments[0].finish_reason == "length"
+
+
+def test_a_recited_prompt_is_decoded_again_without_it(decode, whisper):
+    echo = tuple(whisper.vocabulary.encode(" Zorblax, Quixotry."))
+    recite = lambda n, answer: Generation(echo, (-0.1,) * len(echo), "stop") if n == 1 else answer  # noqa: E731
+    outcome, decodings = decode(talk(SPOKEN[:1]), recite, Options(keywords=("Zorblax", "Quixotry")))
+    assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
+    assert [len(prompt.tokens) > 4 for prompt in decodings] == [True, False]
+
+
+def test_a_guess_made_with_short_context_is_judged_with_the_full_one(decode):
+    def unsure(number, answer):
+        return replace(answer, logprobs=(-1.5,) * len(answer.tokens))
+
+    outcome, decodings = decode(talk(SPOKEN[:1]), unsure)
+    assert [len(prompt.rows) == 1500 for prompt in decodings] == [False, True]
+    assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
+
+
+def test_a_model_with_no_figure_for_silence_invents_nothing_over_music(
+    decode, whisper, monkeypatch
+):
+    monkeypatch.setattr(whisper, "_knows_silence", False)
+    thanks = tuple(whisper.vocabulary.encode(" Thank you."))
+    outcome, _ = decode(chords(20), lambda *_: Generation(thanks, (-0.5,) * len(thanks), "stop"))
+    assert not outcome.segments and "taken for noise" in outcome.warnings[0]
+
+
+def test_hints_reach_every_window(decode):
+    outcome, decodings = decode(
+        talk(SENTENCES), options=Options(prompt="A talk.", keywords=("Zorblax",))
+    )
+    hinted = [prompt.tokens for prompt in decodings if len(prompt.tokens) > 8]
+    assert len(hinted) == len(outcome.segments) >= 2 and len(set(hinted)) == 1
+
+
+@pytest.mark.parametrize("first", [0, 2, 8])
+@pytest.mark.parametrize("hint", ["prompt", "keywords"])
+def test_speech_that_opens_with_the_hints_words_keeps_them(decode, hint, first):
+    spoken = SENTENCES[first : first + 5]
+    options = Options(prompt=spoken[0]) if hint == "prompt" else Options(keywords=(spoken[0][:-1],))
+    outcome, _ = decode(talk(spoken), options=options)
+    assert errors(spoken, text_of(outcome.segments)) <= 2
+
+
+def test_a_live_piece_follows_on_from_the_last_in_its_language_only(decode, whisper):
+    [last] = decode(talk(SPOKEN[:1]))[0].segments
+    outcome, decodings = decode(talk(SPOKEN), follows=last)  # and the speaker starts again
+    assert b"yellow flowers" in b"".join(whisper.read(decodings[0].tokens)[0])
+    assert errors(SPOKEN, text_of(outcome.segments)) <= 1
+    _, decodings = decode(talk(SPOKEN[1:2]), follows=replace(last, language="de"))
+    assert [len(prompt.tokens) for prompt in decodings] == [4]
+
+
+def test_a_window_that_is_sure_of_its_language_is_not_translated_by_the_vote(decode):
+    outcome, _ = decode(talk(SPOKEN), voted="de")
+    assert errors(SPOKEN, text_of(outcome.segments)) <= 1 and outcome.segments[0].language == "en"
+
+
+@pytest.mark.parametrize("budget", [0, 1, 5, 12])
+def test_remedies_stay_within_their_budget(decode, monkeypatch, budget):
+    monkeypatch.setattr(remedies.decode_window, "__defaults__", (budget,))
+    outcome, decodings = decode(talk(SPOKEN), lambda number, answer: looping(answer))
+    assert budget // 2 < len(decodings) <= 1 + budget and "cut short" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize("reason", ["error", "abort"])
+def test_an_engine_failure_in_the_opening_check_fails_the_window(decode, reason):
+    def fail_the_check(number, answer):
+        return Generation((), (), reason) if number == 2 else answer
+
+    with pytest.raises(TranscriptionFailed, match="engine failed"):
+        decode(talk(SPOKEN[:1]), fail_the_check, Options(prompt="A talk."))

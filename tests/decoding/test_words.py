@@ -1,0 +1,49 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asr_server.decoding.words import group_tokens
+from asr_server.text import split_words
+from asr_server.transcript import Token
+
+
+def in_tokens(text, size):
+    data = text.encode()
+    return [Token(0, data[start : start + size], 0) for start in range(0, len(data), size)]
+
+
+@given(st.text("ab 1.,'-«»¿?(你好。é\n", max_size=30), st.integers(1, 5))
+def test_words_add_up_to_the_text_however_tokens_split_its_bytes(text, size):
+    words = group_tokens(in_tokens(text, size))
+    assert "".join(word.text for word in words) == " ".join(text.split())
+    assert all(word.first <= word.last for word in words)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["It's", " 3.5%,", " (well-known)", ' "right?"'],
+        ["¿Qué", " tal?"],
+        ["Ça", " va ?", " Oui !"],
+        ["我", "用", "vLLM", "了。", "「好」"],
+        ["नमस्ते", " दुनिया"],
+    ],
+)
+def test_punctuation_stays_with_its_word(words):
+    assert split_words("".join(words)) == words
+
+
+def test_a_character_over_several_tokens_is_one_word():
+    assert [(w.text, w.first, w.last) for w in group_tokens(in_tokens("你好", 1))] == [
+        ("你", 0, 2),
+        ("好", 3, 5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "replaced"),
+    [("use the llm, the llms", "use vLLM, the llms"), ("用开饭吧", "用开放吧"), ("um so um", "so")],
+)
+def test_replacements_are_exact_and_whole_words(text, replaced):
+    rules = [("the llm", "vLLM"), ("开饭", "开放"), ("um", "")]
+    assert "".join(word.text for word in group_tokens(in_tokens(text, 2), rules)) == replaced

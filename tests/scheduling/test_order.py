@@ -1,0 +1,75 @@
+import asyncio
+
+import pytest
+
+from asr_server.scheduling.batcher import Batcher
+from asr_server.scheduling.callers import Callers
+from asr_server.scheduling.order import FairClock, Rank
+from asr_server.transcript import Options, Priority
+from tests.support.models import parameters
+from tests.support.speech import silence
+
+
+def long_file(clock, priority=Priority.NORMAL):
+    return [clock.rank(priority, 30, backlog=30 * n) for n in range(20)]
+
+
+def test_a_clip_goes_before_the_queued_windows_of_long_files():
+    clock = FairClock()
+    queue = sorted(rank for _ in range(3) for rank in long_file(clock))
+    for rank in queue[:30]:
+        clock.serve(rank)
+    assert clock.rank(Priority.NORMAL, 5, 0) < queue[30]
+
+
+def test_a_stream_of_clips_cannot_put_off_a_long_file():
+    clock = FairClock()
+    window = long_file(clock)[3]
+    for _ in range(24):
+        clock.serve(clock.rank(Priority.NORMAL, 5, 0))
+    assert window < clock.rank(Priority.NORMAL, 5, 0)
+
+
+def test_live_turns_go_first_and_low_priority_last():
+    clock = FairClock()
+    places = [long_file(clock, priority)[n] for priority in reversed(Priority) for n in (0, 19)]
+    assert [rank.priority for rank in sorted(places)][::2] == list(Priority)
+
+
+def test_an_engine_that_finishes_nothing_ends_the_worker(whisper, plain_engine, monkeypatch):
+    engine = plain_engine
+    monkeypatch.setattr(engine, "step", dict)
+    monkeypatch.setattr(engine, "add", lambda *arguments: None)
+    prompt = whisper.prompt(whisper.encode([silence(1)], short=True)[0], Options(), "en")
+
+    async def run():
+        batcher = Batcher(whisper, engine)
+        await asyncio.gather(batcher.run(), batcher.decode(prompt, parameters(engine), Rank()))
+
+    with pytest.raises(RuntimeError, match="finishes nothing"):
+        asyncio.run(run())
+
+
+def test_the_batcher_waits_for_callers_however_deep_their_tasks_go():
+    async def nested(callers, depth, result):
+        if not depth:
+            return await callers.wait(result)
+        return await callers.gather([nested(callers, depth - 1, result)])
+
+    async def run():
+        callers, asked = Callers(), []
+        first, second = asyncio.Future(), asyncio.Future()
+
+        async def caller():
+            for result in (first, second):
+                asked.append(result)
+                await nested(callers, 20, result)
+
+        task = callers.spawn(caller())
+        await callers.until_all_wait()
+        first.set_result(None)
+        await callers.until_all_wait()
+        task.cancel()
+        return len(asked)
+
+    assert asyncio.run(run()) == 2
