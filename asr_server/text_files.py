@@ -19,7 +19,10 @@ class TextFile(NamedTuple):
 
 def read_text_file(file: Path, encodings: Sequence[str] = WESTERN) -> TextFile:
     """Raises OSError, whose `strerror` gives the cause."""
-    found = from_bytes(file.read_bytes(), cp_isolation=list(encodings), threshold=1).best()
+    # The library ranks by how natural the text looks, which paths and symbols are not. So nothing
+    # is rejected for that, and valid UTF-8 wins, since other encodings hardly ever form it.
+    matches = from_bytes(file.read_bytes(), cp_isolation=list(encodings), threshold=100)
+    found = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if found is None:
         raise OSError(0, "its encoding is not known, so save it as UTF-8")
     return TextFile(io.StringIO(str(found), newline=None).read(), found.encoding)

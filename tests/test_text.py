@@ -1,9 +1,12 @@
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from asr_server.errors import InvalidOption
 from asr_server.languages import language_code
 from asr_server.scoring import Score, score
 from asr_server.text import join
+from asr_server.text_files import WITH_EAST_ASIAN, read_text_file
 
 
 @pytest.mark.parametrize(
@@ -45,3 +48,14 @@ def test_scores_count_words_or_characters_after_normalising():
 def test_scores_count_vowel_signs_and_tone_marks():
     assert score("मैं किताब पढ़ता हूँ", "मैं किताब पढ़ती हूँ", "hi") == Score(1, 4)
     assert score("ไม่", "ไม้", "th").errors == 1
+
+
+@given(
+    st.text(st.characters(exclude_categories=["Cs", "Cc", "Cf"])),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+@example("SunBloom™ <b>", "utf-8")
+def test_a_unicode_file_is_never_taken_for_another_encoding(tmp_path_factory, text, encoding):
+    file = tmp_path_factory.getbasetemp() / "text"
+    file.write_text(f"name = {text}", encoding)
+    assert read_text_file(file, WITH_EAST_ASIAN).text == f"name = {text}"

@@ -10,7 +10,8 @@ from asr_server import gpu
 from asr_server.engine import loading, vllm_cuda
 from asr_server.engine.base import Placement
 from asr_server.errors import InvalidSettings, ModelLoadError, TranscriptionFailed
-from asr_server.messages import WorkItem
+from asr_server.messages import Load, WorkItem
+from asr_server.pool.client import WorkerClient
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings, load_settings
@@ -102,7 +103,9 @@ def test_models_are_pinned_or_replicated(nvidia_smi, monkeypatch):
 def test_replicas_each_get_their_card_and_share_the_work(nvidia_smi, checkpoint):
     """The two workers are real, and compute on the CPU."""
     nvidia_smi(card(0), card(1))
-    replicas = ServedModel(checkpoint, Settings(engine="transformers", threads=1, gpus="all"))
+    replicas = ServedModel(checkpoint, Settings(gpus="all"))
+    on_cpu = Settings(engine="transformers", threads=1)
+    replicas.workers = [WorkerClient(Load(checkpoint, on_cpu, w.card)) for w in replicas.workers]
     items = [WorkItem(tuple(read(wav(say(text)))[1]), Options(), "en") for text in SENTENCES[:4]]
 
     async def work():

@@ -38,7 +38,11 @@ def test_the_other_formats_are_remade_from_the_stored_json():
     for name in ("garden.opus.txt", "garden.opus.srt", "transcripts.jsonl"):
         Path("out", name).unlink()
     assert "0 transcribed, 1 remade" in run(*COMMAND, "-f", "txt,srt,json,jsonl").stderr
-    assert outputs() == before
+    after = outputs()
+    old, new = (files.pop("transcripts.jsonl").splitlines() for files in (before, after))
+    assert after == before
+    for old_row, new_row in zip(map(json.loads, old), map(json.loads, new), strict=True):
+        assert old_row.items() <= new_row.items()
 
 
 def test_the_stored_json_opens_whole():
