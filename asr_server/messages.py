@@ -4,6 +4,7 @@ import itertools
 import pickle
 import struct
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from asr_server.checkpoints.checkpoint import Checkpoint
@@ -78,13 +79,24 @@ class Outcome:
     segments: tuple[Segment, ...] = ()
     warnings: tuple[str, ...] = ()
     counts: Counter[str] = field(default_factory=Counter)
+    wordless: tuple[str, ...] = ()  # the times of brief sounds that may be speech, and have no text
 
     def __add__(self, later: "Outcome") -> "Outcome":
         return Outcome(
             self.segments + later.segments,
             self.warnings + later.warnings,
             self.counts + later.counts,
+            self.wordless + later.wordless,
         )
+
+
+def wordless_warnings(times: Sequence[str]) -> list[str]:
+    """One for a whole recording. Conversation has many such sounds, which would bury the others."""
+    warning = (
+        'These brief sounds have no text. Most are hesitations such as "um", but some may be '
+        "words: "
+    )
+    return [f"{warning}{', '.join(times)}."] if times else []
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def _field(default: Any, description: str, example: Any = None, **bounds: Any) -
 
 
 class Request(BaseModel):
-    """Unknown fields are ignored, since clients send those of other servers."""
+    """Unknown fields are no error, since clients send those of other servers."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -65,19 +65,26 @@ class Request(BaseModel):
     language: str = _field("", "A code, name or region tag. Detected if absent or `auto`", "en")
     languages: list[str] = _field([], "Candidates. With several, each window chooses its own")
     prompt: str = _field("", "Text that the recording follows on from, or that shows a style")
+    initial_prompt: str = _field("", "Another name for `prompt`. If both are sent, it goes first")
     keywords: list[str] = _field([], "Terms to favour")
     hotwords: list[str] = _field([], "The same as `keywords`, but split at commas")
     itn: bool = _field(True, "Write numbers as figures. Only Fun-ASR can turn this off")
     timestamp_granularities: list[Literal["word", "segment", "window"]] = _field(
         [], "For `verbose_json`. `window` alone skips alignment, and gives a segment a window"
     )
+    word_timestamps: bool = _field(False, "Add `words` to any JSON answer")
     include: list[Literal["logprobs", "subtitles"]] = _field([], "Extra keys for JSON answers")
     stream: bool = _field(False, "Send server-sent events as the text is found")
     chunking_strategy: Literal["auto", "none"] | Chunking = _field(
         "auto", "`none` turns speech detection off"
     )
     vad_filter: bool = _field(True, "`false` is the same as `chunking_strategy=none`")
-    audio_track: int | None = _field(None, "From 0. Default: the track marked default", ge=0)
+    audio_track: int | str | None = _field(
+        None,
+        "A number from 0, a title or a language. Default: the track in `language`, or else the "
+        "one marked as default",
+        union_mode="left_to_right",
+    )
     channels: bool = _field(False, "Take each channel for a speaker. `diarized_json` implies it")
     known_speaker_names: list[str] = _field([], "Names for the channels, in order")
     known_speaker_references: list[str] = _field([], "Not used, and the answer says so")
@@ -120,18 +127,20 @@ class Request(BaseModel):
         if all(spoken):
             raise InvalidOption("Give either language or languages[], not both.", "languages")
         source = self if self.language.strip() or self.languages else preset
+        prompts = dict.fromkeys([self.initial_prompt, self.prompt])
         hotwords = [word for listed in self.hotwords for word in listed.split(",")]
         keywords = map(_tidy, [*self.keywords, *hotwords, *preset.keywords])
         channels = self.channels or self.response_format == "diarized_json"
         subtitles = self.response_format in ("srt", "vtt") or "subtitles" in self.include
         verbose = self.response_format == "verbose_json"
         timed = channels or subtitles or (verbose and self.timestamp_granularities != ["window"])
+        timed = timed or self.word_timestamps
         sampling = self.model_dump(include=set(SamplingRequest.__annotations__))
         return Options(
             task="translate" if translate else "transcribe",
             languages=_codes([source.language, *source.languages]),
             traditional=any(map(asks_for_traditional, [source.language, *source.languages])),
-            prompt=_tidy(self.prompt or preset.prompt),
+            prompt=_tidy(" ".join(prompts)) or _tidy(preset.prompt),
             keywords=tuple(dict.fromkeys(filter(None, keywords))),
             replacements=tuple(preset.replacements.items()),
             itn=self.itn,

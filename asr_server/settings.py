@@ -83,6 +83,7 @@ class Settings(BaseSettings):
     batch_size: int | None = Field(None, ge=1, le=1024)
     short_context: bool | None = None
     int8_encoder: bool | None = None
+    check_coverage: bool = True
     gpus: Annotated[Gpus, NoDecode] = []
     model_gpus: dict[str, Gpus] = {}
     gpu_cache_gb: float | None = Field(None, gt=0)

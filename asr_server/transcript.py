@@ -62,7 +62,7 @@ class Options:
     itn: bool = True  # inverse text normalisation: "42", not "forty two"
     sampling: SamplingRequest = SamplingRequest()
     detection: SpeechDetection = SpeechDetection()
-    track: int | None = None
+    track: int | str | None = None  # a number from 0, a title or a language
     by_channel: bool = False  # each channel is transcribed apart, as one speaker
     speaker_names: tuple[str, ...] = ()
     priority: Priority = Priority.NORMAL

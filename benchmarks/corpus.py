@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from asr_server.audio.decode import Decoder
+from asr_server.audio.tracks import TrackWish
 from asr_server.scoring import Score, metric_for, score
 from asr_server.transcript import SAMPLE_RATE, AudioLimits
 
@@ -83,5 +84,5 @@ def samples_of(clip: Clip) -> np.ndarray:
 def _decoded(path: Path) -> np.ndarray:
     """Mono, at 16 kHz."""
     with path.open("rb") as file:
-        blocks = Decoder(file, None, threading.Event(), AudioLimits()).blocks()
+        blocks = Decoder(file, TrackWish(), threading.Event(), AudioLimits()).blocks()
         return np.concatenate([block.mean(axis=0) for block in blocks])

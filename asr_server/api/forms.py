@@ -47,7 +47,8 @@ def form_schema() -> dict[str, Any]:
     chunking = schema.pop("$defs")["Chunking"]["properties"]
     fields = {"file": {"type": "string", "format": "binary", "description": "Audio or video"}}
     for name, field in schema["properties"].items():
-        field |= field.pop("anyOf", [{}])[0]  # a form has no null, and no nested object
+        kinds = field.pop("anyOf", [{}])  # a form has no null, and no nested object
+        field |= {"type": "string"} if {"type": "string"} in kinds else kinds[0]
         fields[f"{name}[]" if name in _LISTS else name] = {
             key: value for key, value in field.items() if value is not None
         }

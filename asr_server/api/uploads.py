@@ -11,6 +11,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from asr_server.api.forms import read_fields
+from asr_server.api.peer_fields import check_peer_fields
 from asr_server.errors import DiskFull, InvalidOption, TooLarge, UploadStalled
 from asr_server.request import Request
 from asr_server.settings import Settings
@@ -25,6 +26,7 @@ _UNUSED = "known_speaker_references"  # megabytes of audio in a text field
 class Upload:
     file: BinaryIO
     request: Request
+    warnings: list[str]
 
 
 class Uploads:
@@ -42,7 +44,8 @@ class Uploads:
                     "With curl: -F file=@recording.mp3",
                     "file",
                 )
-            yield Upload(files[0].file, Request.parse(read_fields(form)))
+            warnings = check_peer_fields(form.multi_items(), http.url.path.endswith("translations"))
+            yield Upload(files[0].file, Request.parse(read_fields(form)), warnings)
         finally:
             for _, value in form.multi_items():
                 if isinstance(value, UploadFile):

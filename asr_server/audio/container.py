@@ -1,46 +1,34 @@
 """Open a recording as data only, and read what its container claims about it."""
 
-import io
 import struct
-from typing import Any, BinaryIO
+from typing import Any
 
 import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer
-from av.stream import Disposition
 
-from asr_server.errors import InvalidOption, UnreadableAudio
+from asr_server.audio.links import Link, id3_size
+from asr_server.audio.tracks import TrackWish, choose_track
+from asr_server.errors import UnreadableAudio
 
 # Formats whose length FFmpeg reads from a header. For the rest it guesses from the bit rate.
-_STATED_LENGTH = {"mov", "matroska", "flac", "caf", "aiff", "avi", "asf", "flv", "wv", "tta"}
+_STATED_LENGTH = {"mov", "flac", "caf", "aiff", "avi", "wv", "tta"}
+_STATED_END = {"matroska", "asf", "flv"}  # these state one time, for all their streams together
 _PLAYLISTS = (b"ffconcat", b"#EXTM3U", b"[playlist]", b"<MPD", b"v=0")
 _STREAMED_SIZE = 0x7FFF_0000  # a WAV size this large is a placeholder for "unknown"
 
 
-class _Nameless:
-    """Hides a file's name from FFmpeg, so that only the content decides the format."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.read, self.tell, self._seek = file.read, file.tell, file.seek
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        try:
-            return self._seek(offset, whence)
-        except (OSError, ValueError, OverflowError):  # a damaged index can hold any offset
-            return -1
-
-
 class Container:
-    def __init__(self, file: BinaryIO, track: int | None) -> None:
-        self._size = file.seek(0, io.SEEK_END)
-        self._head = _read_head(file)
-        self.ends_mid_page = self._head.startswith(b"OggS") and _ends_mid_page(file, self._size)
-        file.seek(0)
+    def __init__(self, link: Link, wish: TrackWish) -> None:
+        self._size = link.size
+        self._head = link.at(id3_size(link.at(0, 10)), 65_536)  # a tag can hold a large picture
+        self.ends_mid_chunk = _ends_mid_chunk(link, self._head)
+        link.seek(0)
         options = {"protocol_whitelist": "none"}  # or a playlist could open files and addresses
         self._wav_data = _wav_data_chunk(self._head)
         if self._wav_has_stale_header():
             options["ignore_length"] = "1"
-        source: Any = _Nameless(file)
+        source: Any = link
         try:
             self.av: InputContainer = av.open(
                 source, "r", container_options=options, metadata_errors="replace"
@@ -49,9 +37,10 @@ class Container:
             raise UnreadableAudio(self._why_unreadable()) from None
         try:
             self.format = self.av.format.name.split(",")[0]
-            self.tracks = len(self.av.streams.audio)
-            self.track = self._choose_track(track)
+            self.track = choose_track(self.av.streams.audio, wish)
             self.stream: AudioStream = self.av.streams.audio[self.track]
+            if self.stream.codec_context is None:
+                raise UnreadableAudio("FFmpeg has no decoder for this audio. Convert it to WAV.")
         except BaseException:
             self.av.close()
             raise
@@ -67,11 +56,13 @@ class Container:
         )
         if not counted and self.format not in _STATED_LENGTH:
             return None
-        if self.stream.duration and self.stream.time_base and self.format != "asf":
-            return float(self.stream.duration * self.stream.time_base)
-        # The container's length is that of its longest stream, which may be another one.
-        alone = len(self.av.streams) == 1
-        return self.av.duration / av.time_base if alone and self.av.duration else None
+        return float((self.stream.duration or 0) * (self.stream.time_base or 0)) or None
+
+    @property
+    def stated_end(self) -> float | None:
+        """When the file's longest stream should end, where a header says only that."""
+        known = self.format in _STATED_END and self.av.duration
+        return (self.av.duration or 0) / av.time_base if known else None
 
     @property
     def known_seconds(self) -> float | None:
@@ -80,29 +71,16 @@ class Container:
             rate = self.stream.codec_context.bit_rate
             held = (self._size - self._wav_data[0]) * 8 / rate if rate else 0
             return min(held, self.stated_seconds or held)
-        if self.format == "ogg" and self.av.duration:  # from the last page's timestamp
-            return self.av.duration / av.time_base
+        # Ogg's comes from the last page's timestamp.
+        end = (self.av.duration or 0) / av.time_base if self.format == "ogg" else self.stated_end
+        if end and len(self.av.streams) == 1:
+            return end - (self.av.start_time or 0) / av.time_base
         return self.stated_seconds
 
     @property
     def may_be_empty(self) -> bool:
         """A WAV that is only a header is an empty recording. Elsewhere no audio is a failure."""
         return bool(self._wav_data and self._wav_data[0] >= self._size and not self.stated_seconds)
-
-    def _choose_track(self, track: int | None) -> int:
-        if not self.tracks:
-            raise UnreadableAudio("The file has no audio track. Send a recording with sound.")
-        if track is None:
-            marked = (s.disposition & Disposition.default for s in self.av.streams.audio)
-            track = next((number for number, default in enumerate(marked) if default), 0)
-        elif not 0 <= track < self.tracks:
-            raise InvalidOption(
-                f"There is no audio track {track}: the file has {self.tracks}, counted from 0.",
-                "audio_track",
-            )
-        if self.av.streams.audio[track].codec_context is None:
-            raise UnreadableAudio("FFmpeg has no decoder for this audio. Convert it to WAV.")
-        return track
 
     def _wav_has_stale_header(self) -> bool:
         """A recorder that streams or crashes leaves sizes that end before the audio does."""
@@ -129,19 +107,13 @@ class Container:
         )
 
 
-def _read_head(file: BinaryIO) -> bytes:
-    """The first 64 kB after any ID3 tag, which can hold a large picture."""
-    file.seek(0)
-    tag = file.read(10)
-    tagged = len(tag) == 10 and tag.startswith(b"ID3")
-    file.seek(10 + sum(byte << 7 * (3 - i) for i, byte in enumerate(tag[6:])) if tagged else 0)
-    return file.read(65_536)
-
-
-def _ends_mid_page(file: BinaryIO, size: int) -> bool:
-    """Ogg states no length, but a cut shows in a last page that is shorter than it says."""
-    file.seek(max(0, size - 65_536))
-    page = b"".join(file.read().rpartition(b"OggS\0")[1:])
+def _ends_mid_chunk(link: Link, head: bytes) -> bool:
+    """Ogg states no length, and FFmpeg shortens an AVI's. Their chunks' sizes still show a cut."""
+    if head[:4] == b"RIFF" and head[8:12] == b"AVI ":
+        return link.size < int.from_bytes(head[4:8], "little") < _STREAMED_SIZE
+    if head[:4] != b"OggS":
+        return False
+    page = b"".join(link.at(max(0, link.size - 65_536), 65_536).rpartition(b"OggS\0")[1:])
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 

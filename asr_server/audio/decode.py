@@ -12,39 +12,36 @@ import numpy as np
 from av.audio.frame import AudioFrame
 
 from asr_server.audio.container import Container
-from asr_server.errors import TooLarge, UnreadableAudio
+from asr_server.audio.frames import FrameReader
+from asr_server.audio.links import links_of
+from asr_server.audio.tracks import TrackWish, describe_tracks
+from asr_server.errors import InvalidOption, TooLarge, UnreadableAudio
 from asr_server.transcript import SAMPLE_RATE, AudioLimits
 from asr_server.window import FRAME, Samples
 
 BLOCK = 128 * FRAME  # about 4 s
-SMALLEST_GAP_SECONDS = 0.1  # less is jitter in the timestamps
-LONGEST_LEAD_IN_SECONDS = 60  # a file that starts later was cut from a longer stream
-LONGEST_GAP_SECONDS = 3600  # a longer jump is a damaged timestamp
-LONGEST_BROADCAST_GAP_SECONDS = 10  # in formats whose clock may be reset; FFmpeg's own bound
 LOWEST_RATE = 2000  # Hz; less holds no speech, and would swell without bound when resampled
-_STARTS_AT_ZERO = {"matroska", "mov"}  # players count from 0, not from the first packet
-_MOST_FAILED_READS = 100  # in a row
+SMALLEST_UNREAD_BYTES = 4096  # less after the end of a file is padding or a tag
 
 
 class Decoder:
     """One pass over one audio track. `warnings` is complete once `blocks` has ended."""
 
     def __init__(
-        self, file: BinaryIO, track: int | None, stop: threading.Event, limits: AudioLimits
+        self, file: BinaryIO, wish: TrackWish, stop: threading.Event, limits: AudioLimits
     ) -> None:
-        self._container = Container(file, track)
-        self._stop = stop
-        self._limits = limits
-        self._bad_packets = 0
-        self._decoded_seconds = 0.0
-        self._gap_seconds = 0.0
+        first, *self._later_links = links_of(file)
+        self._container = Container(first, wish)
+        self._wish, self._stop, self._limits = wish, stop, limits
+        self._readers: list[FrameReader] = []  # one for each link
+        self._unread_bytes = 0
         self.channel_names: list[str] = []
         self.samples = 0  # given out so far
         self.warnings: list[str] = []
-        if track is None and self._container.tracks > 1:
+        if wish.track is None and len(tracks := self._container.av.streams.audio) > 1:
             self.warnings.append(
-                f"The file has {self._container.tracks} audio tracks, and track "
-                f"{self._container.track} was used. Choose another with audio_track, from 0."
+                f"The file has the audio tracks {describe_tracks(tracks)}, and track "
+                f"{self._container.track} was used. Choose another with audio_track."
             )
 
     def close(self) -> None:
@@ -102,12 +99,24 @@ class Decoder:
             )
 
     def _pieces(self) -> Iterator[Samples]:
+        yield from self._link_pieces(self._container)
+        for link in self._later_links:
+            if self._stop.is_set():
+                return
+            try:
+                container = Container(link, self._wish)
+            except (UnreadableAudio, InvalidOption):
+                self._unread_bytes += link.size
+                continue
+            with container.av:
+                yield from self._link_pieces(container)
+
+    def _link_pieces(self, container: Container) -> Iterator[Samples]:
         resampler, source = None, None
-        clock = self._origin()  # when the next frame is due, in the container's seconds
-        for frame in self._frames():
+        self._readers.append(reader := FrameReader(container, self._stop))
+        for gap, frame in reader.frames():
             if not self.channel_names:
                 self.channel_names = [channel.name for channel in frame.layout.channels]
-            gap, clock = self._gap_before(frame, clock)
             kind = (frame.format.name, frame.layout.name, frame.sample_rate)
             if resampler is None or gap or kind != source:
                 self._check_kind(frame)
@@ -119,53 +128,8 @@ class Decoder:
             for done in range(0, silence, BLOCK):
                 yield np.zeros((len(self.channel_names), min(BLOCK, silence - done)), np.float32)
             frame.pts = None
-            self._decoded_seconds += frame.samples / frame.sample_rate
             yield from self._resample(resampler, frame)
         yield from self._resample(resampler, None)
-
-    def _frames(self) -> Iterator[AudioFrame]:
-        """Every frame that decodes, carrying on past those that do not."""
-        failed_reads = 0
-        while failed_reads < _MOST_FAILED_READS:
-            try:
-                for packet in self._container.av.demux(self._container.stream):
-                    if self._stop.is_set():
-                        return
-                    failed_reads = 0 if packet.size else failed_reads
-                    try:
-                        yield from (f for f in packet.decode() if f.samples and f.sample_rate)
-                    except av.EOFError:
-                        return
-                    except av.FFmpegError:
-                        self._bad_packets += 1
-                return
-            except (av.FFmpegError, IndexError):  # IndexError: a stream that appears mid-file
-                self._bad_packets += not failed_reads
-                failed_reads += 1
-
-    def _origin(self) -> float | None:
-        start = self._container.av.start_time
-        if start is None:
-            return None
-        seconds = start / av.time_base
-        from_zero = self._container.format in _STARTS_AT_ZERO and seconds < LONGEST_LEAD_IN_SECONDS
-        return 0.0 if from_zero else seconds
-
-    def _gap_before(self, frame: AudioFrame, due: float | None) -> tuple[float, float | None]:
-        """Seconds of silence that keep this frame on the timeline, and when the next is due."""
-        time: float | None = frame.time
-        length = frame.samples / frame.sample_rate
-        if time is None or due is None:
-            known = due if time is None else time
-            return 0, None if known is None else known + length
-        resets = av.format.Flags.ts_discont in av.format.Flags(self._container.av.format.flags)
-        longest = LONGEST_BROADCAST_GAP_SECONDS if resets else LONGEST_GAP_SECONDS
-        # Bare streams have no clock: FFmpeg counts one up, wrongly after a change of rate.
-        counted = self._container.format in ("aac", "mp3") and not self._bad_packets
-        if SMALLEST_GAP_SECONDS <= time - due <= longest and not counted:
-            self._gap_seconds += (time - due) * bool(self._decoded_seconds)
-            return time - due, time + length
-        return 0, (due if abs(time - due) < SMALLEST_GAP_SECONDS else time) + length
 
     def _resample(
         self, resampler: av.AudioResampler | None, frame: AudioFrame | None
@@ -173,7 +137,7 @@ class Decoder:
         try:
             frames = resampler.resample(frame) if resampler else []
         except (av.FFmpegError, ValueError):
-            self._bad_packets += 1
+            self._readers[-1].bad_packets += 1
             return
         for out in frames:
             channels = out.layout.nb_channels
@@ -190,17 +154,22 @@ class Decoder:
                 f"The file looks like {self._container.format}, but none of its audio decodes. "
                 "It is damaged or cut off: send a whole copy."
             )
-        decoded, stated = self._decoded_seconds, self._container.stated_seconds
-        length = self.samples / SAMPLE_RATE
-        short = stated is not None and length < stated - 0.3 - 0.001 * stated
-        if self._bad_packets or short or self._container.ends_mid_page:
-            of = f" of a stated {stated:.1f} s" if stated else ""
+        decoded = sum(reader.decoded_seconds for reader in self._readers)
+        gaps = sum(reader.gap_seconds for reader in self._readers)
+        if any(reader.bad_packets or reader.is_cut_off for reader in self._readers):
+            stated = sum(r.stated_seconds or r.decoded_seconds for r in self._readers)
+            of = f" of a stated {stated:.1f} s" if stated > decoded + 0.05 else ""
             self.warnings.append(
                 f"The file is damaged or cut off: {decoded:.1f} s decoded{of}. "
                 "Words may be missing."
             )
-        elif self._gap_seconds > 0.5:
+        elif gaps > 0.5:
             self.warnings.append(
-                f"The audio has {self._gap_seconds:.1f} s of gaps, which were taken as silence. "
+                f"The audio has {gaps:.1f} s of gaps, which were taken as silence. "
                 "If the file is damaged, words may be missing."
+            )
+        if self._unread_bytes >= SMALLEST_UNREAD_BYTES:
+            self.warnings.append(
+                f"{self._unread_bytes / 1000:.0f} kB of the file were left unread: they follow the "
+                "end of a recording, and do not decode. If they are another one, send it apart."
             )

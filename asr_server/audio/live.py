@@ -1,7 +1,7 @@
 """Decode a live feed's raw bytes to 16 kHz frames, and divide them into turns of speech."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import av
@@ -128,7 +128,8 @@ def speech_windows(
         block = audio[start : start + BLOCK // FRAME]
         known = None if detect_again else block.probabilities
         windows += cutter.feed(without_offset(block.samples), known)
-    return [*windows, *cutter.finish()]
+    windows += cutter.finish()
+    return [replace(w, positions=w.positions + audio.positions[0]) for w in windows]
 
 
 def _frames_in(milliseconds: int) -> int:

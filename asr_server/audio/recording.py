@@ -10,6 +10,7 @@ from typing import BinaryIO
 from asr_server.audio.decode import Decoder
 from asr_server.audio.mix import downmix, without_offset
 from asr_server.audio.speakers import ChannelSurvey
+from asr_server.audio.tracks import TrackWish
 from asr_server.audio.windows import WindowCutter
 from asr_server.transcript import AudioLimits, Options
 from asr_server.window import FRAME, Window
@@ -108,7 +109,8 @@ class Recording:
         return None
 
     def _decoder(self) -> Decoder:
-        return Decoder(self._file, self._options.track, self._stop, self._limits)
+        wish = TrackWish(self._options.track, self._options.languages)
+        return Decoder(self._file, wish, self._stop, self._limits)
 
     def _tagged(self, window: Window, channel: int) -> Window:
         return replace(window, channel=channel) if self._options.by_channel else window

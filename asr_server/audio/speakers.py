@@ -1,22 +1,46 @@
 """Tell speakers apart by channel, as call recorders separate them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from asr_server.audio.mix import SILENCE_LEVEL, ramped
-from asr_server.window import FRAMES_PER_SECOND, Samples, frame_levels
+from asr_server.window import FRAME, FRAMES_PER_SECOND, Samples, frame_levels, framed
 
 _DOMINANCE = 3  # times as loud as every other channel: about 10 dB
+_OWN_SHARE = 0.5  # of a channel's energy, at frequencies where it dominates
 
 
 def _envelopes(block: Samples) -> Samples:
     """(channels, frames): the loudest level nearby, which an echo's delay does not upset."""
-    levels = np.pad([frame_levels(channel) for channel in block], [(0, 0), (4, 4)], mode="edge")
-    return np.asarray(sliding_window_view(levels, 9, axis=1).max(axis=2))
+    return np.asarray(_nearby(np.stack([frame_levels(c) for c in block]), 4).max(axis=-1))
+
+
+def _own_share(block: Samples) -> Samples:
+    """(channels, frames): the share of a channel's energy that is in bins where it dominates."""
+    spectra = np.abs(np.fft.rfft(np.stack([framed(c) for c in block]) * np.hanning(FRAME)))
+    # Each bin's loudest value within a frame's time, so that a delay or an echo does not dominate.
+    spread = _nearby(spectra, 1).max(axis=-1)
+    runner_up = np.sort(spread, axis=0)[-2]
+    energy = np.square(spectra)
+    own = (energy * (spectra > _DOMINANCE * runner_up)).sum(axis=2)
+    return np.asarray(_nearby(own, 4).sum(-1) / (_nearby(energy.sum(axis=2), 4).sum(-1) + 1e-20))
+
+
+def _nearby(values: NDArray[Any], reach: int) -> NDArray[Any]:
+    """Adds a last axis, with the frames within `reach`. Frames are the second axis."""
+    padding = [(reach, reach) if axis == 1 else (0, 0) for axis in range(values.ndim)]
+    return sliding_window_view(np.pad(values, padding, mode="edge"), 2 * reach + 1, axis=1)
 
 
 class ChannelSurvey:
-    """A channel is a speaker's own if at times it is much louder than all the others."""
+    """A channel is a speaker's own if at times it is much louder than all the others.
+
+    It is enough that it is louder at its own frequencies, as when one voice talks over another.
+    Crosstalk and a stereo microphone put the same frequencies in every channel.
+    """
 
     def __init__(self, channels: int) -> None:
         self._frames = np.zeros(channels)  # in which each channel dominates
@@ -26,6 +50,7 @@ class ChannelSurvey:
         levels = _envelopes(block)
         runner_up = np.sort(levels, axis=0)[-2]
         dominant = levels > _DOMINANCE * np.maximum(runner_up, 5 * SILENCE_LEVEL)
+        dominant |= (_own_share(block) > _OWN_SHARE) & (levels > 5 * SILENCE_LEVEL)
         self._frames += dominant.sum(axis=1)
         self._energy += (np.square(levels, dtype=np.float64) * dominant).sum(axis=1)
 

@@ -14,6 +14,7 @@ from asr_server.window import FRAMES_PER_SECOND, Samples, Window, frame_levels, 
 SHORTEST_SPEECH = 3  # frames: less is a click
 SHORTEST_TAIL = 62  # frames (2 s) that a cut leaves for the next window
 BREAK = 250  # frames (8 s) left out, after which a new window starts
+BRIEF_RECORDING = 62  # frames (2 s)
 LOOK_AHEAD = 31  # frames that the VAD's probability may take to pass the threshold at an onset
 
 
@@ -51,8 +52,15 @@ class WindowCutter:
         yield from self._judge(undecided=2 * self._padding + self._silence + LOOK_AHEAD)
 
     def finish(self) -> Iterator[Window]:
+        if self._recent and len(self._recent) == self._frames <= BRIEF_RECORDING:
+            self._lower_threshold_if_silent(self._recent)
         yield from self._judge(undecided=0)
         yield from self._flush()
+
+    def _lower_threshold_if_silent(self, whole: Window) -> None:
+        """The VAD can miss a lone word, which is likely what so brief a recording was made for."""
+        if not self._speech_in(whole).any():
+            self._detection = replace(self._detection, threshold=self._detection.threshold / 2)
 
     def _judge(self, undecided: int) -> Iterator[Window]:
         """Keep or drop all but the newest frames, which cannot be judged without what follows."""

@@ -13,12 +13,6 @@ from typing import BinaryIO
 from asr_server.batch import manifest
 from asr_server.errors import DiskFull, InvalidOption
 
-_MEDIA = """
-3g2 3ga 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf dss dts eac3 flac flv gsm m2ts m4a m4b
-m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf oga ogg ogv opus qt ra rm sph spx ts tta vob voc
-w64 wav wave weba webm wma wmv wv
-"""
-MEDIA_SUFFIXES = frozenset(f".{suffix}" for suffix in _MEDIA.split())
 RECORD_NAME = ".asr-server-record.jsonl"
 
 
@@ -102,7 +96,7 @@ def _walk(folder: str, top: str, found: Inputs, seen: set[str]) -> Iterator[Item
             # A link to another part of the tree: its files are found under their own names.
             if not (entry.is_symlink() and Path(entry).resolve().is_relative_to(top)):
                 yield from _walk(entry.path, top, found, seen)
-        elif os.path.splitext(entry.name)[1].lower() in MEDIA_SUFFIXES:
+        elif os.path.splitext(entry.name)[1].lower() in manifest.MEDIA_SUFFIXES:
             yield Item(entry.path)
         else:
             found.skipped["not audio or video"] += 1

@@ -31,6 +31,7 @@ class Local:
         chosen = self._settings.model_dump(
             include={"short_context", "int8_encoder"}, exclude_none=True
         )
+        chosen |= {} if self._settings.check_coverage else {"check_coverage": False}
         extras = [target.preset.digest] if target.preset else []
         extras += [f"{name}={value}" for name, value in chosen.items()]
         return Identity(

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,12 @@ from asr_server.languages import language_code
 from asr_server.text_files import WITH_EAST_ASIAN, read_text_file
 
 SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv")
+_MEDIA = """
+3g2 3ga 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf dss dts eac3 flac flv gsm m2ts m4a m4b
+m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf oga ogg ogv opus qt ra rm sph spx ts tta vob voc
+w64 wav wave weba webm wma wmv wv
+"""
+MEDIA_SUFFIXES = frozenset(f".{suffix}" for suffix in _MEDIA.split())
 _SPELLINGS = {
     "path": ("path", "audio", "file", "filename", "file_name", "audio_path", "audio_filepath"),
     "language": ("language", "lang"),
@@ -102,7 +109,11 @@ def _json_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
 def _csv_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     csv.field_size_limit(2**30)  # a reference may be hours long
     delimiter, above = _find_header(file, text)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader: Iterator[list[str]] = _tab_separated(text, above)
+    if delimiter != "\t":
+        reader = csv.reader(
+            io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
     number, header = 0, []
     try:
         for number, cells in enumerate(reader, 1):
@@ -111,13 +122,45 @@ def _csv_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 _refuse_twins(file, header)
             elif any(cell.strip() for cell in cells[len(header) :]) and header:
                 raise InvalidOption(
-                    f"{file}, row {number} has more cells than the header. Put quotes around "
-                    f"text that holds {delimiter!r}."
+                    f"{file}, row {number} has more cells than the header. "
+                    + (
+                        "Remove any tab from its text."
+                        if delimiter == "\t"
+                        else f"Put quotes around text that holds {delimiter!r}."
+                    )
                 )
             elif header and "".join(cells).strip(" \t\xa0\x1a") and cells != header:
+                _refuse_swallowed_rows(f"{file}, row {number}", cells, delimiter)
                 yield number, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise InvalidOption(f"{file}, row {number + 1}: {error}. Check its quotes.") from None
+
+
+def _tab_separated(text: str, above: int) -> Iterator[list[str]]:
+    """Each line is a row, and quotes are text, as in Common Voice's files.
+
+    A cell is unquoted only if a spreadsheet or R evidently quoted it: the quotes inside it are
+    doubled, or the header is quoted too.
+    """
+    lines = text.split("\n")
+    quotes_all = lines[above].startswith('"')
+
+    def unquoted(cell: str) -> str:
+        is_quoted = re.fullmatch(r'"(?:[^"]|"")*+"', cell) and (quotes_all or '""' in cell)
+        return cell[1:-1].replace('""', '"') if is_quoted else cell
+
+    return ([unquoted(cell) for cell in line.split("\t")] for line in lines)
+
+
+def _refuse_swallowed_rows(where: str, cells: list[str], delimiter: str) -> None:
+    """Two stray quotes make one cell of all the rows between them."""
+    for line in (line for cell in cells for line in cell.split("\n")[1:]):
+        names = (part.strip(' "').lower() for part in line.split(delimiter))
+        if any(os.path.splitext(name)[1] in MEDIA_SUFFIXES for name in names):
+            raise InvalidOption(
+                f"{where} has a quote that is closed only in a later row, which names a "
+                "recording. Close the quote, or double it if it is part of the text."
+            )
 
 
 def _find_header(file: Path, text: str) -> tuple[str, int]:

@@ -33,13 +33,17 @@ class Progress:
     def measure(self, items: Iterable[Item]) -> None:
         """Read the lengths from the files' headers. Blocks, so runs while the model loads."""
         from asr_server.audio.container import Container
+        from asr_server.audio.links import Link
+        from asr_server.audio.tracks import TrackWish
 
         for item in items:
             if self._closed:
                 return
             try:
-                with item.open() as file, Container(file, None).av as container:
-                    self._lengths[item] = (container.duration or 0) / 1e6
+                with item.open() as file:
+                    whole = Link(file, 0, file.seek(0, os.SEEK_END))
+                    with Container(whole, TrackWish()).av as container:
+                        self._lengths[item] = (container.duration or 0) / 1e6
             except (AsrError, OSError):
                 continue  # reported in its turn
             self._total += self._lengths[item]

@@ -42,7 +42,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--include", action="append", choices=["logprobs"], help="in the JSON")
     add("--channels", action="store_true", help="take each channel for a speaker")
     add("--known-speaker-names", action="append", metavar="A,B", help="names for the channels")
-    add("--audio-track", type=int, metavar="N", help="from 0")
+    add("--audio-track", metavar="TRACK", help="a number from 0, a title or a language")
     add("--max-line-width", type=int, metavar="N", help="of subtitles (default: 42)")
     add("--max-line-count", type=int, metavar="N", help="of a cue (default: 2)")
     add("--max-cue-seconds", type=float, metavar="S", help="default: 7")

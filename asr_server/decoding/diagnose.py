@@ -20,6 +20,7 @@ LANGUAGE_OF_SPEECH = 0.8
 FEWEST_TOKENS_PER_SECOND = 1.2  # of detected speech; slow English has about 2.5
 SECONDS_WITHOUT_TOKENS = 2  # allowed in each window, for hesitation
 LONGEST_WORDLESS_SECONDS = 1  # of detected speech; less may be a cough
+MOST_WORDS_PER_SECOND = 10  # fast Chinese has about 8 characters, and each counts as a word
 SHORTEST_REPEAT = 4  # words; fewer count where they are most of the text
 
 
@@ -29,13 +30,14 @@ class Fault(Flag):
     TOKEN_LIMIT = auto()
     EMPTY = auto()  # there is speech, and no word
     SPARSE = auto()  # there are too few words for the speech: a sentence was probably skipped
+    DENSE = auto()  # there are more words than the audio can hold
     REPEATS = auto()  # a phrase comes twice in a row, as it may from people or a misled model
     UNSURE = auto()
     NOISE = auto()  # the sound is probably not speech
 
     UNFINISHED = LOOP | TOKEN_LIMIT
     INCOMPLETE = UNFINISHED | EMPTY | SPARSE
-    SUSPECT = INCOMPLETE | REPEATS
+    SUSPECT = INCOMPLETE | DENSE | REPEATS
 
 
 def diagnose(window: Window, audio: Encoded, hypothesis: Hypothesis) -> Fault:
@@ -45,6 +47,7 @@ def diagnose(window: Window, audio: Encoded, hypothesis: Hypothesis) -> Fault:
         Fault.TOKEN_LIMIT: hypothesis.finish_reason == "length",
         Fault.EMPTY: not has_words and window.speech_seconds > LONGEST_WORDLESS_SECONDS,
         Fault.SPARSE: has_words and _is_sparse(window, hypothesis),
+        Fault.DENSE: len(split_words(hypothesis.text)) > MOST_WORDS_PER_SECOND * window.seconds + 2,
         Fault.REPEATS: repeats(hypothesis),
         Fault.UNSURE: has_words and hypothesis.logprob < LOW_LOGPROB,
         Fault.NOISE: _is_noise(window, audio, hypothesis),

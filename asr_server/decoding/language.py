@@ -1,5 +1,6 @@
 """Which language to decode a window in."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,6 +10,15 @@ from asr_server.window import Window
 CLOSE_CALL = 0.6  # a top language with a lower probability is detected again with the full context
 # To contest the recording's vote, a window needs this probability and these seconds of speech.
 CONTESTING_PROBABILITY, CONTESTING_SECONDS = 0.8, 2
+# A stretch is tried in other languages if its window's has less than this probability for it.
+KEPT_PROBABILITY = 0.5
+SHORTEST_DETECTABLE_SECONDS = 1.0
+RUNNER_UP_PROBABILITY = 0.05  # with this much in the window, a language is tried for its stretches
+PRIOR_WEIGHT = 0.1  # of a language's log-probability, beside the mean log-probability of its text
+GAIN_FOR_A_CHANGE = 0.15  # in mean log-probability, to replace words by another language's
+
+# Languages to try, each with a bonus for its text's log-probability. None lets the model choose.
+Choices = dict[str | None, float]
 
 
 def is_close_call(audio: Encoded) -> bool:
@@ -39,3 +49,26 @@ def contenders(
     # Told the wrong language, Whisper translates. So a window that is sure may contest the vote.
     sure = audio.languages[own] > CONTESTING_PROBABILITY
     return [voted, own] if sure and window.speech_seconds > CONTESTING_SECONDS else [voted]
+
+
+def for_stretch(
+    stretch: Window, audio: Encoded, whole: Encoded, candidates: Sequence[str], spoken: str | None
+) -> Choices:
+    """`whole` is the encoding of the stretch's window, which was decoded in `spoken`."""
+    if len(candidates) == 1 or not audio.languages:
+        return dict.fromkeys(contenders(stretch, audio, candidates, None), 0)
+    allowed = candidates or list(audio.languages)
+    total = sum(audio.languages[code] for code in allowed)
+    own = {code: audio.languages[code] / (total or 1) for code in allowed}
+    is_brief = stretch.speech_seconds < SHORTEST_DETECTABLE_SECONDS
+    if is_brief or own.get(spoken or "", 0) >= KEPT_PROBABILITY:
+        return {spoken: 0}
+    # Detection on a few seconds is often wrong, so the window's own two best are tried as well.
+    likely = sorted(allowed, key=whole.languages.__getitem__)[-2:]
+    tried = [spoken or "", max(own, key=own.__getitem__)]
+    tried += [code for code in likely if whole.languages[code] >= RUNNER_UP_PROBABILITY]
+    return {
+        code: PRIOR_WEIGHT * math.log(own[code] + whole.languages[code] + 1e-9)
+        for code in tried
+        if code in own
+    }

@@ -1,13 +1,14 @@
 """The model's passes for one work item: encoding, decoding and alignment, through the batcher."""
 
+import copy
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 
 from asr_server import sampling
 from asr_server.decoding import hints, language
 from asr_server.decoding.diagnose import is_clear_speech
 from asr_server.decoding.hypothesis import Decoded, Hypothesis
+from asr_server.decoding.placed import PlacedWord, place_words
 from asr_server.errors import TranscriptionFailed
 from asr_server.families.base import (
     Encoded,
@@ -18,14 +19,17 @@ from asr_server.families.base import (
 from asr_server.messages import WorkItem
 from asr_server.scheduling.batcher import Batcher
 from asr_server.text import split_words
-from asr_server.transcript import Options, Span, Token
+from asr_server.transcript import Options, Token
 from asr_server.window import Window
 
 PRECEDING_WORDS = 16  # of the last live piece, as the prompt for the next
 
 
 class Passes:
-    def __init__(self, item: WorkItem, model: SupportsTranscription, batcher: Batcher) -> None:
+    def __init__(
+        self, item: WorkItem, model: SupportsTranscription, batcher: Batcher, checks_coverage: bool
+    ) -> None:
+        self.checks_coverage = checks_coverage
         self._model, self._batcher, self._follows = model, batcher, item.follows
         self._rank = batcher.clock.rank(item.options.priority, item.seconds, item.backlog)
         self.gather = batcher.callers.gather
@@ -43,17 +47,28 @@ class Passes:
             return await self.encode(window, full_context=True)
         return audio
 
-    async def first_decoding(self, window: Window, audio: Encoded) -> Decoded:
+    def without_hints(self) -> "Passes":
+        """It shares this one's rank and counts."""
+        plain = copy.copy(self)
+        plain.options, plain._follows = self.unhinted, None
+        return plain
+
+    async def first_decoding(
+        self, window: Window, audio: Encoded, choices: language.Choices | None = None
+    ) -> Decoded:
         """With the caller's hints, in the language that suits the window best."""
 
-        async def best_of(codes: Sequence[str | None]) -> Hypothesis:
-            found = [await self.decode(window, audio, self.hinted(window, c), c) for c in codes]
-            return max(found, key=lambda hypothesis: (hypothesis.complete, hypothesis.logprob))
+        async def best_of(choices: language.Choices) -> Hypothesis:
+            found = await self.gather(
+                self.decode(window, audio, self.hinted(window, code), code) for code in choices
+            )
+            return max(found, key=lambda h: (h.complete, h.logprob + choices.get(h.language, 0)))
 
         candidates = self.options.languages
-        hypothesis = await best_of(language.contenders(window, audio, candidates, self.voted))
+        contenders = language.contenders(window, audio, candidates, self.voted)
+        hypothesis = await best_of(choices or dict.fromkeys(contenders, 0))
         if candidates and hypothesis.language not in (*candidates, None):
-            hypothesis = await best_of(candidates)
+            hypothesis = await best_of(dict.fromkeys(candidates, 0))
         return Decoded(window, audio, hypothesis)
 
     async def decode(
@@ -87,16 +102,17 @@ class Passes:
         tokens = tuple(t for t in map(Token, answer.tokens, pieces, answer.logprobs) if t.data)
         return Hypothesis(tokens, answer.finish_reason, language or named, parameters.temperature)
 
-    async def align(self, decoded: Decoded) -> list[Span] | None:
-        """Each token's samples in the window, or None if the model cannot tell."""
+    async def place(self, decoded: Decoded) -> list[PlacedWord] | None:
+        """The words with their times, or None if the model cannot tell those."""
         model, audio, hypothesis = self._model, decoded.audio, decoded.hypothesis
         if not isinstance(model, SupportsAlignment):
             return None
         prompt = self._model.prompt(audio, self.unhinted, hypothesis.language)
         length = len(decoded.window.samples)
-        return await self._batcher.align(
+        spans = await self._batcher.align(
             lambda: model.align(audio, prompt, hypothesis.tokens, length), self._rank
         )
+        return None if spans is None else place_words(decoded, spans, self.options)
 
     def hinted(self, window: Window, language: str | None) -> Options:
         """The options with the hints that apply to this window."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from asr_server.decoding import hints
 from asr_server.decoding.diagnose import LOW_LOGPROB, Fault, diagnose
 from asr_server.decoding.hypothesis import Decoded, Hypothesis
+from asr_server.decoding.language import Choices
 from asr_server.decoding.passes import Passes
 from asr_server.families.base import Encoded
 from asr_server.sampling import SamplingRequest
@@ -30,6 +31,7 @@ class Case:
     decoded: Decoded
     faults: Fault
     budget: int
+    choices: Choices | None  # of language, where they differ from the recording's
 
     @property
     def is_partial(self) -> bool:
@@ -44,12 +46,17 @@ class Remedy(NamedTuple):
 
 
 async def decode_window(
-    passes: Passes, window: Window, audio: Encoded, budget: int = BUDGET
+    passes: Passes,
+    window: Window,
+    audio: Encoded,
+    budget: int = BUDGET,
+    choices: Choices | None = None,
 ) -> list[Decoded]:
     """The window's final hypothesis, or several if it had to be split."""
-    decoded, untried = await passes.first_decoding(window, audio), list(REMEDIES)
+    decoded, untried = await passes.first_decoding(window, audio, choices), list(REMEDIES)
     while True:
-        case = Case(passes, decoded, diagnose(window, decoded.audio, decoded.hypothesis), budget)
+        faults = diagnose(window, decoded.audio, decoded.hypothesis)
+        case = Case(passes, decoded, faults, budget, choices)
         remedy = next((r for r in untried if r.cost <= budget and r.applies(case)), None)
         if remedy is None:
             return [replace(decoded, hypothesis=decoded.hypothesis.without_loop())]
@@ -69,7 +76,8 @@ async def _use_full_context(case: Case) -> Decoded | list[Decoded]:
         return []
     passes, window = case.passes, case.decoded.window
     passes.counts["retries"] += 1
-    return await passes.first_decoding(window, await passes.encode(window, full_context=True))
+    audio = await passes.encode(window, full_context=True)
+    return await passes.first_decoding(window, audio, case.choices)
 
 
 async def _check_hints(case: Case) -> Decoded:
@@ -110,7 +118,8 @@ async def _split_in_halves(case: Case) -> Decoded | list[Decoded]:
     passes, window = case.passes, case.decoded.window
 
     async def decode(half: Window) -> list[Decoded]:
-        return await decode_window(passes, half, await passes.encode(half), (case.budget - 2) // 2)
+        budget = (case.budget - 2) // 2
+        return await decode_window(passes, half, await passes.encode(half), budget, case.choices)
 
     passes.counts["retries"] += 1
     halves = [
@@ -162,7 +171,7 @@ REMEDIES = (
     ),
     Remedy(_has_hints, _check_hints, 2),
     Remedy(lambda c: c.faults & Fault.SUSPECT and c.is_partial, _drop_partial),
-    Remedy(lambda c: c.faults & Fault.NOISE, _drop_noise),
+    Remedy(lambda c: c.faults & Fault.NOISE and c.passes.options.detection.enabled, _drop_noise),
     Remedy(lambda c: c.faults & Fault.INCOMPLETE and _can_split(c), _split_in_halves, 2),
     Remedy(lambda c: c.faults & Fault.LOOP, _allow_repetition, 1),
     Remedy(lambda c: c.faults & (Fault.UNFINISHED | Fault.EMPTY), _raise_temperature, 1),

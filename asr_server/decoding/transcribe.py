@@ -1,16 +1,17 @@
-"""A work item from start to end: encode, choose the language, decode, align, and warn."""
+"""A work item from start to end: encode, choose the language, decode, align, and check."""
 
 from collections.abc import Callable
 
-from asr_server.decoding import language
-from asr_server.decoding.diagnose import Fault, diagnose
+from asr_server.decoding import language, segments, warnings
+from asr_server.decoding.coverage import Covered, cover, skips_speech
 from asr_server.decoding.hypothesis import Decoded
+from asr_server.decoding.openings import cover_untimed
 from asr_server.decoding.passes import Passes
 from asr_server.decoding.remedies import decode_window
-from asr_server.decoding.segments import segments
 from asr_server.families.base import Encoded, SupportsTranscription
 from asr_server.messages import Outcome, WorkItem
 from asr_server.scheduling.batcher import Batcher
+from asr_server.transcript import Options, Priority
 from asr_server.window import Window
 
 
@@ -19,9 +20,10 @@ async def transcribe_item(
     model: SupportsTranscription,
     batcher: Batcher,
     announce_vote: Callable[[str | None], None],
+    check_coverage: bool = True,
 ) -> tuple[Outcome, ...]:
     """An outcome for each window. The first also carries what concerns the whole item."""
-    passes = Passes(item, model, batcher)
+    passes = Passes(item, model, batcher, check_coverage)
     encoded = await passes.gather(map(passes.encode, item.windows))
     passes.voted = passes.voted or language.vote(item.windows, encoded)
     announce_vote(passes.voted)
@@ -37,25 +39,34 @@ async def transcribe_window(passes: Passes, window: Window, audio: Encoded) -> O
 
 
 async def _finish(passes: Passes, decoded: Decoded) -> Outcome:
-    warnings = _warnings(decoded)
+    """Time a final hypothesis's words, check that they cover the speech, and make segments."""
+    options, checks = passes.options, passes.checks_coverage
     if decoded.is_noise or not decoded.hypothesis.has_words:
-        return Outcome((), warnings)
-    spans = None if passes.options.timing == "none" else await passes.align(decoded)
-    if spans is None and passes.options.timing == "words":
-        warnings += (f"The words in {decoded.window.times} could not be timed.",)
-    return Outcome(segments(decoded, spans, passes.options), warnings)
+        return _untimed(decoded, options)
+    words = await passes.place(decoded) if checks or options.timing != "none" else None
+    if words is None:
+        is_final = options.priority is not Priority.PARTIAL
+        pieces = await cover_untimed(passes, decoded) if checks and is_final else [decoded]
+        return sum((_untimed(piece, options) for piece in pieces), Outcome())
+    covered = Covered(words)
+    if checks and options.priority is Priority.PARTIAL:
+        if skips_speech(passes, decoded.window, words):
+            return Outcome()  # words that have been sent leave no place for those before them
+    elif checks:
+        covered = await cover(passes, decoded, words)
+    if options.timing == "none":
+        found = segments.window_segments(decoded.window, covered.words)
+    else:
+        found = segments.sentence_segments(covered.words)
+    own = warnings.for_window(decoded, options, is_checked=checks)
+    brief = tuple(flaw.times for flaw in covered.flaws if flaw.kind == "brief")
+    return Outcome(tuple(found), (*own, *warnings.for_flaws(covered.flaws)), wordless=brief)
 
 
-def _warnings(decoded: Decoded) -> tuple[str, ...]:
-    times, hypothesis = decoded.window.times, decoded.hypothesis
-    if decoded.is_noise:
-        return (f"The sound in {times} was taken for noise, and left out.",) * hypothesis.has_words
-    faults = diagnose(decoded.window, decoded.audio, hypothesis)
-    if faults & Fault.UNFINISHED:
-        return (
-            f"The text for {times} may be wrong or cut short: the model did not come to an end, "
-            f"even on retries (finish reason: {hypothesis.finish_reason}).",
-        )
-    if faults & (Fault.EMPTY | Fault.SPARSE):
-        return (f"Words may be missing from {times}: little text came of it.",)
-    return ()
+def _untimed(decoded: Decoded, options: Options) -> Outcome:
+    own = warnings.for_window(decoded, options, is_checked=False)
+    if decoded.is_noise or not decoded.hypothesis.has_words:
+        return Outcome((), own)
+    if options.timing == "words":
+        own += (f"The words in {decoded.window.times} could not be timed.",)
+    return Outcome(tuple(segments.untimed_segments(decoded, options)), own)

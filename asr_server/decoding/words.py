@@ -3,13 +3,14 @@
 import codecs
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from statistics import fmean
 
 import numpy as np
 import regex
 
+from asr_server.decoding.chinese import Script, in_script
 from asr_server.text import UNSPACED, ends_sentence, separator, split_words
 from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
 from asr_server.window import Window
@@ -29,7 +30,9 @@ class TokenWord:
 
 
 def group_tokens(
-    tokens: Sequence[Token], replacements: Sequence[tuple[str, str]] = ()
+    tokens: Sequence[Token],
+    replacements: Sequence[tuple[str, str]] = (),
+    script: Script | None = None,
 ) -> list[TokenWord]:
     """The words add up to the window's text, which is defined by them in every format."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
@@ -42,6 +45,9 @@ def group_tokens(
             characters += [TokenWord(character, first, number)] if character else []
             first = number
         first = first if decoder.getstate()[0] else number + 1
+    if script:
+        converted = in_script("".join(character.text for character in characters), script)
+        characters = [replace(c, text=text) for c, text in zip(characters, converted, strict=True)]
     for old, new in replacements:
         characters = _replaced(characters, old, new)
     texts = split_words("".join(character.text for character in characters).rstrip())

@@ -67,6 +67,7 @@ class Transcription(Body):
     warnings: list[str] | None = None
     srt: str | None = None
     vtt: str | None = None
+    words: list[Word] | None = None
 
 
 class Detailed(Transcription):
@@ -82,7 +83,6 @@ class Verbose(Detailed):
     format_version: Literal[1] = 1
     language: str = Field(examples=["english"])
     segments: list[Segment]
-    words: list[Word] | None = None
 
 
 class Diarized(Detailed):

@@ -16,6 +16,7 @@ ESTIMATED_CUES = (
     "The model gave no word times, so cue times are estimates: the text is spread over the "
     "detected speech."
 )
+UNTIMED_WORDS = "word_timestamps was not applied to all the text: the model gave no word times."
 UNUSED_REFERENCES = (
     "known_speaker_references were not used: speakers are told apart by channel, not by voice, "
     "and known_speaker_names go to the channels in order."
@@ -40,11 +41,13 @@ def as_body(transcript: Transcript, kind: ResponseFormat, request: Request) -> b
     """The format as JSON. Subtitles go in a key of their own, as a stream's last event needs."""
     body: bodies.Transcription
     if kind == "verbose_json":
-        body = to_json.verbose(transcript, request.wants_words)
+        body = to_json.verbose(transcript)
     elif kind == "diarized_json":
         body = to_json.diarized(transcript)
     else:
         body = to_json.plain(transcript)
+    if request.wants_words or request.word_timestamps:
+        body.words = to_json.words(transcript.segments)
     if "logprobs" in request.include:
         body.logprobs = to_json.logprobs(transcript.segments)
     if "subtitles" in request.include or kind == "srt":
@@ -59,8 +62,8 @@ def with_format_warnings(
 ) -> Transcript:
     cues = "srt" in kinds or "vtt" in kinds or "subtitles" in request.include
     warnings = list(transcript.warnings)
-    if cues and not all(segment.words for segment in transcript.segments):
-        warnings.append(ESTIMATED_CUES)
+    if not all(segment.words for segment in transcript.segments):
+        warnings += [ESTIMATED_CUES] * cues + [UNTIMED_WORDS] * request.word_timestamps
     if request.known_speaker_references:
         warnings.append(UNUSED_REFERENCES)
     return replace(transcript, warnings=tuple(dict.fromkeys(warnings)))

@@ -17,14 +17,12 @@ def plain(transcript: Transcript) -> bodies.Transcription:
     return bodies.Transcription(**_common(transcript))
 
 
-def verbose(transcript: Transcript, with_words: bool) -> bodies.Verbose:
+def verbose(transcript: Transcript) -> bodies.Verbose:
     spoken = "en" if transcript.task == "translate" else next(iter(transcript.languages), "")
-    found = [word for segment in transcript.segments for word in segment.words]
     return bodies.Verbose(
         **_detailed(transcript),
         language=NAMES.get(spoken, spoken or "unknown"),
         segments=segments(transcript.segments),
-        words=[_word(word, _bare(word.text)) for word in found] if with_words else None,
     )
 
 
@@ -68,6 +66,10 @@ def turns(found: Sequence[Segment], first_id: int = 0) -> list[bodies.Turn]:
         )
         for number, segment in enumerate(found, first_id)
     ]
+
+
+def words(found: Sequence[Segment]) -> list[bodies.Word]:
+    return [_word(word, _bare(word.text)) for segment in found for word in segment.words]
 
 
 def logprobs(found: Sequence[Segment]) -> list[bodies.Logprob]:

@@ -1,23 +1,26 @@
 """Transcribe a live session's pieces, carrying the language and the last words between them."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 
 from asr_server.audio.live import speech_windows
 from asr_server.messages import Outcome, WorkItem
 from asr_server.pool.model import ServedModel
-from asr_server.transcript import Options, Priority, Segment
+from asr_server.transcript import Options, Priority, Segment, seconds
 from asr_server.window import FRAMES_PER_SECOND, Window
 
 # After a pause up to this long, the speaker is probably still in the same sentence.
 LONGEST_BREATH_SECONDS = 1.0
-LANGUAGE_SECONDS = 3.0  # of speech, which a piece needs to set the session's language
+# The session's language is the one with the most speech, once that has this many seconds. Earlier
+# speech counts half as much after each half-life of later speech, so that a real change wins.
+LANGUAGE_SECONDS, LANGUAGE_HALF_LIFE_SECONDS = 3.0, 20.0
 
 
 class PieceTranscriber:
     def __init__(self, model: ServedModel, options: Options) -> None:
         self.model, self.options = model, options
-        self._language: str | None = None  # it stands unless a piece is surely in another
+        self._spoken: dict[str, float] = {}  # seconds of speech, by language
         self._latest: asyncio.Task[Outcome] | None = None
         self._latest_end = 0  # in frames
 
@@ -28,6 +31,20 @@ class PieceTranscriber:
 
     def start_partial(self, audio: Window) -> asyncio.Task[Outcome]:
         return self._start(audio, Priority.PARTIAL)
+
+    @property
+    def _language(self) -> str | None:
+        """A piece is decoded in this language unless it is surely in another."""
+        language = max(self._spoken, key=self._spoken.__getitem__, default=None)
+        return language if language and self._spoken[language] >= LANGUAGE_SECONDS else None
+
+    def _count_languages(self, segments: Sequence[Segment]) -> None:
+        for segment in segments:
+            length = seconds(segment.end - segment.start)
+            decay = 0.5 ** (length / LANGUAGE_HALF_LIFE_SECONDS)
+            self._spoken = {code: decay * spoken for code, spoken in self._spoken.items()}
+            if segment.language:
+                self._spoken[segment.language] = self._spoken.get(segment.language, 0) + length
 
     def _start(self, audio: Window, priority: Priority) -> asyncio.Task[Outcome]:
         pause = (int(audio.positions[0]) - self._latest_end) / FRAMES_PER_SECOND
@@ -50,8 +67,8 @@ class PieceTranscriber:
                 [found] = await lease.run(
                     WorkItem((window,), options, self._language, follows=follows)
                 )
-                if is_final and found.segments and window.speech_seconds >= LANGUAGE_SECONDS:
-                    self._language = found.segments[-1].language
+                if is_final:
+                    self._count_languages(found.segments)
                 outcome, follows = outcome + found, None if found.segments else follows
         self.model.audio_seconds += audio.seconds * is_final
         return outcome

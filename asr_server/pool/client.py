@@ -103,9 +103,7 @@ class WorkerClient:
         suspect = max(lost, key=lambda pending: pending.sent).owner if lost else None
         for pending in self._pending.values():
             is_retry = pending.lost and pending.owner is suspect
-            if not pending.sent and (
-                not lost or is_retry or pending.item.options.priority.is_live
-            ):
+            if not pending.sent and (not lost or is_retry or pending.item.options.priority.is_live):
                 pending.sent = True
                 self._process.send(pending.item)
 

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 class Service:
     def __init__(self, load: Load, send: Callable[[object], None]) -> None:
-        self._send = send
+        self._send, self._check_coverage = send, load.settings.check_coverage
         capabilities = registry.capabilities(load.checkpoint)
         placement = choose_placement(load.settings, capabilities.allows_float16)
         torchaudio_import.load()
@@ -72,7 +72,11 @@ class Service:
         result: tuple[Outcome, ...] | AsrError
         try:
             result = await transcribe_item(
-                item, self._model, self._batcher, lambda code: self._send(Voted(item.id, code))
+                item,
+                self._model,
+                self._batcher,
+                lambda code: self._send(Voted(item.id, code)),
+                self._check_coverage,
             )
         except AsrError as error:
             result = error

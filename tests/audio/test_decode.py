@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from asr_server.audio.decode import Decoder
+from asr_server.audio.tracks import TrackWish
 from asr_server.errors import InvalidOption, UnreadableAudio
 from asr_server.transcript import AudioLimits
 from tests.support.media import encode, read, wav
@@ -119,7 +120,107 @@ def test_more_than_eight_channels(speech):
 
 def test_the_decoder_stops_when_told(speech):
     stop = threading.Event()
-    blocks = Decoder(io.BytesIO(wav(speech)), None, stop, AudioLimits()).blocks()
+    blocks = Decoder(io.BytesIO(wav(speech)), TrackWish(), stop, AudioLimits()).blocks()
     next(blocks)
     stop.set()
     assert list(blocks) == []
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "options"),
+    [
+        ("ogg", "libopus", None), ("ipod", "aac", None), ("mp3", "mp3", None),
+        ("mp3", "mp3", {"id3v2_version": "0"}), ("mp3", "mp3", {"write_xing": "0"}),
+        ("flac", "flac", None), ("wav", "pcm_s16le", None), ("matroska", "flac", None),
+    ],
+)  # fmt: skip
+def test_joined_files_are_read_whole_with_no_warning(speech, format, codec, options):
+    saved = {"format": format, "codec": codec, "options": options}
+    mono = encode(speech, **saved)
+    stereo = encode([speech, speech], rate=48_000, layout="stereo", **saved)
+    recording, windows = read(mono + stereo + mono)
+    assert recording.duration == pytest.approx(3 * len(speech), abs=0.4 * RATE)
+    alone = sum(window.speech_seconds for window in read(mono)[1])
+    assert sum(window.speech_seconds for window in windows) == pytest.approx(3 * alone, abs=1)
+    assert recording.warnings == []
+
+
+def test_what_follows_a_recording_and_does_not_decode_is_reported(speech):
+    whole = encode(speech, format="ipod", codec="aac")
+    assert "30 kB of the file were left unread" in read(whole + whole[:30_000])[0].warnings[0]
+    assert read(whole + b"TAG".ljust(128, b"\0"))[0].warnings == []
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "video"),
+    [
+        ("matroska", "aac", "mpeg4"),
+        ("flv", "aac", "flv"),
+        ("avi", "mp3", "mpeg4"),
+        ("asf", "wmav2", "wmv2"),
+    ],
+)
+def test_a_video_that_is_cut_off_warns_and_a_whole_one_does_not(speech, format, codec, video):
+    whole = encode(speech, format=format, codec=codec, video=video, rate=44_100)
+    assert read(whole)[0].warnings == []
+    assert "cut off" in read(whole[: len(whole) // 2])[0].warnings[0]
+
+
+def test_a_track_that_ends_before_the_others_is_not_cut_off(speech):
+    data = encode(speech[:RATE], speech, format="matroska", codec="flac")
+    assert read(data, track=0)[0].warnings == []
+
+
+@pytest.mark.parametrize("hours", [3, 11])
+@pytest.mark.parametrize(
+    ("format", "codec"),
+    [
+        ("matroska", "aac"),
+        ("webm", "libopus"),
+        ("mp4", "aac"),
+        ("mpegts", "mp2"),
+        ("ogg", "libopus"),
+        ("flv", "aac"),
+    ],
+)
+def test_timestamps_may_start_hours_in(speech, format, codec, hours):
+    recording, _ = read(
+        encode(speech, format=format, codec=codec, rate=48_000, starts_at=3600 * hours)
+    )
+    assert recording.duration == pytest.approx(len(speech), abs=0.2 * RATE)
+    assert recording.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds"),
+    [
+        ({}, 1), ({"languages": ("en",)}, 2), ({"languages": ("fr",)}, 1),
+        ({"track": "English"}, 2), ({"track": "director"}, 3),
+        ({"track": "de", "languages": ("en",)}, 1),
+    ],
+)  # fmt: skip
+def test_a_track_is_chosen_by_its_language_or_title(options, seconds):
+    tags = [{"language": "ger"}, {"language": "eng"}, {"language": "eng", "title": "Director"}]
+    tracks = map(silence, (1, 2, 3))
+    data = encode(*tracks, format="matroska", codec="flac", default_track=0, tags=tags)
+    assert read(data, **options)[0].duration == seconds * RATE
+    with pytest.raises(InvalidOption, match=r"0 \(de\), 1 \(en\), 2 \(en, Director\)"):
+        read(data, track="French")
+
+
+def test_a_speaker_who_only_talks_over_the_other_has_a_channel(speech):
+    other = np.zeros_like(speech)
+    other[RATE // 2 :][: len(say("Yes, that is right."))] = say("Yes, that is right.")
+    recording, windows = read(wav([speech + 0.05 * other, other + 0.05 * speech]), by_channel=True)
+    assert {window.channel for window in windows} == {0, 1} and recording.warnings == []
+
+
+@pytest.mark.parametrize("delay", [0, 12, 200])
+def test_one_voice_on_a_stereo_microphone_in_a_room_is_one_speaker(speech, delay):
+    def microphone(seed, late):
+        echoes = np.random.default_rng(seed).normal(0, 0.02, 4000) * np.exp(-np.arange(4000) / 800)
+        echoes[late] += 1
+        return 0.5 * np.convolve(speech, echoes)
+
+    recording, _ = read(wav([microphone(0, 0), microphone(1, delay)]), by_channel=True)
+    assert "cannot be told apart" in recording.warnings[0]

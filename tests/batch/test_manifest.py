@@ -68,3 +68,17 @@ def test_a_legacy_encoding_is_read_and_named(tmp_path, encoding, text):
     (tmp_path / "list.csv").write_bytes(f"path,reference\r\na.wav,{text}\r\n".encode(encoding))
     found = collect([str(tmp_path / "list.csv")], [])
     assert found.items[0].reference == text and "was read as" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text", ['"Is it safe?" he asked.', '"Never closed', '"Yes."', 'A 7" disc']
+)
+def test_quotes_in_a_tab_separated_file_are_text(tmp_path, text):
+    found = rows(tmp_path, f'path\tsentence\na.wav\t{text}\nb.wav\tIt is."\n', "list.tsv")
+    assert [reference for *_, reference in found] == [text, 'It is."']
+
+
+def test_two_stray_quotes_swallow_no_row(tmp_path):
+    with pytest.raises(InvalidOption, match="row 2 has a quote"):
+        rows(tmp_path, 'path,reference\na.wav,"Yes\nb.wav,No"\n')
+    assert rows(tmp_path, 'path,reference\na.wav,"Yes\nand no"\n')[0][2] == "Yes\nand no"

@@ -248,7 +248,7 @@ def test_a_record_with_a_folders_earlier_revision_is_current_and_gets_the_new_on
 def test_names_mean_the_same_with_and_without_a_server(archive, batch):
     presets = Path(__file__).parents[1] / "support/presets.toml"
     for name in ("whisper-1", "whisper-tiny", "garden-centre"):
-        arguments = ["in/b", "-o", name, "--model", name]
+        arguments = ["in/b", "-o", f"out-{name}", "--model", name]
         batch(*arguments)
         local = run("transcribe", *arguments, "--config", presets, variables={"ASR_MODEL": MODEL})
         assert "1 already done" in local.stderr

@@ -119,7 +119,7 @@ def test_a_window_that_is_sure_of_its_language_is_not_translated_by_the_vote(dec
 
 @pytest.mark.parametrize("budget", [0, 1, 5, 12])
 def test_remedies_stay_within_their_budget(decode, monkeypatch, budget):
-    monkeypatch.setattr(remedies.decode_window, "__defaults__", (budget,))
+    monkeypatch.setattr(remedies.decode_window, "__defaults__", (budget, None))
     outcome, decodings = decode(talk(SPOKEN), lambda number, answer: looping(answer))
     assert budget // 2 < len(decodings) <= 1 + budget and "cut short" in outcome.warnings[0]
 

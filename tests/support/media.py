@@ -28,7 +28,7 @@ def wav(samples, rate=RATE, subtype="PCM_16"):
 
 def encode(
     *tracks, format, codec, rate=RATE, layout="mono", options=None, piped=False, video=None,
-    default_track=None, starts_at=0.0, gap=None,
+    default_track=None, starts_at=0.0, gap=None, tags=(),
 ):  # fmt: skip
     """`gap` is (at, seconds): there the timestamps jump ahead."""
     buffer = io.BytesIO()
@@ -36,6 +36,7 @@ def encode(
         streams = [out.add_stream(codec, rate=rate, layout=layout) for _ in tracks]
         for number, stream in enumerate(streams):
             stream.bit_rate = min(4 * rate, 128_000)
+            stream.metadata.update(tags[number] if tags else {})
             if number == default_track:
                 stream.disposition = av.stream.Disposition.default.value
         if video:

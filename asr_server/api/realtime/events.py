@@ -12,6 +12,7 @@ from asr_server.api.errors import describe
 from asr_server.errors import AsrError, InvalidOption, TooLarge
 from asr_server.formats import to_json
 from asr_server.formats.subtitles import milliseconds
+from asr_server.messages import wordless_warnings
 from asr_server.pipeline import live
 from asr_server.pipeline.turn import Turn
 from asr_server.transcript import Transcript, seconds
@@ -112,7 +113,8 @@ def _item(id: str, transcript: str | None = None) -> dict[str, Any]:
 
 
 def _completed(turn: Turn, with_logprobs: bool) -> dict[str, Any]:
-    segments, warnings = turn.outcome.segments, turn.outcome.warnings
+    segments = turn.outcome.segments
+    warnings = [*turn.outcome.warnings, *wordless_warnings(turn.outcome.wordless)]
     fields: dict[str, Any] = {
         "transcript": turn.text,
         "usage": {"type": "duration", "seconds": seconds(turn.samples)},

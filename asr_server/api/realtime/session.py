@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from asr_server.api.peer_fields import check_peer_fields
 from asr_server.audio.live import Codec, TurnRules
 from asr_server.errors import InvalidOption
 from asr_server.request import Chunking, Request
@@ -83,6 +84,8 @@ class Session(_Part):
             raise InvalidOption("session.update needs a session object.", "session")
         merged = _merged(self.model_dump(), changes)
         spoken = _at(changes, "audio", "input", "transcription")
+        for part in (changes, _at(changes, "audio", "input"), spoken):
+            check_peer_fields(part.items())  # only its refusals matter
         for given, other in (("language", "languages"), ("languages", "language")):
             if spoken.get(given) and not spoken.get(other):
                 _at(merged, "audio", "input", "transcription").pop(other, None)

@@ -1,10 +1,9 @@
 """Token times from cross-attention. vLLM returns none, so our own decoder reads the text once."""
 
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -31,12 +30,9 @@ def cross_attention(
 
     `heads` are the (layer, head) pairs that follow the audio.
     """
-    reading = decoder.read([*prompt, *(token.id for token in tokens)], rows[None])
-    scores = [
-        found[0, [head for at, head in heads if at == layer], len(prompt) - 1 :, :heard_rows]
-        for layer, (_, found) in enumerate(islice(reading, max(at for at, _ in heads) + 1))
-    ]
-    return torch.cat(scores).float().softmax(-1).mean(0).cpu().double().numpy()
+    ids = [*prompt, *(token.id for token in tokens)]
+    scores = decoder.cross_scores(ids, rows, heard_rows, heads)[:, len(prompt) - 1 :]
+    return scores.float().softmax(-1).mean(0).cpu().double().numpy()
 
 
 def token_rows(attention: NDArray[np.float64], tokens: Sequence[Token]) -> list[tuple[int, int]]:

@@ -4,7 +4,7 @@ The encoder is ours so that it can run on less than 30 s. This module's decoder 
 reads given tokens, for what vLLM does not return.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -36,8 +36,8 @@ class Attention(nn.Module):
             mixed = attention(q, k, v, bias)
         return self.out_proj(mixed.transpose(1, 2).flatten(2), add=residual)
 
-    def listen(self, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Cross-attention, and its scores: (batch, heads, tokens, rows)."""
+    def listen(self, x: Tensor, rows: Tensor) -> Tensor:
+        """Cross-attention from the tokens `x` to the audio's rows."""
         q = self.split(self.q_proj(x))
         batch, heads, tokens, size = q.shape
         q = q * size**-0.5
@@ -47,11 +47,17 @@ class Attention(nn.Module):
             scores = (q @ keys).flatten(1, 2) @ rows.mT
             heard = (scores.softmax(-1) @ rows).view(batch, heads, tokens, -1)
             mixed = heard @ values.mT + self.v_proj.bias.view(heads, 1, size)
-            scores = scores.view(batch, heads, tokens, -1)
         else:
             scores = q @ self.split(self.k_proj(rows)).mT
             mixed = scores.softmax(-1) @ self.split(self.v_proj(rows))
-        return self.out_proj(mixed.transpose(1, 2).flatten(2)), scores
+        return self.out_proj(mixed.transpose(1, 2).flatten(2))
+
+    def scores(self, x: Tensor, rows: Tensor, heads: list[int]) -> Tensor:
+        """One clip's cross-attention before its softmax: (heads, tokens, rows)."""
+        q = self.split(self.q_proj(x))[0, heads]
+        keys = self.k_proj.weight.unflatten(0, (self.heads, -1))[heads]
+        k = F.linear(rows, keys.flatten(0, 1)).unflatten(1, keys.shape[:2])
+        return (q * q.shape[-1] ** -0.5) @ k.permute(1, 2, 0)
 
 
 class Layer(nn.Module):
@@ -80,10 +86,13 @@ class DecoderLayer(Layer):
         self.encoder_attn_layer_norm = nn.LayerNorm(width)
         self.encoder_attn = Attention(width, heads)
 
-    def read(self, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def query(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The states after self-attention, and the input that they give to cross-attention."""
         x = self.attend(x, causal=True)
-        heard, scores = self.encoder_attn.listen(self.encoder_attn_layer_norm(x), rows)
-        return self.feed_forward(x + heard), scores
+        return x, self.encoder_attn_layer_norm(x)
+
+    def finish(self, x: Tensor, query: Tensor, rows: Tensor) -> Tensor:
+        return self.feed_forward(x + self.encoder_attn.listen(query, rows))
 
 
 class Encoder(nn.Module):
@@ -122,15 +131,25 @@ class Decoder(nn.Module):
         )
         self.layer_norm = nn.LayerNorm(width)
 
-    def read(self, tokens: list[int], rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each layer's output and cross-attention scores, for the same tokens on every clip."""
-        x = self.embed_tokens.weight[tokens] + self.embed_positions.weight[: len(tokens)]
-        x = x.expand(len(rows), -1, -1)
-        for layer in self.layers:
-            x, scores = layer.read(x, rows)
-            yield x, scores
-
     def last_state(self, tokens: list[int], rows: Tensor) -> Tensor:
         """(batch, width): what the output projection turns into the next token's logits."""
-        *_, (x, _) = self.read(tokens, rows)
+        x = self._embedded(tokens).expand(len(rows), -1, -1)
+        for layer in self.layers:
+            x = layer.finish(*layer.query(x), rows)
         return self.layer_norm(x[:, -1])
+
+    def cross_scores(
+        self, tokens: list[int], rows: Tensor, heard_rows: int, heads: Sequence[Sequence[int]]
+    ) -> Tensor:
+        """(heads, tokens, heard_rows): the cross-attention scores of these (layer, head) pairs."""
+        x, scores, last = self._embedded(tokens), [], max(at for at, _ in heads)
+        for number, layer in enumerate(self.layers[: last + 1]):
+            x, query = layer.query(x)
+            if own := [head for at, head in heads if at == number]:
+                scores.append(layer.encoder_attn.scores(query, rows[:heard_rows], own))
+            if number < last:
+                x = layer.finish(x, query, rows[None])
+        return torch.cat(scores)
+
+    def _embedded(self, tokens: list[int]) -> Tensor:
+        return (self.embed_tokens.weight[tokens] + self.embed_positions.weight[: len(tokens)])[None]

@@ -1,0 +1,153 @@
+"""The coverage check: all speech in a window ends up with words, or in a warning with its times.
+
+Whisper often skips a quiet, repeated or foreign sentence beside other speech, and gets it right
+alone. So each suspect stretch is decoded again alone, at its own level and in its own language.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from asr_server.audio.mix import levelled
+from asr_server.decoding import language
+from asr_server.decoding.diagnose import LOW_LOGPROB, Fault, diagnose, is_clear_speech
+from asr_server.decoding.hypothesis import Decoded
+from asr_server.decoding.passes import Passes
+from asr_server.decoding.placed import PlacedWord
+from asr_server.decoding.remedies import decode_window
+from asr_server.decoding.splice import joined
+from asr_server.decoding.stretches import (
+    Stretch,
+    find_stretches,
+    is_crowded,
+    mean_logprob,
+    middle_frames,
+)
+from asr_server.text import bare
+from asr_server.window import Window
+
+DEPTH = 4  # a stretch's own words are checked in turn, since it may hold several copies of a phrase
+STRETCH_BUDGET = 8  # decodings for remedies
+# A stretch with less speech gets one decoding, with no hints, and needs this mean log-probability.
+# Models write stock phrases for a laugh or a cough.
+BRIEF_SECONDS, BRIEF_LOGPROB = 1.5, -0.7
+# A translation's words need not follow the order of the speech, so its small gaps mean nothing.
+TRANSLATED_SECONDS = 2.0
+
+
+class Flaw(NamedTuple):
+    kind: Literal["missing", "brief", "crowded"]
+    times: str
+
+
+@dataclass(frozen=True)
+class Covered:
+    words: Sequence[PlacedWord]
+    flaws: Sequence[Flaw] = ()
+
+
+async def cover(
+    passes: Passes, decoded: Decoded, words: Sequence[PlacedWord], depth: int = DEPTH
+) -> Covered:
+    stretches = suspect_stretches(passes, decoded.window, words)
+    if not stretches:
+        return Covered(words)
+    middles = middle_frames(decoded.window, words)
+    bounds = [middles.searchsorted([stretch.start, stretch.end]) for stretch in stretches]
+    results = await passes.gather(
+        _recheck(passes, decoded, stretch, words[first:end], depth)
+        for stretch, (first, end) in zip(stretches, bounds, strict=True)
+    )
+    spliced: list[PlacedWord] = []
+    done = 0
+    for result, (first, end) in zip(results, bounds, strict=True):
+        spliced = joined(joined(spliced, words[done:first]), result.words)
+        done = end
+    flaws = [flaw for result in results for flaw in result.flaws]
+    return Covered(joined(spliced, words[done:]), flaws)
+
+
+def suspect_stretches(passes: Passes, window: Window, words: Sequence[PlacedWord]) -> list[Stretch]:
+    found = find_stretches(window, words, any_language=len(passes.options.languages) != 1)
+    if passes.options.task == "translate":
+        return [s for s in found if window[s.start : s.end].speech_seconds >= TRANSLATED_SECONDS]
+    return found
+
+
+def skips_speech(passes: Passes, window: Window, words: Sequence[PlacedWord]) -> bool:
+    """Whether a phrase with no words comes before the last word."""
+    last = max(middle_frames(window, words), default=0)
+    gaps = (s for s in suspect_stretches(passes, window, words) if s.reason == "uncovered")
+    return any(
+        s.end <= last and window[s.start : s.end].speech_seconds >= BRIEF_SECONDS for s in gaps
+    )
+
+
+async def _recheck(
+    passes: Passes, parent: Decoded, stretch: Stretch, old: Sequence[PlacedWord], depth: int
+) -> Covered:
+    """The stretch's new words if they are better than the `old` ones, and else those."""
+    window = levelled(parent.window[stretch.start : stretch.end])
+    flaws = [_missing(window)] * (stretch.reason == "uncovered")
+    flaws += [Flaw("crowded", window.times)] * is_crowded(old)
+    is_whole = window.speech_seconds >= parent.window.speech_seconds
+    may_be_noise = window.speech_seconds < BRIEF_SECONDS and not is_clear_speech(window)
+    if not depth or is_whole or may_be_noise:
+        return Covered(old, flaws)
+    pieces = await _decode_alone(passes, parent, window, stretch)
+    new: list[PlacedWord] = []
+    new_flaws: list[Flaw] = []
+    for piece in pieces:
+        placed = await passes.place(piece) if _is_believable(piece) else None
+        if placed is None:
+            new_flaws.append(_missing(piece.window))
+        else:
+            covered = await cover(passes, piece, placed, depth - 1)
+            new, new_flaws = joined(new, covered.words), [*new_flaws, *covered.flaws]
+    if _is_better(new, old, stretch):
+        return Covered(new, new_flaws)
+    if stretch.reason == "crowded" and not new:  # the count of a run could not be confirmed
+        return Covered(old, [Flaw("crowded", window.times) if old else _missing(window)])
+    # If it gives much the same words alone, they were only spoken slowly.
+    return Covered(old, flaws if new_flaws or not new else ())
+
+
+async def _decode_alone(
+    passes: Passes, parent: Decoded, window: Window, stretch: Stretch
+) -> list[Decoded]:
+    audio, spoken = await passes.encode(window), parent.hypothesis.language
+    is_brief = window.speech_seconds < BRIEF_SECONDS
+    choices = language.for_stretch(window, audio, parent.audio, passes.options.languages, spoken)
+    if stretch.reason == "unsure":
+        choices.pop(spoken or "", None)  # only another language is of interest
+    if not choices:
+        return []
+    passes.counts["retries"] += 1
+    if is_brief:
+        return await decode_window(passes.without_hints(), window, audio, 0, choices)
+    return await decode_window(passes, window, audio, STRETCH_BUDGET, choices)
+
+
+def _missing(window: Window) -> Flaw:
+    return Flaw("brief" if window.speech_seconds < BRIEF_SECONDS else "missing", window.times)
+
+
+def _is_believable(decoded: Decoded) -> bool:
+    window, hypothesis = decoded.window, decoded.hypothesis
+    least = BRIEF_LOGPROB if window.speech_seconds < BRIEF_SECONDS else LOW_LOGPROB
+    faults = diagnose(window, decoded.audio, hypothesis) & (Fault.UNFINISHED | Fault.NOISE)
+    return hypothesis.has_words and hypothesis.logprob > least and not faults
+
+
+def _is_better(new: Sequence[PlacedWord], old: Sequence[PlacedWord], stretch: Stretch) -> bool:
+    if not new or is_crowded(new):
+        return False
+    if stretch.reason == "unsure":
+        languages = [words[0].source.hypothesis.language for words in (old, new)]
+        gain = mean_logprob(new) - mean_logprob(old)
+        return languages[0] != languages[1] and gain > language.GAIN_FOR_A_CHANGE
+    return stretch.reason == "crowded" or _letters(new) > _letters(old)
+
+
+def _letters(words: Sequence[PlacedWord]) -> int:
+    return sum(len(bare(each.word.text).encode()) for each in words)

@@ -1,0 +1,45 @@
+"""Requests that were written for other servers."""
+
+import pytest
+
+from tests.support.live import connected
+from tests.support.media import wav
+from tests.support.speech import SENTENCES, say, words
+
+
+@pytest.fixture(scope="module")
+def clip():
+    return wav(say(SENTENCES[0]))
+
+
+def test_initial_prompt_is_the_prompt(server):
+    clip = wav(say("My name is Katherine."))
+    answer = server.post(clip, initial_prompt="Kathryn is here. Hello, Kathryn.").json()
+    assert "Kathryn" in answer["text"] and "warnings" not in answer
+
+
+@pytest.mark.parametrize("format", ["json", "verbose_json", "diarized_json"])
+def test_word_timestamps_adds_words(server, clip, format):
+    answer = server.post(clip, word_timestamps="True", response_format=format).json()
+    assert [word["word"].lower() for word in answer["words"]] == words(SENTENCES[0])
+
+
+@pytest.mark.parametrize("stream", ["true", "false"])
+def test_a_field_that_is_not_applied_gets_a_warning_that_names_ours(server, clip, stream):
+    answer = server.post(clip, task="translate", output="srt", diarize="false", stream=stream).text
+    assert "/v1/audio/translations" in answer and "Use response_format" in answer
+    assert "garden" in answer and "diarize" not in answer
+
+
+@pytest.mark.parametrize("name", ["redact", "redact[]", "redact_pii", "profanityFilter"])
+def test_a_field_that_asks_to_hide_text_is_refused(server, clip, name):
+    refusal = server.post(clip, **{name: "true"})
+    assert (refusal.status_code, refusal.json()["error"]["param"]) == (400, name)
+    assert server.post(clip, **{name: "false"}).status_code == 200
+
+
+def test_a_live_session_refuses_it_too(server):
+    with connected(server) as connection:
+        session = {"audio": {"input": {"transcription": {"redact": ["pci"]}}}}
+        connection.send({"type": "session.update", "session": session})
+        assert connection.recv().error.param == "redact"
