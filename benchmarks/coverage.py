@@ -104,13 +104,15 @@ def main() -> None:
 
 
 def compare(group: str, clips: list[Clip], urls: dict[str, str], rounds: int) -> None:
-    """The two servers take turns on each fifth of the set, so that both meet the same machine."""
-    parts = [part for n in range(5) if (part := clips[n::5])]
+    """The servers take turns, after a warm-up, so that a slow spell of the machine hits both."""
+    parts = [part for n in range(2) if (part := clips[n::2])]
+    for url in urls.values():
+        measure(url, [min(clips, key=lambda clip: clip.seconds)], 1, language_of)
     clips, costs = [clip for part in parts for clip in part], []
     for number in range(rounds):
         results = {name: [] for name in urls if not number or name.startswith("check")}
-        for part in parts:
-            for name in results:
+        for turn, part in enumerate(parts, number):
+            for name in list(results)[:: -1 if turn % 2 else 1]:
                 results[name].append(measure(urls[name], part, 16, language_of))
         on, off = (sum(r.wall_seconds for r in results[f"check {x}"]) for x in ("on", "off"))
         costs.append(100 * (1 - off / on))

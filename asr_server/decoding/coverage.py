@@ -28,8 +28,11 @@ from asr_server.window import Window
 
 DEPTH = 4  # a stretch's own words are checked in turn, since it may hold several copies of a phrase
 STRETCH_BUDGET = 8  # decodings for remedies
+# Whisper leaves out "uh" and "um". Given one alone, it confidently writes "All right." or "Bye!".
+# So a stretch with less speech than this is only reported, unless it may repeat its neighbour.
+SHORTEST_SECONDS = 1.0
+ROUGH_SHARE = 0.9  # of that length is enough by rough times
 # A stretch with less speech gets one decoding, with no hints, and needs this mean log-probability.
-# Models write stock phrases for a laugh or a cough.
 BRIEF_SECONDS, BRIEF_LOGPROB = 1.5, -0.7
 # A translation's words need not follow the order of the speech, so its small gaps mean nothing.
 TRANSLATED_SECONDS = 2.0
@@ -46,8 +49,17 @@ class Covered:
     flaws: Sequence[Flaw] = ()
 
 
-async def cover(
-    passes: Passes, decoded: Decoded, words: Sequence[PlacedWord], depth: int = DEPTH
+async def cover(passes: Passes, decoded: Decoded, rough: Sequence[PlacedWord]) -> Covered:
+    """Rough times decide whether anything is decoded again, so all formats get the same words."""
+    stretches = suspect_stretches(passes, decoded.window, rough)
+    is_suspect = any(_is_worth_decoding(decoded.window, s, ROUGH_SHARE) for s in stretches)
+    exact = passes.aligns_roughly and (is_suspect or passes.options.timing != "none")
+    words = (await passes.place(decoded) if exact else None) or rough
+    return await _cover(passes, decoded, words, DEPTH if is_suspect else 0)
+
+
+async def _cover(
+    passes: Passes, decoded: Decoded, words: Sequence[PlacedWord], depth: int
 ) -> Covered:
     stretches = suspect_stretches(passes, decoded.window, words)
     if not stretches:
@@ -90,9 +102,7 @@ async def _recheck(
     window = levelled(parent.window[stretch.start : stretch.end])
     flaws = [_missing(window)] * (stretch.reason == "uncovered")
     flaws += [Flaw("crowded", window.times)] * is_crowded(old)
-    is_whole = window.speech_seconds >= parent.window.speech_seconds
-    may_be_noise = window.speech_seconds < BRIEF_SECONDS and not is_clear_speech(window)
-    if not depth or is_whole or may_be_noise:
+    if not depth or not _is_worth_decoding(parent.window, stretch):
         return Covered(old, flaws)
     pieces = await _decode_alone(passes, parent, window, stretch)
     new: list[PlacedWord] = []
@@ -102,14 +112,29 @@ async def _recheck(
         if placed is None:
             new_flaws.append(_missing(piece.window))
         else:
-            covered = await cover(passes, piece, placed, depth - 1)
+            covered = await _cover(passes, piece, placed, depth - 1)
             new, new_flaws = joined(new, covered.words), [*new_flaws, *covered.flaws]
+    is_short = stretch.reason == "uncovered" and window.speech_seconds < SHORTEST_SECONDS
+    if is_short and bare("".join(each.word.text for each in new)) not in stretch.may_repeat:
+        return Covered(old, flaws)
     if _is_better(new, old, stretch):
         return Covered(new, new_flaws)
     if stretch.reason == "crowded" and not new:  # the count of a run could not be confirmed
         return Covered(old, [Flaw("crowded", window.times) if old else _missing(window)])
     # If it gives much the same words alone, they were only spoken slowly.
     return Covered(old, flaws if new_flaws or not new else ())
+
+
+def _is_worth_decoding(whole: Window, stretch: Stretch, share: float = 1) -> bool:
+    """`share` scales the least length."""
+    window = whole[stretch.start : stretch.end]
+    if window.speech_seconds >= whole.speech_seconds:
+        return False  # it would give the same words again
+    if window.speech_seconds >= BRIEF_SECONDS:
+        return True
+    is_long_enough = window.speech_seconds >= share * SHORTEST_SECONDS
+    is_checkable = stretch.reason == "crowded" or bool(stretch.may_repeat)
+    return is_clear_speech(window) and (is_long_enough or is_checkable)
 
 
 async def _decode_alone(

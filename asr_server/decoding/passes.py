@@ -14,6 +14,7 @@ from asr_server.families.base import (
     Encoded,
     SupportsAlignment,
     SupportsContinuation,
+    SupportsRoughAlignment,
     SupportsTranscription,
 )
 from asr_server.messages import WorkItem
@@ -32,6 +33,7 @@ class Passes:
         self.checks_coverage = checks_coverage
         self._model, self._batcher, self._follows = model, batcher, item.follows
         self._rank = batcher.clock.rank(item.options.priority, item.seconds, item.backlog)
+        self.aligns_roughly = isinstance(model, SupportsRoughAlignment)
         self.gather = batcher.callers.gather
         self.voted = item.voted
         self.options, self.hint_warnings = hints.fitted(item.options, model)
@@ -102,15 +104,20 @@ class Passes:
         tokens = tuple(t for t in map(Token, answer.tokens, pieces, answer.logprobs) if t.data)
         return Hypothesis(tokens, answer.finish_reason, language or named, parameters.temperature)
 
-    async def place(self, decoded: Decoded) -> list[PlacedWord] | None:
+    async def place(self, decoded: Decoded, roughly: bool = False) -> list[PlacedWord] | None:
         """The words with their times, or None if the model cannot tell those."""
         model, audio, hypothesis = self._model, decoded.audio, decoded.hypothesis
         if not isinstance(model, SupportsAlignment):
             return None
         prompt = self._model.prompt(audio, self.unhinted, hypothesis.language)
+        align = (
+            model.align_roughly
+            if roughly and isinstance(model, SupportsRoughAlignment)
+            else model.align
+        )
         length = len(decoded.window.samples)
         spans = await self._batcher.align(
-            lambda: model.align(audio, prompt, hypothesis.tokens, length), self._rank
+            lambda: align(audio, prompt, hypothesis.tokens, length), self._rank
         )
         return None if spans is None else place_words(decoded, spans, self.options)
 

@@ -22,6 +22,7 @@ SLACK = 6  # on each side of a token: the VAD stays on after speech, and token t
 SHORTEST_UTTERANCE = 12  # with no word at all; less may be a breath or a click
 SHORTEST_GAP = 20  # of speech beyond the slack, between two words; less may be a drawn-out word
 SHORTEST_FOR_LANGUAGE = 56  # with its margins; in less, the language cannot be detected
+SAME_LENGTH = 3  # two copies of a short phrase differ by no more
 RUN_REACH = 12
 LONGEST_COUNTED = 140  # over more than this, a model loses count of repeated words
 
@@ -41,6 +42,7 @@ class Stretch:
     start: int  # frames of the window
     end: int
     reason: Reason
+    may_repeat: tuple[str, ...] = ()  # the letters of neighbouring utterances of the same length
 
 
 def find_stretches(
@@ -50,15 +52,17 @@ def find_stretches(
     uncovered = window.is_speech & ~_covered(window, words)
     in_runs, middles, found = _in_runs(window, words), middle_frames(window, words), []
     spans = utterances(window)
-    for start, end in spans:
-        own = [words[n] for n in np.flatnonzero((start <= middles) & (middles < end))]
+    owned = [words[slice(*middles.searchsorted(span))] for span in spans]
+    for number, ((start, end), own) in enumerate(zip(spans, owned, strict=True)):
         speech, missing = (int(mask[start:end].sum()) for mask in (window.is_speech, uncovered))
         mostly_missing = missing >= max(speech / 2, SHORTEST_GAP if own else SHORTEST_UTTERANCE)
         # A run also takes the place of the word next to it, so its neighbours are checked too.
         if in_runs[max(0, start - RUN_REACH) : end + RUN_REACH].any() or is_crowded(own):
             found.append(Stretch(start, end, "crowded"))
         elif mostly_missing and len(spans) > 1:
-            found.append(Stretch(start, end, "uncovered"))
+            found.append(
+                Stretch(start, end, "uncovered", _look_alikes(window, spans, owned, number))
+            )
         elif gaps := _gaps(start, end, uncovered, middles):
             found += gaps
         elif any_language and own and mean_logprob(own) < UNSURE_LOGPROB:
@@ -130,6 +134,20 @@ def _in_runs(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.bool_]:
         if spans and (len(run) >= RUN_WORDS or _RUN_OF_DIGITS.search(text)):
             marked[slice(*_frames(window, Span(spans[0].start, spans[-1].end)))] = True
     return np.asarray(marked & window.is_speech)
+
+
+def _look_alikes(
+    window: Window, spans: list[tuple[int, int]], owned: list[Sequence[PlacedWord]], number: int
+) -> tuple[str, ...]:
+    """The letters of the nearest utterance with words on each side, if it has the same length."""
+    lengths = [int(window.is_speech[start:end].sum()) for start, end in spans]
+    sides = (range(number - 1, -1, -1), range(number + 1, len(spans)))
+    nearest = (next((n for n in side if owned[n]), None) for side in sides)
+    return tuple(
+        bare("".join(each.word.text for each in owned[n]))
+        for n in nearest
+        if n is not None and abs(lengths[n] - lengths[number]) <= SAME_LENGTH
+    )
 
 
 def _gaps(

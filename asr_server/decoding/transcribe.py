@@ -43,17 +43,21 @@ async def _finish(passes: Passes, decoded: Decoded) -> Outcome:
     options, checks = passes.options, passes.checks_coverage
     if decoded.is_noise or not decoded.hypothesis.has_words:
         return _untimed(decoded, options)
-    words = await passes.place(decoded) if checks or options.timing != "none" else None
+    is_partial = options.priority is Priority.PARTIAL
+    words = (
+        await passes.place(decoded, roughly=checks) if checks or options.timing != "none" else None
+    )
     if words is None:
-        is_final = options.priority is not Priority.PARTIAL
-        pieces = await cover_untimed(passes, decoded) if checks and is_final else [decoded]
+        pieces = await cover_untimed(passes, decoded) if checks and not is_partial else [decoded]
         return sum((_untimed(piece, options) for piece in pieces), Outcome())
-    covered = Covered(words)
-    if checks and options.priority is Priority.PARTIAL:
-        if skips_speech(passes, decoded.window, words):
-            return Outcome()  # words that have been sent leave no place for those before them
-    elif checks:
+    if not checks:
+        covered = Covered(words)
+    elif not is_partial:
         covered = await cover(passes, decoded, words)
+    elif skips_speech(passes, decoded.window, words):
+        return Outcome()  # words that have been sent would leave no place for the skipped ones
+    else:
+        covered = Covered(words)
     if options.timing == "none":
         found = segments.window_segments(decoded.window, covered.words)
     else:

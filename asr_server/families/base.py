@@ -87,6 +87,15 @@ class SupportsAlignment(Protocol):
 
 
 @runtime_checkable
+class SupportsRoughAlignment(Protocol):
+    """A model with a cheaper alignment, which is good enough to find speech that has no words."""
+
+    def align_roughly(
+        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+    ) -> list[Span] | None: ...
+
+
+@runtime_checkable
 class SupportsContinuation(Protocol):
     """A model that can take its prompt for the text that was spoken just before the audio."""
 

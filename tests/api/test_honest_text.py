@@ -86,3 +86,11 @@ def test_requests_at_once_get_the_text_that_they_get_alone(server):
         together = [answer.text for answer in pool.map(server.transcribe, clips * 3)]
     assert len(set(alone)) == 16
     assert list(map(words, together)) == list(map(words, alone)) * 3
+
+
+def test_a_sentence_said_three_times_is_in_every_format_three_times(server):
+    spoken = [SENTENCES[5]] * 3 + [SENTENCES[6]]
+    data = wav(talk(spoken, pause=1.5))
+    text = server.transcribe(data).text
+    assert errors(spoken, text) <= 3
+    assert server.timed(data).text == list(server.transcribe(data, stream=True))[-1].text == text

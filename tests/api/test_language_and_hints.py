@@ -69,7 +69,9 @@ def test_a_keyword_reaches_the_last_window(server):
 @pytest.mark.parametrize("sound", [silence(5), pink_noise(10, 0.05), chords(10)], ids=range(3))
 def test_keywords_are_never_echoed_over_noise(server, sound, chunking):
     hints = {"keywords[]": ["Zorblax", "Quixotry"], "prompt": "Zorblax is here."}
-    assert server.post(wav(sound), chunking_strategy=chunking, **hints).json()["text"] == ""
+    answer = server.post(wav(sound), chunking_strategy=chunking, **hints).json()
+    assert not {"zorblax", "quixotry"} & set(words(answer["text"]))
+    assert not answer["text"] or (chunking == "none" and answer["warnings"])
 
 
 def test_too_long_a_prompt_is_trimmed_with_a_warning(server):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asr_server.audio.recording import Recording
+from asr_server.audio.windows import WindowCutter
 from asr_server.transcript import Options, SpeechDetection
 from asr_server.window import FRAME
 from tests.support.media import read, wav
@@ -65,3 +66,15 @@ def test_memory_does_not_grow_with_length():
         return highest
 
     assert peak(12) < 1.2 * peak(2)
+
+
+def test_a_brief_recording_needs_only_half_the_threshold():
+    def windows(frames):
+        cutter, probabilities = WindowCutter(30, SpeechDetection()), np.zeros(frames, np.float32)
+        probabilities[10:20] = 0.35
+        return [
+            *cutter.feed(pink_noise(frames * FRAME / RATE, 0.1), probabilities),
+            *cutter.finish(),
+        ]
+
+    assert len(windows(40)) == 1 and windows(200) == []

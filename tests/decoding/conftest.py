@@ -13,8 +13,16 @@ from tests.support.media import read, wav
 def decode(whisper, plain_engine):
     """Transcribe with the real model. `fault(number, generation)` may spoil each decoding."""
 
-    def decode(audio, fault=lambda number, answer: answer, options=None, voted="en", follows=None):
-        decodings = []
+    def decode(
+        audio,
+        fault=lambda number, answer: answer,
+        options=None,
+        voted="en",
+        follows=None,
+        check=True,
+        model=whisper,
+    ):
+        decodings, chosen = [], options or Options()
 
         class Faulty(Batcher):
             async def decode(self, prompt, sampling, rank):
@@ -22,13 +30,16 @@ def decode(whisper, plain_engine):
                 return fault(len(decodings), await super().decode(prompt, sampling, rank))
 
         async def run():
-            batcher = Faulty(whisper, plain_engine)
+            batcher = Faulty(model, plain_engine)
             driving = asyncio.create_task(batcher.run())
             item = WorkItem(
-                tuple(read(wav(audio))[1]), options or Options(), voted, follows=follows
+                tuple(read(wav(audio), detection=chosen.detection)[1]),
+                chosen,
+                voted,
+                follows=follows,
             )
             try:
-                work = transcribe_item(item, whisper, batcher, lambda language: None)
+                work = transcribe_item(item, model, batcher, lambda language: None, check)
                 return sum(await batcher.callers.spawn(work), Outcome())
             finally:
                 driving.cancel()

@@ -35,6 +35,7 @@ def faults(text=TEXT, reason="stop", logprob=-0.3, seconds=3, vad=0.95, no_speec
         ({"text": f"{TEXT} has many yellow flowers"}, Fault.REPEATS),
         ({"text": f"{TEXT} yellow flowers"}, Fault.NONE),
         ({"text": "yes yes"}, Fault.REPEATS),
+        ({"seconds": 0.6}, Fault.DENSE),
         ({"logprob": -1.1}, Fault.UNSURE),
         ({"no_speech": 0.9}, Fault.NONE),
         ({"no_speech": 0.9, "logprob": -1.1}, Fault.UNSURE | Fault.NOISE),

@@ -7,7 +7,7 @@ import pytest
 from asr_server.decoding import remedies
 from asr_server.errors import TranscriptionFailed
 from asr_server.prompts import Generation
-from asr_server.transcript import Options, text_of
+from asr_server.transcript import Options, SpeechDetection, text_of
 from tests.support.speech import SENTENCES, chords, errors, talk, words
 
 SPOKEN = SENTENCES[:4]
@@ -46,7 +46,7 @@ def test_a_failed_window_is_retried_and_comes_back_whole(decode, spoil):
 
 
 def test_retries_are_bounded_and_a_loop_that_stays_is_trimmed_and_flagged(decode):
-    outcome, decodings = decode(talk(SPOKEN), lambda number, answer: looping(answer))
+    outcome, decodings = decode(talk(SPOKEN), lambda number, answer: looping(answer), check=False)
     leaves = len(outcome.segments)
     # Each piece of the tree of halves is decoded in both contexts. Each leaf gets two last tries.
     assert len(decodings) == 2 * (2 * leaves - 1) + 2 * leaves
@@ -120,7 +120,7 @@ def test_a_window_that_is_sure_of_its_language_is_not_translated_by_the_vote(dec
 @pytest.mark.parametrize("budget", [0, 1, 5, 12])
 def test_remedies_stay_within_their_budget(decode, monkeypatch, budget):
     monkeypatch.setattr(remedies.decode_window, "__defaults__", (budget, None))
-    outcome, decodings = decode(talk(SPOKEN), lambda number, answer: looping(answer))
+    outcome, decodings = decode(talk(SPOKEN), lambda number, answer: looping(answer), check=False)
     assert budget // 2 < len(decodings) <= 1 + budget and "cut short" in outcome.warnings[0]
 
 
@@ -131,3 +131,11 @@ def test_an_engine_failure_in_the_opening_check_fails_the_window(decode, reason)
 
     with pytest.raises(TranscriptionFailed, match="engine failed"):
         decode(talk(SPOKEN[:1]), fail_the_check, Options(prompt="A talk."))
+
+
+def test_with_speech_detection_off_text_over_noise_is_kept_with_a_warning(decode, whisper):
+    thanks = tuple(whisper.vocabulary.encode(" Thank you."))
+    written = Generation(thanks, (-0.9,) * len(thanks), "stop")
+    options = Options(detection=SpeechDetection(enabled=False))
+    outcome, _ = decode(chords(10), lambda *_: written, options)
+    assert text_of(outcome.segments) == "Thank you." and "may be invented" in outcome.warnings[0]

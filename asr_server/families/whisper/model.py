@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from statistics import median_low
 
 import numpy as np
 import torch
@@ -150,14 +151,34 @@ class Model:
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         return [self.vocabulary.bytes_of(token) for token in tokens], None
 
-    @torch.inference_mode()
     def align(
         self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
     ) -> list[Span] | None:
-        rows = min(len(audio.rows), -(-length // SAMPLES_PER_ROW))
+        return self._align(audio, prompt, tokens, length, self._heads, stride=1)
+
+    def align_roughly(
+        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+    ) -> list[Span] | None:
+        """From every third row and the earlier half of the heads, in under half the time."""
+        middle = median_low(layer for layer, _ in self._heads)
+        heads = [head for head in self._heads if head[0] <= middle]
+        return self._align(audio, prompt, tokens, length, heads, stride=3)
+
+    @torch.inference_mode()
+    def _align(
+        self,
+        audio: Encoded,
+        prompt: Prompt,
+        tokens: Sequence[Token],
+        length: int,
+        heads: Sequence[Sequence[int]],
+        stride: int,
+    ) -> list[Span]:
+        heard = min(len(audio.rows), -(-length // SAMPLES_PER_ROW))
+        rows = audio.rows[::stride].contiguous()
         attention = cross_attention(
-            self._reader, self._heads, prompt.tokens, tokens, audio.rows, rows
-        )
+            self._reader, heads, prompt.tokens, tokens, rows, -(-heard // stride)
+        ).repeat(stride, axis=1)[:, :heard]
         return [
             Span(a * SAMPLES_PER_ROW, b * SAMPLES_PER_ROW) for a, b in token_rows(attention, tokens)
         ]

@@ -142,14 +142,17 @@ class Decoder(nn.Module):
         self, tokens: list[int], rows: Tensor, heard_rows: int, heads: Sequence[Sequence[int]]
     ) -> Tensor:
         """(heads, tokens, heard_rows): the cross-attention scores of these (layer, head) pairs."""
-        x, scores, last = self._embedded(tokens), [], max(at for at, _ in heads)
+        # On a CPU each new shape compiles a kernel. Tokens added at the end change no others.
+        padded = tokens + tokens[-1:] * (-len(tokens) % (8 if len(tokens) < 32 else 16))
+        x, scores = self._embedded(padded[: len(self.embed_positions.weight)]), []
+        last = max(at for at, _ in heads)
         for number, layer in enumerate(self.layers[: last + 1]):
             x, query = layer.query(x)
             if own := [head for at, head in heads if at == number]:
-                scores.append(layer.encoder_attn.scores(query, rows[:heard_rows], own))
+                scores.append(layer.encoder_attn.scores(query, rows, own))
             if number < last:
                 x = layer.finish(x, query, rows[None])
-        return torch.cat(scores)
+        return torch.cat(scores)[:, : len(tokens), :heard_rows]
 
     def _embedded(self, tokens: list[int]) -> Tensor:
         return (self.embed_tokens.weight[tokens] + self.embed_positions.weight[: len(tokens)])[None]
