@@ -100,6 +100,11 @@ class Request(BaseModel):
     presence_penalty: float = _field(0.0, "-2 to 2. Forced to 0 for Fun-ASR and Qwen3-ASR")
     frequency_penalty: float = _field(0.0, "-2 to 2. Forced to 0 for Fun-ASR and Qwen3-ASR")
 
+    @field_validator("word_timestamps", mode="before")
+    @classmethod
+    def _null_is_off(cls, value: Any) -> Any:
+        return False if value in (None, "null", "None") else value
+
     @classmethod
     def parse(cls: type[Parsed], fields: dict[str, Any]) -> Parsed:
         try:

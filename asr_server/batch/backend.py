@@ -9,6 +9,9 @@ from asr_server.transcript import Transcript
 
 
 class Backend(Protocol):
+    def fetch(self) -> bool:
+        """Get the model if that was put off, and say whether it was. Its identity then changes."""
+
     def identity(self) -> Identity:
         """Loads no model."""
 

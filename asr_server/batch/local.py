@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from asr_server.batch.recipe import Identity
 from asr_server.pipeline import recording
+from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
 from asr_server.request import Request
 from asr_server.settings import Settings
@@ -16,27 +17,36 @@ from asr_server.transcript import Options, Transcript, merged, seconds
 
 class Local:
     def __init__(self, settings: Settings, name: str, translate: bool, fetch: bool) -> None:
-        """Without `fetch`, a model that is not on disk stays away, and nothing counts as done."""
+        """A default model is not fetched yet, since it redoes nothing that another one finished."""
         self._settings, self._name, self._translate = settings, name, translate
-        self._pool = pool = Pool(settings)
-        self._model = pool.find(name, translate) if fetch or pool.is_at_hand(name) else None
+        self._pool = Pool(settings)
+        self._target = self._pool.names.find(name)
+        self._model: ServedModel | None = None
+        if (fetch and not self._target.automatic) or self._pool.is_at_hand(name):
+            self.fetch()
+
+    def fetch(self) -> bool:
+        if self._model:
+            return False
+        self._model = self._pool.find(self._name, self._translate)
         # The default limit guards a server against strangers.
-        if self._model and "max_audio_seconds" not in settings.model_fields_set:
+        if "max_audio_seconds" not in self._settings.model_fields_set:
             self._model.limits = replace(self._model.limits, seconds=math.inf)
+        return True
 
     def identity(self) -> Identity:
-        if not self._model:
-            return Identity("")
-        target, checkpoint = self._pool.names.find(self._name), self._model.checkpoint
+        target = self._target
         chosen = self._settings.model_dump(
             include={"short_context", "int8_encoder"}, exclude_none=True
         )
         chosen |= {} if self._settings.check_coverage else {"check_coverage": False}
         extras = [target.preset.digest] if target.preset else []
         extras += [f"{name}={value}" for name, value in chosen.items()]
-        return Identity(
-            checkpoint.revision, checkpoint.earlier_revision, target.automatic, tuple(extras)
-        )
+        identity = Identity("", None, target.automatic, tuple(extras))
+        if not self._model:
+            return identity
+        found = self._model.checkpoint
+        return replace(identity, revision=found.revision, earlier_revision=found.earlier_revision)
 
     def check(self, request: Request) -> None:
         if self._model:

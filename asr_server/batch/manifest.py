@@ -14,7 +14,7 @@ from typing import Any
 
 from asr_server.errors import InvalidOption
 from asr_server.languages import language_code
-from asr_server.text_files import WITH_EAST_ASIAN, read_text_file
+from asr_server.text_files import read_text_file
 
 SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv")
 _MEDIA = """
@@ -23,6 +23,7 @@ m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf oga ogg ogv opus qt ra rm sph 
 w64 wav wave weba webm wma wmv wv
 """
 MEDIA_SUFFIXES = frozenset(f".{suffix}" for suffix in _MEDIA.split())
+_TAB_SEPARATED_CELL = re.compile(r'(?:("(?:[^"\t]|"")*+")|([^\t\n]*))([\t\n])')
 _SPELLINGS = {
     "path": ("path", "audio", "file", "filename", "file_name", "audio_path", "audio_filepath"),
     "language": ("language", "lang"),
@@ -43,7 +44,7 @@ class Row:
 def read_manifest(file: Path) -> tuple[list[Row], list[str]]:
     """The rows, and notes for the user."""
     try:
-        text, encoding = read_text_file(file, WITH_EAST_ASIAN)
+        text, encoding = read_text_file(file, east_asian=True)
     except OSError as error:
         raise InvalidOption(f"Cannot read {file}: {error.strerror}.") from None
     is_json = text.lstrip().startswith("{") or file.suffix.lower() in SUFFIXES[:2]
@@ -130,7 +131,7 @@ def _csv_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
                     )
                 )
             elif header and "".join(cells).strip(" \t\xa0\x1a") and cells != header:
-                _refuse_swallowed_rows(f"{file}, row {number}", cells, delimiter)
+                _refuse_swallowed_rows(file, number, cells, delimiter)
                 yield number, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise InvalidOption(f"{file}, row {number + 1}: {error}. Check its quotes.") from None
@@ -139,35 +140,35 @@ def _csv_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
 def _tab_separated(text: str, above: int) -> Iterator[list[str]]:
     """Each line is a row, and quotes are text, as in Common Voice's files.
 
-    A cell is unquoted only if a spreadsheet or R evidently quoted it: the quotes inside it are
-    doubled, or the header is quoted too.
+    A cell is unquoted only if a spreadsheet or R evidently quoted it: it has doubled quotes or a
+    line break inside, or the header is quoted too.
     """
-    lines = text.split("\n")
-    quotes_all = lines[above].startswith('"')
+    quotes_all, row = text.split("\n")[above].startswith('"'), []
+    for quoted, plain, separator in _TAB_SEPARATED_CELL.findall(text + "\n"):
+        is_quoted = quoted and (quotes_all or '""' in quoted or "\n" in quoted)
+        row.append(quoted[1:-1].replace('""', '"') if is_quoted else quoted or plain)
+        if separator == "\n":
+            yield row
+            row = []
 
-    def unquoted(cell: str) -> str:
-        is_quoted = re.fullmatch(r'"(?:[^"]|"")*+"', cell) and (quotes_all or '""' in cell)
-        return cell[1:-1].replace('""', '"') if is_quoted else cell
 
-    return ([unquoted(cell) for cell in line.split("\t")] for line in lines)
-
-
-def _refuse_swallowed_rows(where: str, cells: list[str], delimiter: str) -> None:
+def _refuse_swallowed_rows(file: Path, number: int, cells: list[str], delimiter: str) -> None:
     """Two stray quotes make one cell of all the rows between them."""
     for line in (line for cell in cells for line in cell.split("\n")[1:]):
-        names = (part.strip(' "').lower() for part in line.split(delimiter))
-        if any(os.path.splitext(name)[1] in MEDIA_SUFFIXES for name in names):
-            raise InvalidOption(
-                f"{where} has a quote that is closed only in a later row, which names a "
-                "recording. Close the quote, or double it if it is part of the text."
-            )
+        for name in (part.strip(' "') for part in line.split(delimiter)):
+            is_media = os.path.splitext(name.lower())[1] in MEDIA_SUFFIXES
+            if is_media or os.path.isfile(file.parent / name):
+                raise InvalidOption(
+                    f"{file}, row {number} has a quote that is closed only in a later row, which "
+                    "names a recording. Close the quote, or double it if it is part of the text."
+                )
 
 
 def _find_header(file: Path, text: str) -> tuple[str, int]:
     """The delimiter, and the count of rows above the header, such as a title or Excel's `sep=`."""
     found = [
         (len(cells) < 2, above, -len(cells), delimiter)
-        for delimiter in ",;\t|"
+        for delimiter in ("\t,;|" if file.suffix.lower() == ".tsv" else ",;\t|")
         for above, cells in enumerate(
             islice(csv.reader(io.StringIO(text), delimiter=delimiter), 20)
         )

@@ -52,6 +52,9 @@ class Remote:
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
 
+    def fetch(self) -> bool:
+        return False
+
     def identity(self) -> Identity:
         return Identity(
             self._model["revision"],

@@ -52,8 +52,9 @@ class RowsFile:
             path = os.path.abspath(old["path"])
             stem = old.get("output") or _stem_of(old, entries[old.get("duration", -1)])
             if row := new.pop(stem or stems.get(path), None):
+                row = old | row if "error" in row else row  # it may hold the last copy of the text
                 yield line if row == old | {"output": row["output"]} else _line(row)
-            elif "error" not in old or os.path.exists(path) or not Path(path).is_relative_to(root):
+            elif "text" in old or os.path.exists(path) or not Path(path).is_relative_to(root):
                 yield line  # only the failure of a file that has since been removed is dropped
         yield from map(_line, new.values())
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -49,7 +50,10 @@ def is_at_hand(model: str, revision: str | None = None) -> bool:
 
 def plain_name(model: str) -> str:
     """The name that the model's checkpoint will have: with its owner, and without a revision."""
-    return model.rstrip("/") if Path(model).expanduser().exists() else _hub_name(model, None)[0]
+    with suppress(ModelLoadError):  # a missing folder is an error only once it is needed
+        if not Path(model).expanduser().exists():
+            return _hub_name(model, None)[0]
+    return model.rstrip("/")
 
 
 def _locate(model: str, revision: str | None, update: bool = False) -> Checkpoint:

@@ -59,12 +59,14 @@ def has_tokenizer(names: Collection[str]) -> bool:
 
 def is_adapter(names: Collection[str]) -> bool:
     """A folder that also has a whole model is taken for that: people merge in place."""
-    return ADAPTER_CONFIG in names and not _has_model(names)
+    return ADAPTER_CONFIG in names and not (_has_weights(names) and has_known_config(names))
 
 
 def refuse_other_formats(model: str, names: Collection[str]) -> None:
     """Raise if the files are recognisably something that cannot be served."""
-    if _has_model(names) or ADAPTER_CONFIG in names:
+    # A family of someone's own may call its config anything.
+    is_described = any(name.endswith((".json", ".yaml")) for name in names)
+    if (_has_weights(names) and is_described) or ADAPTER_CONFIG in names:
         return
     steps = {int(found[1]) for name in names if (found := re.match(r"checkpoint-(\d+)(/|$)", name))}
     if steps:
@@ -92,6 +94,9 @@ def quantised(model: str, kind: str) -> ModelLoadError:
     )
 
 
-def _has_model(names: Collection[str]) -> bool:
-    found = weights_among(names, lambda index: {"weight_map": {"": index}})
-    return bool(found and _CONFIGS & set(names))
+def has_known_config(names: Collection[str]) -> bool:
+    return bool(_CONFIGS & set(names))
+
+
+def _has_weights(names: Collection[str]) -> bool:
+    return bool(weights_among(names, lambda index: {"weight_map": {"": index}}))

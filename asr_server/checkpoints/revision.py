@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from asr_server.checkpoints import layout
@@ -12,6 +13,7 @@ _DESCRIPTIONS = (
     "config.json", "config.yaml", "generation_config.json", "multilingual.tiktoken",
     layout.ADAPTER_CONFIG, *layout.TOKENIZER_FILES,
 )  # fmt: skip
+_LARGE_BYTES = 2**25
 
 
 def content_revision(folder: Path, tokenizer: Path | None = None, base: str = "") -> str:
@@ -22,6 +24,8 @@ def content_revision(folder: Path, tokenizer: Path | None = None, base: str = ""
     if "config.yaml" in names:  # FunASR keeps the decoder's config and tokenizer in a subfolder
         subfolders = sorted(file.parent.name for file in folder.glob("[!.]*/config.json"))
         own += [f"{subfolder}/{name}" for subfolder in subfolders for name in _DESCRIPTIONS]
+    if not layout.has_known_config(names) and not layout.is_adapter(names):  # it may read any
+        own = sorted(name for name in names if not name.startswith((".", "README", "LICENSE")))
     files = {name: folder / name for name in own}
     files |= {name: tokenizer / name for name in layout.TOKENIZER_FILES} if tokenizer else {}
     return _revision([base, *((name, _digest(f)) for name, f in files.items() if f.is_file())])
@@ -38,8 +42,23 @@ def _revision(parts: list[object]) -> str:
 
 
 def _digest(file: Path) -> str:
+    """A large file's digest is cached while the file is untouched: hashing takes seconds."""
     try:
+        status = file.stat()
+        if status.st_size < _LARGE_BYTES:
+            return hashlib.sha256(file.read_bytes()).hexdigest()
+        from huggingface_hub.constants import HF_HOME
+
+        stamp = [file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        cached = Path(HF_HOME, "asr-server", "digests-v1", _revision([stamp]))
+        with suppress(OSError):
+            if len(digest := cached.read_text()) == 64:
+                return digest
         with file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
     except OSError as error:
         raise ModelLoadError(f"Cannot read {file}: {error.strerror}.") from None
+    with suppress(OSError):
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        cached.write_text(digest)
+    return digest

@@ -33,6 +33,8 @@ def run(arguments: Namespace) -> int:
     if choices.to_files and not arguments.dry_run:
         lock_folder(choices.output_dir or inputs.root)
     tasks = plan(inputs, choices, backend)
+    if not arguments.dry_run and any(t.action == "transcribe" for t in tasks) and backend.fetch():
+        tasks = plan(inputs, choices, backend)
     report = Report(
         choices, tasks, inputs.root, labelled=not single and choices.formats == ("txt",)
     )

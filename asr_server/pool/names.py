@@ -25,7 +25,8 @@ def is_hosted(name: str) -> bool:
 
 class Names:
     def __init__(self, settings: Settings) -> None:
-        self._default = Target(settings.default_model, automatic=not settings.model)
+        is_chosen = settings.model or settings.revision
+        self._default = Target(settings.default_model, automatic=not is_chosen)
         given = {name: Target(name) for name in settings.named_models()}
         self.listed: dict[str, Target] = {}  # what /v1/models lists
         for name, target in given.items():

@@ -60,7 +60,11 @@ def test_a_row_is_not_taken_for_the_header(tmp_path):
     [
         ("gbk", "今天天气很好，我们去公园散步吧"),
         ("shift_jis", "今日はいい天気ですね、散歩に行きましょう"),
+        ("gbk", "会议记录"),
         ("cp1252", "café"),
+        ("cp1252", "Köln"),
+        ("cp1252", "It’s fine"),
+        ("cp1252", "Ação"),
         ("cp1252", "El niño está aquí"),
     ],
 )
@@ -82,3 +86,19 @@ def test_two_stray_quotes_swallow_no_row(tmp_path):
     with pytest.raises(InvalidOption, match="row 2 has a quote"):
         rows(tmp_path, 'path,reference\na.wav,"Yes\nb.wav,No"\n')
     assert rows(tmp_path, 'path,reference\na.wav,"Yes\nand no"\n')[0][2] == "Yes\nand no"
+
+
+def test_a_recording_with_no_suffix_is_not_swallowed_either(tmp_path):
+    (tmp_path / "call2").touch()
+    with pytest.raises(InvalidOption, match="row 2 has a quote"):
+        rows(tmp_path, 'path,reference\ncall1,"Yes\ncall2,No"\n')
+
+
+def test_a_spreadsheets_cell_with_two_lines_is_one_cell_between_tabs(tmp_path):
+    found = rows(tmp_path, 'path\treference\na.wav\t"One\ntwo"\nb.wav\tThree\n', "list.tsv")
+    assert [reference for *_, reference in found] == ["One\ntwo", "Three"]
+
+
+def test_a_comma_does_not_part_a_tab_separated_file_with_one_column(tmp_path):
+    [(path, *_)] = rows(tmp_path, "path\nSmith, John.wav\n", "list.tsv")
+    assert path.endswith("/Smith, John.wav")

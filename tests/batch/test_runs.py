@@ -203,6 +203,9 @@ def test_a_second_run_keeps_the_first_runs_rows(archive, batch):
     (archive / "b/x.wav").write_bytes(wav(say(SENTENCES[9])))
     batch("in/b", "-o", "out", "-f", "jsonl")
     assert errors([SENTENCES[9], SENTENCES[2]], " ".join(row["text"] for row in rows())) == 0
+    (archive / "b/x.wav").write_bytes(b"damaged")
+    batch("in/b", "-o", "out", "-f", "jsonl", status=1)
+    assert rows()[0]["error"] and errors(SENTENCES[9], rows()[0]["text"]) == 0
 
 
 def test_only_what_a_local_model_reads_decides_a_rerun(archive, checkpoint):

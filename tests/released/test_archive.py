@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from asr_server import settings
+from asr_server.checkpoints import hub
 from asr_server.cli.main import main
 from asr_server.formats import bodies, stored
 from asr_server.formats.render import render
@@ -58,6 +59,15 @@ def test_another_default_model_redoes_nothing(monkeypatch, capsys):
     assert main(command) == 0 and capsys.readouterr().out.startswith("skip")
     assert main([*command, "--model", MODEL]) == 0
     assert capsys.readouterr().out.startswith("transcribe")
+    assert main([*command, "--revision", REVISION]) == 0
+    assert capsys.readouterr().out.startswith("transcribe")
+
+
+def test_a_new_default_model_is_not_fetched_for_a_finished_archive(monkeypatch):
+    monkeypatch.setattr(settings, "CPU_MODEL", "asr-server/never-fetched")
+    monkeypatch.setattr(hub, "fetch", lambda *_: pytest.fail("It was fetched"))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    assert main(["transcribe", "in/garden.opus", "-o", "out-default", "--device", "cpu"]) == 0
 
 
 def test_rows_of_that_release_are_kept_or_replaced_and_never_doubled(monkeypatch):

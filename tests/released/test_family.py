@@ -24,3 +24,13 @@ def test_a_family_written_against_the_released_protocol_transcribes(tmp_path, mo
     assert text_of(outcome.segments) == text
     expected = {("use_int8", True), ("encode", True), ("default_prompt", None), ("align", True)}
     assert expected <= set(calls)
+
+
+def test_such_a_family_may_name_its_files_as_it_likes(tmp_path):
+    for name in ("params.json", "model.pt", "vad.onnx", "README.md"):
+        (tmp_path / name).write_text("{}")
+    first = find_checkpoint(str(tmp_path)).revision
+    (tmp_path / "README.md").write_text("More words.")
+    assert find_checkpoint(str(tmp_path)).revision == first
+    (tmp_path / "vad.onnx").write_text("Other weights.")
+    assert find_checkpoint(str(tmp_path)).revision != first

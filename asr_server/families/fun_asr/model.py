@@ -36,7 +36,11 @@ class Model:
     hint_tokens = chat.HINT_TOKENS
 
     def __init__(
-        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
+        self,
+        checkpoint: Checkpoint,
+        device: torch.device,
+        dtype: torch.dtype,
+        tuning: Tuning = Tuning(),
     ) -> None:
         self._layout = layout = read_layout(checkpoint)
         self._device, self._dtype = device, dtype

@@ -26,7 +26,11 @@ class Model:
     hint_tokens = chat.HINT_TOKENS
 
     def __init__(
-        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
+        self,
+        checkpoint: Checkpoint,
+        device: torch.device,
+        dtype: torch.dtype,
+        tuning: Tuning = Tuning(),
     ) -> None:
         config = checkpoint.json("config.json")
         tensors = weights.read_tensors(checkpoint)

@@ -31,7 +31,11 @@ class Model:
     continues_prompt = True
 
     def __init__(
-        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
+        self,
+        checkpoint: Checkpoint,
+        device: torch.device,
+        dtype: torch.dtype,
+        tuning: Tuning = Tuning(),
     ) -> None:
         config = checkpoint.json("config.json")
         generation = config | checkpoint.json("generation_config.json")
