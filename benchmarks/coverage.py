@@ -100,7 +100,8 @@ def main() -> None:
                 result = measure(url, [mixture.clip for mixture in mixtures], 16, language_of)
                 report_mixtures(name, mixtures, result)
         for group in given.sets or ():
-            compare(group, [clip for clip in clips if clip.group == group], urls, given.rounds)
+            chosen = [clip for clip in clips if group in (clip.group, clip.path.parent.name)]
+            compare(group, chosen, urls, given.rounds)
 
 
 def compare(group: str, clips: list[Clip], urls: dict[str, str], rounds: int) -> None:

@@ -44,7 +44,8 @@ class Uploads:
                     "With curl: -F file=@recording.mp3",
                     "file",
                 )
-            warnings = check_peer_fields(form.multi_items(), http.url.path.endswith("translations"))
+            fields = [*http.query_params.multi_items(), *form.multi_items()]
+            warnings = check_peer_fields(fields, http.url.path.endswith("translations"))
             yield Upload(files[0].file, Request.parse(read_fields(form)), warnings)
         finally:
             for _, value in form.multi_items():

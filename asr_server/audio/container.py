@@ -1,5 +1,6 @@
 """Open a recording as data only, and read what its container claims about it."""
 
+import re
 import struct
 from typing import Any
 
@@ -7,14 +8,17 @@ import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from asr_server.audio.links import Link, id3_size
+from asr_server.audio.links import Link, id3_size, matroska_number
 from asr_server.audio.tracks import TrackWish, choose_track
 from asr_server.errors import UnreadableAudio
+from asr_server.transcript import SAMPLE_RATE
 
 # Formats whose length FFmpeg reads from a header. For the rest it guesses from the bit rate.
 _STATED_LENGTH = {"mov", "flac", "caf", "aiff", "avi", "wv", "tta"}
 _STATED_END = {"matroska", "asf", "flv"}  # these state one time, for all their streams together
 _PLAYLISTS = (b"ffconcat", b"#EXTM3U", b"[playlist]", b"<MPD", b"v=0")
+_XING_COUNT = re.compile(rb"(?:Xing|Info)\0\0\0[\1\3\5\7\x09\x0b\x0d\x0f](.{4})", re.DOTALL)
+_CLUSTER = b"\x1f\x43\xb6\x75"  # of Matroska
 _STREAMED_SIZE = 0x7FFF_0000  # a WAV size this large is a placeholder for "unknown"
 
 
@@ -51,9 +55,11 @@ class Container:
         if self._wav_data:
             size, rate = self._wav_data[1], self.stream.codec_context.bit_rate
             return size * 8 / rate if rate and 0 < size < _STREAMED_SIZE else None
-        counted = self.format == "mp3" and any(
-            tag in self._head[:200] for tag in (b"Xing", b"Info", b"VBRI")
-        )
+        # FFmpeg distrusts this count, and guesses, if a large tag follows the audio.
+        if self.format == "mp3" and (xing := _XING_COUNT.search(self._head[:200])):
+            rate = self.stream.codec_context.sample_rate or SAMPLE_RATE
+            return int.from_bytes(xing[1]) * (1152 if rate >= 32_000 else 576) / rate or None
+        counted = self.format == "mp3" and b"VBRI" in self._head[:200]
         if not counted and self.format not in _STATED_LENGTH:
             return None
         return float((self.stream.duration or 0) * (self.stream.time_base or 0)) or None
@@ -108,13 +114,32 @@ class Container:
 
 
 def _ends_mid_chunk(link: Link, head: bytes) -> bool:
-    """Ogg states no length, and FFmpeg shortens an AVI's. Their chunks' sizes still show a cut."""
+    """Ogg and a browser's WebM state no length, and FFmpeg shortens an AVI's. Sizes show a cut.
+
+    Ogg's end-of-stream flag is no guide, because some recorders never set it.
+    """
     if head[:4] == b"RIFF" and head[8:12] == b"AVI ":
         return link.size < int.from_bytes(head[4:8], "little") < _STREAMED_SIZE
+    if b"webm" in head[:64] or b"matroska" in head[:64]:
+        return _ends_mid_block(_tail_from(link, _CLUSTER, 2**20))
     if head[:4] != b"OggS":
         return False
-    page = b"".join(link.at(max(0, link.size - 65_536), 65_536).rpartition(b"OggS\0")[1:])
+    page = _tail_from(link, b"OggS\0", 65_536)
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
+def _tail_from(link: Link, sign: bytes, most: int) -> bytes:
+    """The bytes from the last `sign` on, or none if it is not that near the end."""
+    _, found, rest = link.at(max(0, link.size - most), most).rpartition(sign)
+    return found and found + rest
+
+
+def _ends_mid_block(cluster: bytes) -> bool:
+    """A browser states no size for the cluster, but does for each block in it."""
+    at = len(_CLUSTER) + matroska_number(cluster[4:12])[0]
+    while cluster[at : at + 1] in (b"\xe7", b"\xa3", b"\xa0", b"\xbf"):  # time, blocks, checksum
+        at += 1 + sum(matroska_number(cluster[at + 1 : at + 9]))
+    return bool(cluster) and at > len(cluster)
 
 
 def _wav_data_chunk(head: bytes) -> tuple[int, int] | None:

@@ -51,7 +51,8 @@ def links_of(file: BinaryIO) -> list[Link]:
     """At least one, even for an empty file."""
     whole = Link(file, 0, file.seek(0, io.SEEK_END))
     starts = sorted({0, *islice(_later_starts(whole), MOST_LINKS)})
-    return [Link(file, start, end) for start, end in pairwise([*starts, whole.size])]
+    spans = pairwise([*starts, whole.size])
+    return [Link(file, start, end - _ape_size(Link(file, start, end))) for start, end in spans]
 
 
 def id3_size(head: bytes) -> int:
@@ -59,6 +60,22 @@ def id3_size(head: bytes) -> int:
     if not _ID3.match(head):
         return 0
     return 10 + sum(byte << 7 * (3 - place) for place, byte in enumerate(head[6:10]))
+
+
+def matroska_number(data: bytes) -> tuple[int, int]:
+    """The width in bytes, and the value. The first byte's leading zeros give the width."""
+    width = 9 - int.from_bytes(data[:1]).bit_length()
+    return width, int.from_bytes(data[:width]) & (2 ** (7 * width) - 1)
+
+
+def _ape_size(link: Link) -> int:
+    """The bytes of a closing APE tag, with any ID3v1 tag after it. It would decode as damage."""
+    for after in (0, 128):
+        footer = link.at(link.size - after - 32, 32)
+        if footer.startswith(b"APETAGEX"):
+            size = after + int.from_bytes(footer[12:16], "little") + 32 * (footer[23] >> 7)
+            return size if size < link.size else 0
+    return 0
 
 
 def _later_starts(file: Link) -> Iterator[int]:
@@ -74,7 +91,7 @@ def _later_starts(file: Link) -> Iterator[int]:
         return _by_stated_size(file, _mp4_end)
     if head.startswith(_MATROSKA):
         return _by_stated_size(file, _matroska_end)
-    return _by_stated_size(file, _wav_end)
+    return _by_stated_size(file, _iff_end)
 
 
 def _find(file: Link, sign: bytes) -> Iterator[int]:
@@ -121,8 +138,11 @@ def _mp4_end(file: Link, start: int) -> int | None:
     """After the last box, which is followed by another file's `ftyp` or by something else."""
     at, has_index = start, False
     while at < file.size:
+        if file.at(at, 3) == b"TAG":  # an ID3v1 tag, which some taggers add to any file
+            at += 128
+            continue
         size, kind, large_size = struct.unpack(">I4sQ", file.at(at, 16).ljust(16, b"\0"))
-        if (kind == b"ftyp" and at > start) or not re.fullmatch(rb"[ -~\xa9]{4}", kind):
+        if (at > start and _starts_file(file, at)) or not re.fullmatch(rb"[ -~\xa9]{4}", kind):
             # In a damaged file with fragments, FFmpeg can find the next one by itself.
             return (
                 at if has_index and (kind == b"ftyp" or not _has_fragments(file, start)) else None
@@ -145,13 +165,21 @@ def _matroska_end(file: Link, start: int) -> int | None:
         header = file.at(at, 12)
         if len(header) < 12 or not header.startswith(element):
             return None
-        width = 9 - header[4].bit_length()  # the first byte's leading zeros give the size's width
-        size = int.from_bytes(header[4 : 4 + width]) & (2 ** (7 * width) - 1)
-        at += 4 + width + size
-    return at if file.at(at, 4) == _MATROSKA else None
+        at += 4 + sum(matroska_number(header[4:]))
+    return at if _starts_file(file, at) else None
 
 
-def _wav_end(file: Link, start: int) -> int | None:
+def _iff_end(file: Link, start: int) -> int | None:
+    """WAV and AIFF state their size, in opposite byte orders."""
     header = file.at(start, 8)
-    end = start + 8 + int.from_bytes(header[4:], "little")
-    return end if header[:4] == file.at(end, 4) == b"RIFF" else None
+    end = start + 8 + int.from_bytes(header[4:], "little" if header[:4] == b"RIFF" else "big")
+    return end if header[:4] in (b"RIFF", b"FORM") and _starts_file(file, end) else None
+
+
+def _starts_file(file: Link, at: int) -> bool:
+    tag = id3_size(file.at(at, 10))
+    head = file.at(at + tag, 8)
+    is_mp3 = bool(tag and _MP3_FRAME.match(head))
+    return (
+        is_mp3 or head[:4] in (b"OggS", b"fLaC", b"RIFF", b"FORM", _MATROSKA) or head[4:] == b"ftyp"
+    )

@@ -29,6 +29,12 @@ def _own_share(block: Samples) -> Samples:
     return np.asarray(_nearby(own, 4).sum(-1) / (_nearby(energy.sum(axis=2), 4).sum(-1) + 1e-20))
 
 
+def _noise_floors(block: Samples) -> Samples:
+    """Each channel's level in its quietest frames, digital silence apart."""
+    levels = (level[level > SILENCE_LEVEL] for level in map(frame_levels, block))
+    return np.array([np.percentile(level, 10) if len(level) else np.inf for level in levels])
+
+
 def _nearby(values: NDArray[Any], reach: int) -> NDArray[Any]:
     """Adds a last axis, with the frames within `reach`. Frames are the second axis."""
     padding = [(reach, reach) if axis == 1 else (0, 0) for axis in range(values.ndim)]
@@ -45,12 +51,16 @@ class ChannelSurvey:
     def __init__(self, channels: int) -> None:
         self._frames = np.zeros(channels)  # in which each channel dominates
         self._energy = np.zeros(channels)
+        self._loudest = 0.0
 
     def add(self, block: Samples) -> None:
         levels = _envelopes(block)
         runner_up = np.sort(levels, axis=0)[-2]
         dominant = levels > _DOMINANCE * np.maximum(runner_up, 5 * SILENCE_LEVEL)
-        dominant |= (_own_share(block) > _OWN_SHARE) & (levels > 5 * SILENCE_LEVEL)
+        # In a pause, each channel's own hum or hiss dominates at its own frequencies.
+        self._loudest = max(self._loudest, float(levels.max()))
+        least = np.maximum(_DOMINANCE * _noise_floors(block), self._loudest / 10)
+        dominant |= (_own_share(block) > _OWN_SHARE) & (levels > least[:, None])
         self._frames += dominant.sum(axis=1)
         self._energy += (np.square(levels, dtype=np.float64) * dominant).sum(axis=1)
 

@@ -15,16 +15,19 @@ from asr_server.decoding.hypothesis import Decoded
 from asr_server.decoding.passes import Passes
 from asr_server.decoding.placed import PlacedWord
 from asr_server.decoding.remedies import decode_window
-from asr_server.decoding.splice import joined
+from asr_server.decoding.splice import cut_numbers, joined
+from asr_server.decoding.strays import strays
 from asr_server.decoding.stretches import (
     Stretch,
     find_stretches,
     is_crowded,
+    may_be_miscounted,
     mean_logprob,
     middle_frames,
 )
+from asr_server.families.base import Encoded
 from asr_server.text import bare
-from asr_server.window import Window
+from asr_server.window import FRAME, Window
 
 DEPTH = 4  # a stretch's own words are checked in turn, since it may hold several copies of a phrase
 STRETCH_BUDGET = 8  # decodings for remedies
@@ -39,7 +42,7 @@ TRANSLATED_SECONDS = 2.0
 
 
 class Flaw(NamedTuple):
-    kind: Literal["missing", "brief", "crowded"]
+    kind: Literal["missing", "brief", "crowded", "foreign"]
     times: str
 
 
@@ -64,19 +67,26 @@ async def _cover(
     stretches = suspect_stretches(passes, decoded.window, words)
     if not stretches:
         return Covered(words)
-    middles = middle_frames(decoded.window, words)
+    spans = (decoded.window.in_recording(s.start * FRAME, s.end * FRAME) for s in stretches)
+    parts = list(cut_numbers(words, [border for span in spans for border in span]))
+    middles = middle_frames(decoded.window, parts)
     bounds = [middles.searchsorted([stretch.start, stretch.end]) for stretch in stretches]
     results = await passes.gather(
-        _recheck(passes, decoded, stretch, words[first:end], depth)
+        _recheck(passes, decoded, stretch, parts[first:end], depth)
         for stretch, (first, end) in zip(stretches, bounds, strict=True)
     )
-    spliced: list[PlacedWord] = []
-    done = 0
-    for result, (first, end) in zip(results, bounds, strict=True):
-        spliced = joined(joined(spliced, words[done:first]), result.words)
-        done = end
     flaws = [flaw for result in results for flaw in result.flaws]
-    return Covered(joined(spliced, words[done:]), flaws)
+    if all(each.source is decoded for result in results for each in result.words):
+        return Covered(words, flaws)
+    edges = [0, *(edge for bound in bounds for edge in bound), len(parts)]
+    kept = [parts[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    spliced = list(kept[0])
+    for number, (stretch, (first, end)) in enumerate(zip(stretches, bounds, strict=True)):
+        before, new, after = kept[number], results[number].words, kept[number + 1]
+        dropped = parts[first:end] if new and new[0].source is not decoded else []
+        early, late = await strays(passes, decoded, stretch, before, dropped, after)
+        spliced = joined(joined([*spliced, *early], new), [*late, *after])
+    return Covered(spliced, flaws)
 
 
 def suspect_stretches(passes: Passes, window: Window, words: Sequence[PlacedWord]) -> list[Stretch]:
@@ -91,7 +101,7 @@ def skips_speech(passes: Passes, window: Window, words: Sequence[PlacedWord]) ->
     last = max(middle_frames(window, words), default=0)
     gaps = (s for s in suspect_stretches(passes, window, words) if s.reason == "uncovered")
     return any(
-        s.end <= last and window[s.start : s.end].speech_seconds >= BRIEF_SECONDS for s in gaps
+        s.end <= last and window[s.start : s.end].speech_seconds >= SHORTEST_SECONDS for s in gaps
     )
 
 
@@ -101,10 +111,13 @@ async def _recheck(
     """The stretch's new words if they are better than the `old` ones, and else those."""
     window = levelled(parent.window[stretch.start : stretch.end])
     flaws = [_missing(window)] * (stretch.reason == "uncovered")
-    flaws += [Flaw("crowded", window.times)] * is_crowded(old)
+    flaws += [Flaw("crowded", window.times)] * (is_crowded(old) or may_be_miscounted(stretch, old))
     if not depth or not _is_worth_decoding(parent.window, stretch):
         return Covered(old, flaws)
-    pieces = await _decode_alone(passes, parent, window, stretch)
+    # With a short context, a model tends to write a brief phrase once more than it was said.
+    is_counting = stretch.reason == "crowded" or window.speech_seconds < SHORTEST_SECONDS
+    audio = await passes.encode(window, full_context=is_counting)
+    pieces = await _decode_alone(passes, parent, window, audio, stretch)
     new: list[PlacedWord] = []
     new_flaws: list[Flaw] = []
     for piece in pieces:
@@ -121,6 +134,9 @@ async def _recheck(
         return Covered(new, new_flaws)
     if stretch.reason == "crowded" and not new:  # the count of a run could not be confirmed
         return Covered(old, [Flaw("crowded", window.times) if old else _missing(window)])
+    spoken, candidates = parent.hypothesis.language, passes.options.languages
+    if stretch.reason == "unsure" and language.contests(window, audio, candidates, spoken):
+        return Covered(old, [Flaw("foreign", window.times)])
     # If it gives much the same words alone, they were only spoken slowly.
     return Covered(old, flaws if new_flaws or not new else ())
 
@@ -138,9 +154,9 @@ def _is_worth_decoding(whole: Window, stretch: Stretch, share: float = 1) -> boo
 
 
 async def _decode_alone(
-    passes: Passes, parent: Decoded, window: Window, stretch: Stretch
+    passes: Passes, parent: Decoded, window: Window, audio: Encoded, stretch: Stretch
 ) -> list[Decoded]:
-    audio, spoken = await passes.encode(window), parent.hypothesis.language
+    spoken = parent.hypothesis.language
     is_brief = window.speech_seconds < BRIEF_SECONDS
     choices = language.for_stretch(window, audio, parent.audio, passes.options.languages, spoken)
     if stretch.reason == "unsure":

@@ -47,8 +47,14 @@ def contenders(
     if candidates or voted in (None, own):
         return [own]
     # Told the wrong language, Whisper translates. So a window that is sure may contest the vote.
-    sure = audio.languages[own] > CONTESTING_PROBABILITY
-    return [voted, own] if sure and window.speech_seconds > CONTESTING_SECONDS else [voted]
+    return [voted, own] if contests(window, audio, candidates, voted) else [voted]
+
+
+def contests(window: Window, audio: Encoded, candidates: Sequence[str], chosen: str | None) -> bool:
+    """Whether the window is surely in another of the allowed languages."""
+    others = (audio.languages.get(c, 0) for c in candidates or audio.languages if c != chosen)
+    sure = max(others, default=0) > CONTESTING_PROBABILITY
+    return sure and window.speech_seconds > CONTESTING_SECONDS
 
 
 def for_stretch(

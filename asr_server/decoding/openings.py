@@ -6,6 +6,7 @@ The opening of each utterance is decoded alone, and looked for in the window's t
 from rapidfuzz import fuzz
 
 from asr_server.audio.mix import levelled
+from asr_server.decoding.coverage import BRIEF_SECONDS
 from asr_server.decoding.diagnose import LOW_LOGPROB, is_clear_speech
 from asr_server.decoding.hypothesis import Decoded
 from asr_server.decoding.passes import Passes
@@ -26,8 +27,10 @@ async def cover_untimed(passes: Passes, decoded: Decoded) -> list[Decoded]:
     if len(phrases) < 2:
         return [decoded]
     text, position = bare(decoded.hypothesis.text), 0
-    for opening in filter(None, await passes.gather(_opening(passes, p) for p in phrases)):
-        end = _end_of(opening, text[position:])
+    for opening in await passes.gather(_opening(passes, phrase) for phrase in phrases):
+        if opening is None:
+            continue
+        end = _end_of(opening, text[position:]) if opening else None
         if end is None:
             return await _each_alone(passes, decoded, phrases)
         position += end
@@ -35,22 +38,29 @@ async def cover_untimed(passes: Passes, decoded: Decoded) -> list[Decoded]:
 
 
 def _phrases(window: Window) -> list[Window]:
-    """Utterances, joined where only a short pause parts them."""
+    """Utterances. One that is shorter than an opening is joined to the next, over a short pause."""
     spans: list[tuple[int, int]] = []
     for start, end in utterances(window):
-        spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, end))
+        joins = spans and spans[-1][1] == start and start - spans[-1][0] < OPENING_FRAMES
+        spans.append((spans.pop()[0] if joins else start, end))
     return [levelled(window[start:end]) for start, end in spans]
 
 
-async def _opening(passes: Passes, phrase: Window) -> str:
-    """Its letters, or none if the model is not sure of them."""
+async def _opening(passes: Passes, phrase: Window) -> str | None:
+    """Its letters, or None for a sound that need not have any."""
     window = phrase[:OPENING_FRAMES]
     if not is_clear_speech(window):
-        return ""
+        return None
     decoded = await passes.without_hints().first_decoding(window, await passes.encode(window))
     found = decoded.hypothesis
-    letters = bare(found.text) if found.complete and found.logprob > LOW_LOGPROB else ""
+    if not (found.complete and found.has_words and found.logprob > LOW_LOGPROB):
+        return "" if _must_have_words(phrase) else None
+    letters = bare(found.text)
     return letters[: round(KEPT_SHARE * len(letters))] if len(window) < len(phrase) else letters
+
+
+def _must_have_words(phrase: Window) -> bool:
+    return is_clear_speech(phrase) and phrase.speech_seconds >= BRIEF_SECONDS
 
 
 def _end_of(opening: str, text: str) -> int | None:
@@ -68,4 +78,10 @@ async def _each_alone(passes: Passes, whole: Decoded, phrases: list[Window]) -> 
     passes.counts["retries"] += 1
     pieces = [piece for found in await passes.gather(map(decode, phrases)) for piece in found]
     letters = sum(len(bare(piece.hypothesis.text)) for piece in pieces if not piece.is_noise)
-    return pieces if letters > len(bare(whole.hypothesis.text)) else [whole]
+    if letters > len(bare(whole.hypothesis.text)):
+        return pieces
+    # A piece with no words adds no text, only a warning with its times.
+    return [
+        whole,
+        *(p for p in pieces if not p.hypothesis.has_words and _must_have_words(p.window)),
+    ]

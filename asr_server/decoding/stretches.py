@@ -1,7 +1,7 @@
 """Find the stretches of a window whose words do not account for its speech. No model is needed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from statistics import fmean
@@ -56,16 +56,17 @@ def find_stretches(
     for number, ((start, end), own) in enumerate(zip(spans, owned, strict=True)):
         speech, missing = (int(mask[start:end].sum()) for mask in (window.is_speech, uncovered))
         mostly_missing = missing >= max(speech / 2, SHORTEST_GAP if own else SHORTEST_UTTERANCE)
+        gaps = _gaps(start, end, uncovered, middles)
+        is_unsure = any_language and own and mean_logprob(own) < UNSURE_LOGPROB
         # A run also takes the place of the word next to it, so its neighbours are checked too.
         if in_runs[max(0, start - RUN_REACH) : end + RUN_REACH].any() or is_crowded(own):
             found.append(Stretch(start, end, "crowded"))
-        elif mostly_missing and len(spans) > 1:
-            found.append(
-                Stretch(start, end, "uncovered", _look_alikes(window, spans, owned, number))
-            )
-        elif gaps := _gaps(start, end, uncovered, middles):
+        elif (mostly_missing or (gaps and is_unsure)) and len(spans) > 1:
+            alike = _look_alikes(window, spans, owned, number)
+            found.append(Stretch(start, end, "uncovered", alike))
+        elif gaps:
             found += gaps
-        elif any_language and own and mean_logprob(own) < UNSURE_LOGPROB:
+        elif is_unsure:
             found.append(Stretch(start, end, "unsure"))
     merged = _merged(found)
     if spans and [(s.start, s.end) for s in merged] == [(spans[0][0], spans[-1][1])]:
@@ -107,6 +108,11 @@ def is_crowded(words: Sequence[PlacedWord]) -> bool:
     )
 
 
+def may_be_miscounted(stretch: Stretch, words: Sequence[PlacedWord]) -> bool:
+    """Whether the words hold a run, and the stretch is too long for a model to count it."""
+    return stretch.end - stretch.start > LONGEST_COUNTED and any(_runs_of_one_word(words))
+
+
 def _frames(window: Window, span: Span) -> tuple[int, int]:
     start, last = window.positions.searchsorted([span.start // FRAME, (span.end - 1) // FRAME])
     return int(start), int(last) + 1
@@ -125,14 +131,19 @@ def _covered(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.bool_]:
     return covered
 
 
-def _in_runs(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.bool_]:
-    """The frames of long runs of one word or digit, which a model tends to make longer still."""
-    marked = np.zeros(len(window), bool)
+def _runs_of_one_word(words: Sequence[PlacedWord]) -> Iterator[Span]:
+    """The long runs of one word or digit, which a model tends to make longer still."""
     for text, group in groupby(words, lambda each: bare(each.word.text)):
         run = list(group)
         spans = [span for word in run for span in word.spans]
         if spans and (len(run) >= RUN_WORDS or _RUN_OF_DIGITS.search(text)):
-            marked[slice(*_frames(window, Span(spans[0].start, spans[-1].end)))] = True
+            yield Span(spans[0].start, spans[-1].end)
+
+
+def _in_runs(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.bool_]:
+    marked = np.zeros(len(window), bool)
+    for span in _runs_of_one_word(words):
+        marked[slice(*_frames(window, span))] = True
     return np.asarray(marked & window.is_speech)
 
 

@@ -4,11 +4,15 @@ Each partial result is a free decoding of all the piece's audio so far. Forcing 
 words already sent would be quicker, but one wrong full stop there makes a model drop what follows.
 """
 
+from difflib import SequenceMatcher
 from itertools import accumulate
 
 from rapidfuzz.distance import Levenshtein
 
 from asr_server.text import bare, separator, split_words
+
+ANCHOR_LETTERS = 12  # the end of what was sent; so many are seldom the same by chance
+FEWEST_LATE_WORDS = 2  # one more word may be only another spelling
 
 
 class LocalAgreement:
@@ -33,6 +37,17 @@ class LocalAgreement:
         """What the final text adds."""
         return "".join(self._after_sent(text))
 
+    def too_late(self, text: str) -> list[str]:
+        """The phrases of the final text that belong among the words already sent, and were not."""
+        words = split_words(text)
+        words = words[: len(words) - len(self._after_sent(text))]
+        matcher = SequenceMatcher(None, [*map(bare, self._sent)], [*map(bare, words)], False)
+        return [
+            "".join(words[start:end]).strip()
+            for _, sent_start, sent_end, start, end in matcher.get_opcodes()
+            if (end - start) - (sent_end - sent_start) >= FEWEST_LATE_WORDS
+        ]
+
     def _after_sent(self, text: str) -> list[str]:
         """Drop the opening words that best match those sent, though they may be spelt otherwise."""
         words = split_words(text)
@@ -53,6 +68,11 @@ class LocalAgreement:
         if not heard[: ends[count]].endswith(bare(self._sent[-1])):
             # "twenty five" has become "25". What followed it in the last result marks the place.
             count = min(range(len(ends)), key=lambda count: mismatch(count, look_ahead=True))
+        anchor = sent[-ANCHOR_LETTERS:]
+        if len(anchor) == ANCHOR_LETTERS and heard.count(anchor) == sent.count(anchor) == 1:
+            # A long phrase that the partial results skipped misleads the edit distance.
+            end = heard.index(anchor) + ANCHOR_LETTERS
+            count = ends.index(end) if end in ends else count
         if not count and words:  # the first word has no space of its own
             words[0] = separator(self._sent[-1], words[0]) + words[0]
         return words[count:]

@@ -88,7 +88,7 @@ class Turn:
             self._changed.clear()
             new, closes_piece = "", bool(self._pieces)
             if closes_piece:
-                new, agreement = agreement.finish(await self._next_piece()), LocalAgreement()
+                new, agreement = await self._finish_piece(agreement), LocalAgreement()
             elif partial := await self._partial():
                 new = agreement.confirm(partial)
             elif not self._pieces and not self._ended:
@@ -101,7 +101,8 @@ class Turn:
         if self._failure:
             raise self._failure
 
-    async def _next_piece(self) -> str:
+    async def _finish_piece(self, agreement: LocalAgreement) -> str:
+        """What the next piece's final text adds to the words that were sent."""
         piece = self._pieces[0]
         await asyncio.wait([piece])
         if self._failure:
@@ -114,7 +115,12 @@ class Turn:
             self.fail(error)
             return ""
         self.outcome += outcome
-        return text_of(outcome.segments)
+        segments, text = outcome.segments, text_of(outcome.segments)
+        if late := agreement.too_late(text):
+            times = f"{seconds(segments[0].start):.1f}-{seconds(segments[-1].end):.1f} s"
+            warning = f"Words in {times} were found too late to be sent in their place: "
+            self.outcome += Outcome((), (warning + " ... ".join(late),))
+        return agreement.finish(text)
 
     async def _partial(self) -> str:
         """The text of the open piece so far, if that is due and the model has time for it."""

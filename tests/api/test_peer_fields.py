@@ -1,5 +1,6 @@
 """Requests that were written for other servers."""
 
+import httpx
 import pytest
 
 from tests.support.live import connected
@@ -43,3 +44,16 @@ def test_a_live_session_refuses_it_too(server):
         session = {"audio": {"input": {"transcription": {"redact": ["pci"]}}}}
         connection.send({"type": "session.update", "session": session})
         assert connection.recv().error.param == "redact"
+
+
+def test_so_is_one_in_the_query_or_inside_json(server, clip):
+    url = f"{server.url}/v1/audio/transcriptions?redact=pci"
+    assert httpx.post(url, files={"file": clip}).status_code == 400
+    assert server.post(clip, config='{"pii": {"on": true}}').status_code == 400
+    assert server.post(clip, prompt='{"redact": true}').status_code == 200
+
+
+def test_a_field_counts_only_where_it_asks_for_a_change(server, clip):
+    neutral = {"allow_profanity": "true", "use_itn": "true", "word_timestamps": "None"}
+    assert server.post(clip, **neutral).json().keys() == server.post(clip).json().keys()
+    assert "Use itn" in server.post(clip, use_itn="false").json()["warnings"][0]

@@ -224,3 +224,41 @@ def test_one_voice_on_a_stereo_microphone_in_a_room_is_one_speaker(speech, delay
 
     recording, _ = read(wav([microphone(0, 0), microphone(1, delay)]), by_channel=True)
     assert "cannot be told apart" in recording.warnings[0]
+
+
+def test_hum_on_one_channel_and_hiss_on_the_other_are_not_speakers(speech):
+    voice = np.r_[silence(5), speech, silence(2)]
+    hum = 0.003 * np.sin(2 * np.pi * 50 * np.arange(len(voice)) / RATE)
+    hiss = np.random.default_rng(0).normal(0, 0.002, len(voice))
+    recording, _ = read(wav([voice + hum, voice + hiss]), by_channel=True)
+    assert "cannot be told apart" in recording.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "tag"),
+    [
+        ("ipod", "aac", b"TAGTitle".ljust(128, b"\0")),
+        ("wav", "pcm_s16le", b""),
+        ("webm", "libopus", b""),
+        ("aiff", "pcm_s16be", b""),
+    ],
+)
+def test_a_file_in_another_format_may_follow(speech, format, codec, tag):
+    first = encode(speech, format=format, codec=codec) + tag
+    recording, _ = read(first + first + encode(speech, format="mp3", codec="mp3"))
+    assert recording.duration == pytest.approx(3 * len(speech), abs=0.4 * RATE)
+    assert recording.warnings == []
+
+
+def test_a_large_tag_after_an_mp3_is_no_damage(speech):
+    header, footer = (
+        b"APETAGEX" + struct.pack("<IIII8x", 2000, 20_032, 1, flags << 24) for flags in (0xA0, 0x80)
+    )
+    tag = header + np.random.default_rng(0).bytes(20_000) + footer
+    assert read(encode(speech, format="mp3", codec="mp3") + tag)[0].warnings == []
+
+
+def test_a_streamed_webm_that_is_cut_off_warns(speech):
+    whole = encode(speech, format="webm", codec="libopus", piped=True)
+    assert read(whole)[0].warnings == []
+    assert "cut off" in read(whole[: len(whole) // 2])[0].warnings[0]

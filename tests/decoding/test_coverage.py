@@ -64,9 +64,9 @@ def test_without_the_check_it_stays_lost(decode, writes):
     assert text_of(outcome.segments) == without(1)
 
 
-@pytest.mark.parametrize("skipped", [0, 2])
-def test_a_model_with_no_word_times_is_checked_too(decode, writes, whisper, skipped):
-    audio, model = talk(SPOKEN, pause=1), Untimed(whisper)
+@pytest.mark.parametrize(("skipped", "pause"), [(0, 1), (2, 1), (2, 0.3)])
+def test_a_model_with_no_word_times_is_checked_too(decode, writes, whisper, skipped, pause):
+    audio, model = talk(SPOKEN, pause), Untimed(whisper)
     outcome, _ = decode(audio, writes(without(skipped)), ENGLISH, model=model)
     assert errors(SPOKEN, text_of(outcome.segments)) <= 1
     assert len(decode(audio, options=ENGLISH, model=model)[0].segments) == 1
@@ -75,15 +75,15 @@ def test_a_model_with_no_word_times_is_checked_too(decode, writes, whisper, skip
 def test_words_skipped_in_the_middle_of_a_breath_come_back_once(decode, writes):
     start, middle, end = (
         "Please bring a warm coat",
-        "and two bottles of cold water for the children",
-        "to the station",
+        "and two bottles of cold water and some fresh bread and a little cheese",
+        "because my brother walks home this evening",
     )
     outcome, _ = decode(say(f"{start} {middle} {end}."), writes(f"{start} {end}."), ENGLISH)
     assert errors(f"{start} {middle} {end}", text_of(outcome.segments)) <= 2
 
 
 @pytest.mark.parametrize(
-    ("phrase", "pause"), [(SENTENCES[0], 0.3), (SENTENCES[0], 1), ("Come here.", 1)]
+    ("phrase", "pause"), [(SENTENCES[0], 0.3), (SENTENCES[0], 1), ("Good morning.", 1)]
 )
 def test_each_copy_of_a_repeated_phrase_is_written(decode, writes, phrase, pause):
     spoken = [phrase] * 3 + [SENTENCES[1]]
@@ -122,10 +122,10 @@ def test_a_number_that_spans_pauses_is_not_written_twice(decode, writes):
 
 
 def test_a_run_that_has_grown_is_counted_again(decode, writes):
-    audio = talk(["The code is", *["Seven, seven, seven."] * 3, "Thank you very much."], 0.8)
+    audio = talk(["The code is", *["Seven, seven."] * 4, "Thank you very much."], 0.8)
     grown = writes(f"The code is {'7 ' * 15} Thank you very much.", decodings=2)
     text = text_of(decode(audio, grown, ENGLISH)[0].segments)
-    assert len(re.findall("7|seven", text.lower())) == 9 and text.lower().endswith("very much.")
+    assert len(re.findall("7|seven", text.lower())) == 8 and text.lower().endswith("very much.")
 
 
 def test_more_words_than_the_speech_can_hold_get_a_warning(decode, writes):
@@ -148,7 +148,7 @@ def test_a_sentence_in_another_language_than_its_window_gets_its_own(decode):
 
 
 def test_unsure_words_in_the_wrong_language_are_replaced(decode, writes):
-    invented = "Der Garten hinter dem alten Haus hat viele gelbe Blumen. Mein Bruder geht jeden Morgen zur Station."
+    invented = "Der Garten hinter dem Haus hat viele Blumen. Mein Bruder geht morgens zur Station."
 
     def fault(number, answer):  # the vote's language wins the first decoding
         return (
@@ -178,3 +178,24 @@ def test_chinese_has_one_script_whatever_the_hints(decode, writes, written, trad
     options = Options(languages=("zh",), traditional=traditional, keywords=("臺灣",))
     outcome, _ = decode(say("Good morning to you."), writes(written, decodings=99), options)
     assert text_of(outcome.segments) == expected
+
+
+def test_traditional_names_are_not_converted_again(decode, writes):
+    options, name = Options(languages=("zh",), traditional=True), "范先生是里長"
+    outcome, _ = decode(say("Good morning to you."), writes(name, decodings=99), options)
+    assert text_of(outcome.segments) == name
+
+
+def test_no_digit_of_a_long_number_is_lost_or_doubled_when_a_part_cannot_be_checked(decode, writes):
+    def fault(number, answer):
+        text = "The code is 412," if number > 1 else "The code is 4120000000056."
+        return writes(text, -0.1 if number <= 2 else -2.0)(1, answer)
+
+    groups = ["The code is four one two,", *["zero, zero, zero, zero,"] * 2, "five six."]
+    outcome, _ = decode(talk(groups, 1), fault, ENGLISH)
+    assert re.sub(r"\D", "", text_of(outcome.segments)) == "4120000000056" and outcome.warnings
+
+
+def test_a_long_run_with_no_pause_gets_a_warning(decode, writes):
+    outcome, _ = decode(say("no " * 22), writes("No" + " no" * 24, decodings=99), ENGLISH)
+    assert "more words than were spoken" in outcome.warnings[0]

@@ -68,3 +68,14 @@ def test_a_long_quiet_starts_no_turn_and_keeps_nothing():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert not found and held < 2e6  # the two minutes are 7.7 MB
+
+
+@pytest.mark.parametrize(
+    "late", ["No, only half.", "In a case of attempted robbery, call the police at once."]
+)
+def test_a_phrase_that_is_found_among_the_words_sent_is_reported_and_doubles_none(late):
+    before, after = "I will send the money.", "To your account on Friday if that is fine."
+    agreement, final = LocalAgreement(), f"{before} {late} {after}"
+    sent = "".join(agreement.confirm(f"{before} {after}") for _ in range(2))
+    assert sent + agreement.finish(final) == f"{before} {after}"
+    assert agreement.too_late(final) == [late] and not agreement.too_late(f"{before} {after}")

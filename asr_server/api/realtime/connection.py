@@ -7,6 +7,7 @@ from typing import Any
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from asr_server.api.metrics import Metrics
+from asr_server.api.peer_fields import check_peer_fields
 from asr_server.api.realtime import events
 from asr_server.api.realtime.inbox import Inbox
 from asr_server.api.realtime.session import LOGPROBS, Session, Transcription
@@ -32,6 +33,7 @@ class Connection:
         self._socket, self._pool, self._metrics = socket, pool, metrics
         self._most_field_kb = settings.max_field_kb
         self._id = events.new_id("sess")
+        check_peer_fields(socket.query_params.multi_items())  # only its refusals matter
         named = Transcription(model=socket.query_params.get("model", "")).model_dump()
         self._session = session = Session().updated({"audio": {"input": {"transcription": named}}})
         model, options = pool.resolve(session.request)

@@ -84,8 +84,7 @@ class Session(_Part):
             raise InvalidOption("session.update needs a session object.", "session")
         merged = _merged(self.model_dump(), changes)
         spoken = _at(changes, "audio", "input", "transcription")
-        for part in (changes, _at(changes, "audio", "input"), spoken):
-            check_peer_fields(part.items())  # only its refusals matter
+        check_peer_fields(changes.items())  # only its refusals matter
         for given, other in (("language", "languages"), ("languages", "language")):
             if spoken.get(given) and not spoken.get(other):
                 _at(merged, "audio", "input", "transcription").pop(other, None)
