@@ -1,5 +1,6 @@
 """How much speech is lost in seeded mixtures and in the sets, with and without the check."""
 
+import math
 import random
 import re
 import tempfile
@@ -17,6 +18,7 @@ from benchmarks.load import Measured, measure
 from benchmarks.mixtures import KINDS, Mixture, found, mix
 
 SENTENCE_SECONDS, CANDIDATES = (2.5, 8), 80
+PART_SECONDS = 200  # of audio, for each turn of a server
 
 
 def language_of(clip: Clip) -> dict[str, str]:
@@ -88,6 +90,8 @@ def main() -> None:
         if given.peers:
             contestants["faster-whisper"] = servers.faster_whisper(given.peers, given.model, 2)
         urls = {name: running.enter_context(server).url for name, server in contestants.items()}
+        for url in urls.values():  # a first request may be slow
+            measure(url, [min(clips, key=lambda clip: abs(clip.seconds - 10))], 1, language_of)
         if given.mixtures:
             english, foreign = (
                 sentences(
@@ -105,27 +109,31 @@ def main() -> None:
 
 
 def compare(group: str, clips: list[Clip], urls: dict[str, str], rounds: int) -> None:
-    """The servers take turns, after a warm-up, so that a slow spell of the machine hits both."""
-    parts = [part for n in range(2) if (part := clips[n::2])]
-    for url in urls.values():
-        measure(url, [min(clips, key=lambda clip: clip.seconds)], 1, language_of)
-    clips, costs = [clip for part in parts for clip in part], []
+    """The servers take turns, part by part, so that a slow spell of the machine hits them all."""
+    count = min(len(clips), math.ceil(sum(clip.seconds for clip in clips) / PART_SECONDS))
+    parts = [clips[n::count] for n in range(count)]
+    clips, on, off = [clip for part in parts for clip in part], [], []
     for number in range(rounds):
         results = {name: [] for name in urls if not number or name.startswith("check")}
         for turn, part in enumerate(parts, number):
             for name in list(results)[:: -1 if turn % 2 else 1]:
                 results[name].append(measure(urls[name], part, 16, language_of))
-        on, off = (sum(r.wall_seconds for r in results[f"check {x}"]) for x in ("on", "off"))
-        costs.append(100 * (1 - off / on))
+        on += [result.wall_seconds for result in results["check on"]]
+        off += [result.wall_seconds for result in results["check off"]]
         for name, measured in results.items() if not number else ():
             answers = [answer for result in measured for answer in result.answers]
             texts = [answer["text"] for answer in answers]
             warnings = sum(len(answer.get("warnings") or ()) for answer in answers)
             empty = sum(not text.strip() for text in texts)
-            print(f"{name}, {group}: {edits(clips, texts)}; {empty} empty, {warnings} warnings")
+            speed = sum(clip.seconds for clip in clips) / sum(r.wall_seconds for r in measured)
+            print(
+                f"{name}, {group}: {edits(clips, texts)}; {empty} empty, {warnings} warnings, "
+                f"{speed:.1f} times real time"
+            )
+    costs = sorted(100 * (1 - b / a) for a, b in zip(on, off, strict=True))
     print(
-        f"{group}: the check takes {median(costs):.1f}% of the time "
-        f"({min(costs):.1f} to {max(costs):.1f})"
+        f"{group}: the check takes {100 * (1 - sum(off) / sum(on)):.1f}% of the time "
+        f"(by part: median {median(costs):.1f}, {costs[0]:.1f} to {costs[-1]:.1f})"
     )
 
 

@@ -112,3 +112,12 @@ def load(
     found = take(tensors, prefix, network.state_dict())
     network.load_state_dict({name: found[name].to(device, dtype) for name in found}, assign=True)
     return network.requires_grad_(False).eval()
+
+
+def fits_half(weight: torch.Tensor) -> bool:
+    """Whether a CPU can keep this float32 matrix in 16 bits, with nothing lost."""
+    return (
+        torch.backends.quantized.engine in ("x86", "fbgemm")
+        and (weight.dtype, weight.ndim, weight.device.type) == (torch.float32, 2, "cpu")
+        and all((part.half() - part).abs().max() < 1e-7 for part in weight.split(4096))
+    )

@@ -18,6 +18,7 @@ from asr_server.decoding.remedies import decode_window
 from asr_server.decoding.splice import cut_numbers, joined
 from asr_server.decoding.strays import strays
 from asr_server.decoding.stretches import (
+    UNSURE_LOGPROB,
     Stretch,
     find_stretches,
     is_crowded,
@@ -42,7 +43,7 @@ TRANSLATED_SECONDS = 2.0
 
 
 class Flaw(NamedTuple):
-    kind: Literal["missing", "brief", "crowded", "foreign"]
+    kind: Literal["missing", "brief", "crowded", "unsure", "foreign"]
     times: str
 
 
@@ -131,7 +132,8 @@ async def _recheck(
     if is_short and bare("".join(each.word.text for each in new)) not in stretch.may_repeat:
         return Covered(old, flaws)
     if _is_better(new, old, stretch):
-        return Covered(new, new_flaws)
+        is_unsure = mean_logprob(new) < UNSURE_LOGPROB
+        return Covered(new, new_flaws + [Flaw("unsure", window.times)] * is_unsure)
     if stretch.reason == "crowded" and not new:  # the count of a run could not be confirmed
         return Covered(old, [Flaw("crowded", window.times) if old else _missing(window)])
     spoken, candidates = parent.hypothesis.language, passes.options.languages

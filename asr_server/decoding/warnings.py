@@ -10,6 +10,7 @@ from asr_server.transcript import Options
 _FOR_FLAW = {
     "missing": "Words may be missing from {}: speech was detected, but gave no reliable text.",
     "crowded": "The text for {} may have more words than were spoken.",
+    "unsure": "The text for {} may be wrong: it took a second try, and the model is unsure of it.",
     "foreign": "The text for {} may be invented: the speech seems to be in another language.",
 }
 

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from vllm.model_executor.layers import utils
 
+from asr_server.checkpoints.weights import fits_half
+
 
 @contextmanager
 def half_size_weights() -> Iterator[None]:
@@ -18,7 +20,7 @@ def half_size_weights() -> Iterator[None]:
     stock = utils.dispatch_cpu_unquantized_gemm
 
     def dispatch(layer: Any, remove_weight: bool) -> None:
-        if not _fits_half(layer.weight):
+        if not fits_half(layer.weight):
             stock(layer, remove_weight)
             return
         packed = torch.ops.quantized.linear_prepack_fp16(layer.weight.data, None)
@@ -36,11 +38,3 @@ def half_size_weights() -> Iterator[None]:
         yield
     finally:
         utils.dispatch_cpu_unquantized_gemm = stock
-
-
-def _fits_half(weight: torch.Tensor) -> bool:
-    return (
-        torch.backends.quantized.engine in ("x86", "fbgemm")
-        and (weight.dtype, weight.ndim, weight.device.type) == (torch.float32, 2, "cpu")
-        and all((part.half() - part).abs().max() < 1e-7 for part in weight.split(4096))
-    )

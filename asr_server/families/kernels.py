@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from asr_server.checkpoints.weights import fits_half
+
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """(positions, width): sines, then cosines, with time scales from 1 to 10,000."""
@@ -73,6 +75,30 @@ class Linear(nn.Linear):
                 x, self._packed, self.bias, activation, [], exact
             )
         return result if add is None else add + result
+
+
+class HalfLinear(nn.Module):
+    """Keeps its weight in 16 bits, and sums in float32. With few rows, reading it is the cost."""
+
+    def __init__(self, linear: Linear) -> None:
+        super().__init__()
+        self._packed = torch.ops.quantized.linear_prepack_fp16(linear.weight.data, linear.bias)
+
+    def forward(self, x: Tensor, activation: str = "none", add: Tensor | None = None) -> Tensor:
+        y: Tensor = torch.ops.quantized.linear_dynamic_fp16(x, self._packed)
+        y = y if activation == "none" else getattr(F, activation)(y)
+        return y if add is None else y.add_(add)
+
+
+def pack_for_few_rows(network: nn.Module, unpacked: tuple[str, ...]) -> None:
+    """Maps whose names end in one of `unpacked` keep a weight that can be read."""
+    for name, module in list(network.named_modules()):
+        if not isinstance(module, Linear) or name.endswith(unpacked):
+            continue
+        if fits_half(module.weight):
+            network.set_submodule(name, HalfLinear(module))
+        elif _has_onednn(module.weight):
+            module.pack()
 
 
 def pack_weights(network: nn.Module) -> None:

@@ -103,6 +103,14 @@ def test_speech_that_gives_no_reliable_text_is_named_with_its_times(decode, writ
     assert stated == pytest.approx([times[0], times[1] - 0.5], abs=0.3)
 
 
+def test_words_that_come_back_unsure_are_kept_with_a_warning(decode, writes):
+    def unsure(answer):
+        return replace(answer, logprobs=(-0.8,) * len(answer.tokens))
+
+    outcome, _ = decode(talk(SPOKEN), writes(without(3), later=unsure), ENGLISH)
+    assert errors(SPOKEN, text_of(outcome.segments)) == 0 and "unsure" in outcome.warnings[0]
+
+
 def test_a_brief_sound_is_listed_and_not_guessed_at(decode, writes):
     outcome, decodings = decode(
         talk([SPOKEN[0], "Well.", SPOKEN[1]], 1), writes(" ".join(SPOKEN[:2])), ENGLISH

@@ -13,7 +13,7 @@ from asr_server.checkpoints.vocabulary import Vocabulary
 from asr_server.errors import ModelLoadError
 from asr_server.families import int8
 from asr_server.families.base import Encoded, Tuning
-from asr_server.families.kernels import pack_weights
+from asr_server.families.kernels import pack_for_few_rows, pack_weights
 from asr_server.families.log_mel import HOP, LogMel
 from asr_server.families.whisper.align import cross_attention, token_rows
 from asr_server.families.whisper.context import MEASURED, context_for, fingerprint, heard_rows
@@ -47,6 +47,7 @@ class Model:
         self._encoder = weights.load(encoder, tensors, "model.encoder.", device, dtype)
         pack_weights(self._encoder)
         self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype)
+        pack_for_few_rows(self._reader, unpacked=("encoder_attn.k_proj", "encoder_attn.v_proj"))
 
         # A distilled model inherits its teacher's list, which then names layers that it lacks.
         layers, heads = config["decoder_layers"], config["decoder_attention_heads"]

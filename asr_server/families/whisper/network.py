@@ -133,7 +133,7 @@ class Decoder(nn.Module):
 
     def last_state(self, tokens: list[int], rows: Tensor) -> Tensor:
         """(batch, width): what the output projection turns into the next token's logits."""
-        x = self._embedded(tokens).expand(len(rows), -1, -1)
+        x = self._embedded(tokens).repeat(len(rows), 1, 1)
         for layer in self.layers:
             x = layer.finish(*layer.query(x), rows)
         return self.layer_norm(x[:, -1])
