@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from asr_server.audio.mix import levelled
 from asr_server.decoding import language
-from asr_server.decoding.diagnose import LOW_LOGPROB, Fault, diagnose, is_clear_speech
+from asr_server.decoding.diagnose import LOW_LOGPROB, Fault, diagnose, is_clear_speech, repeats
 from asr_server.decoding.hypothesis import Decoded
 from asr_server.decoding.passes import Passes
 from asr_server.decoding.placed import PlacedWord
@@ -116,9 +116,11 @@ async def _recheck(
     if not depth or not _is_worth_decoding(parent.window, stretch):
         return Covered(old, flaws)
     # With a short context, a model tends to write a brief phrase once more than it was said.
-    is_counting = stretch.reason == "crowded" or window.speech_seconds < SHORTEST_SECONDS
-    audio = await passes.encode(window, full_context=is_counting)
+    audio = await passes.encode(window, full_context=stretch.reason == "crowded")
     pieces = await _decode_alone(passes, parent, window, audio, stretch)
+    if any(piece.audio.short and repeats(piece.hypothesis) for piece in pieces):
+        audio = await passes.encode(window, full_context=True)
+        pieces = await _decode_alone(passes, parent, window, audio, stretch)
     new: list[PlacedWord] = []
     new_flaws: list[Flaw] = []
     for piece in pieces:
