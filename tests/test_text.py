@@ -6,7 +6,7 @@ from asr_server.errors import InvalidOption
 from asr_server.languages import language_code
 from asr_server.scoring import Score, score
 from asr_server.text import join
-from asr_server.text_files import WITH_EAST_ASIAN, read_text_file
+from asr_server.text_files import read_text_file
 
 
 @pytest.mark.parametrize(
@@ -58,4 +58,4 @@ def test_scores_count_vowel_signs_and_tone_marks():
 def test_a_unicode_file_is_never_taken_for_another_encoding(tmp_path_factory, text, encoding):
     file = tmp_path_factory.getbasetemp() / "text"
     file.write_text(f"name = {text}", encoding)
-    assert read_text_file(file, WITH_EAST_ASIAN).text == f"name = {text}"
+    assert read_text_file(file, east_asian=True).text == f"name = {text}"

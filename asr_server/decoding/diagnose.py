@@ -77,13 +77,15 @@ def _is_sparse(window: Window, hypothesis: Hypothesis) -> bool:
 def _is_noise(window: Window, audio: Encoded, hypothesis: Hypothesis) -> bool:
     """The VAD lets some music and babble through. Text is dropped only on two separate signs."""
     if is_clear_speech(window):
-        return _predicts_no_speech(audio, NO_SPEECH_OVER_CLEAR) and hypothesis.logprob < LOW_LOGPROB
+        # Doubt about the language is no sign here: Croatian or Hindi shares its odds with another.
+        no_speech = (audio.no_speech_prob or 0) > NO_SPEECH_OVER_CLEAR
+        return no_speech and hypothesis.logprob < LOW_LOGPROB
     fluent = hypothesis.complete and hypothesis.has_words and hypothesis.logprob > FLUENT_LOGPROB
-    no_speech = _predicts_no_speech(audio, NO_SPEECH_OVER_UNCLEAR)
+    no_speech = (audio.no_speech_prob or 0) > NO_SPEECH_OVER_UNCLEAR or doubts_language(audio)
     return no_speech or not fluent or _is_sparse(window, hypothesis)
 
 
-def _predicts_no_speech(audio: Encoded, threshold: float) -> bool:
-    if audio.no_speech_prob is not None:
-        return audio.no_speech_prob > threshold
-    return max(audio.languages.values(), default=1) < LANGUAGE_OF_SPEECH
+def doubts_language(audio: Encoded) -> bool:
+    """For a model that never predicts that nobody speaks, this is the nearest sign."""
+    top = max(audio.languages.values(), default=1)
+    return audio.no_speech_prob is None and top < LANGUAGE_OF_SPEECH

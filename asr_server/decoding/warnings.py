@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from asr_server.decoding.coverage import Flaw
-from asr_server.decoding.diagnose import Fault, diagnose
+from asr_server.decoding.diagnose import Fault, diagnose, doubts_language
 from asr_server.decoding.hypothesis import Decoded
 from asr_server.transcript import Options
 
@@ -34,6 +34,8 @@ def for_window(decoded: Decoded, options: Options, is_checked: bool) -> tuple[st
         return (_FOR_FLAW["crowded"].format(window.times),)
     if faults & Fault.NOISE and not options.detection.enabled:
         return (f"The text for {window.times} may be invented: the sound seems to be noise.",)
+    if faults & Fault.UNSURE and doubts_language(decoded.audio):
+        return (f"The text for {window.times} may be invented: the model is unsure of it.",)
     return ()
 
 

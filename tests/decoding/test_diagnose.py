@@ -39,6 +39,7 @@ def faults(text=TEXT, reason="stop", logprob=-0.3, seconds=3, vad=0.95, no_speec
         ({"logprob": -1.1}, Fault.UNSURE),
         ({"no_speech": 0.9}, Fault.NONE),
         ({"no_speech": 0.9, "logprob": -1.1}, Fault.UNSURE | Fault.NOISE),
+        ({"no_speech": None, "top": 0.4, "logprob": -1.1}, Fault.UNSURE),
         ({"vad": 0.55}, Fault.NONE),
         ({"vad": 0.55, "no_speech": 0.55}, Fault.NOISE),
         ({"vad": 0.55, "logprob": -0.9}, Fault.NOISE),
