@@ -6,14 +6,14 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from tests.support.digits import needs_espeak, unseen
-from tests.support.live import append, connected, deltas, manual_turn, pcm, until_text
+from tests.support.live import UNBOUNDED, append, connected, deltas, manual_turn, pcm, until_text
 from tests.support.media import encode, read
 from tests.support.server import wait_for
 from tests.support.speech import SENTENCES, errors, join, pink_noise, say, silence, talk
 
 
 def plain_socket(server, **options):
-    return connect(server.url.replace("http", "ws") + "/v1/realtime", **options)
+    return connect(server.url.replace("http", "ws") + "/v1/realtime", **UNBOUNDED, **options)
 
 
 def test_server_vad_finds_each_turn_and_tells_it_in_order(server):

@@ -7,10 +7,16 @@ import numpy as np
 
 from tests.support.speech import RATE, resample
 
+# Tests read events only after they have sent the speech. A client whose queue of 16 events is full
+# stops reading, misses the answer to its own ping, and hangs up after 40 s.
+UNBOUNDED = {"max_queue": None}
+
 
 @contextmanager
 def connected(server, **audio_input):
-    with server.client.realtime.connect(extra_query={"intent": "transcription"}) as connection:
+    with server.client.realtime.connect(
+        extra_query={"intent": "transcription"}, websocket_connection_options=UNBOUNDED
+    ) as connection:
         assert connection.recv().type == "session.created"
         connection.session.update(
             session={"type": "transcription", "audio": {"input": audio_input}}
