@@ -47,6 +47,7 @@ class WorkItem:
     voted: str | None  # the recording's language, once the vote has been held
     backlog: float = 0  # seconds of the same recording that are in flight before these
     follows: Segment | None = None  # in live speech, what was said a moment before
+    bulk: bool = False  # more of the recording follows, and nobody waits for these alone
     id: int = field(default_factory=itertools.count().__next__)
 
     @property

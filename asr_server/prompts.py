@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from asr_server.sampling import FinishReason
 
@@ -45,3 +46,18 @@ class Generation:
     tokens: tuple[int, ...]  # without the stop token
     logprobs: tuple[float, ...]
     finish_reason: FinishReason
+
+
+class Branch(NamedTuple):
+    """A beam: one of the last step's beams, by its place among them, and one more token."""
+
+    parent: int
+    token: int
+
+
+class BeamDecoder(Protocol):
+    def start(self, prompt: Prompt) -> Any:
+        """A cache with one beam, which holds all of the prompt but its last token."""
+
+    def step(self, caches: Sequence[Any], branches: Sequence[Sequence[Branch]]) -> Tensor:
+        """Give each cache those beams. Returns the logits after each: (all beams, vocabulary)."""

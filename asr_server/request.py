@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from asr_server.errors import InvalidOption
 from asr_server.languages import asks_for_traditional, language_code
 from asr_server.sampling import SamplingRequest
-from asr_server.transcript import CueLimits, Options, Priority, SpeechDetection
+from asr_server.transcript import CueLimits, Options, Priority, Quality, SpeechDetection
 
 ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json"]
 Parsed = TypeVar("Parsed", bound="Request")
@@ -32,10 +32,12 @@ class Preset(BaseModel):
     prompt: str = ""
     keywords: list[str] = []
     replacements: dict[Annotated[str, Field(pattern=r"\S")], str] = {}
+    quality: Quality | None = None
 
     @property
     def digest(self) -> str:
-        defaults = self.model_dump_json(exclude={"model"}, exclude_defaults=True)
+        """The model and the quality are recorded apart."""
+        defaults = self.model_dump_json(exclude={"model", "quality"}, exclude_defaults=True)
         return hashlib.sha256(defaults.encode()).hexdigest()[:16]
 
     @field_validator("language", "languages")
@@ -62,6 +64,7 @@ class Request(BaseModel):
 
     model: str = _field("", "A served model, a preset, or any of OpenAI's names", "whisper-1")
     response_format: ResponseFormat = "json"
+    quality: Quality | None = _field(None, "Speed against accuracy. Default: the server's setting")
     language: str = _field("", "A code, name or region tag. Detected if absent or `auto`", "en")
     languages: list[str] = _field([], "Candidates. With several, each window chooses its own")
     prompt: str = _field("", "Text that the recording follows on from, or that shows a style")
@@ -122,7 +125,10 @@ class Request(BaseModel):
     def wants_words(self) -> bool:
         return "word" in self.timestamp_granularities
 
-    def options(self, preset: Preset | None = None, translate: bool = False) -> Options:
+    def options(
+        self, preset: Preset | None = None, translate: bool = False, quality: Quality = "balanced"
+    ) -> Options:
+        """`quality` applies where the request names none."""
         preset = preset or Preset()
         if self.wants_words and self.response_format != "verbose_json":
             raise InvalidOption(
@@ -156,6 +162,7 @@ class Request(BaseModel):
             by_channel=channels,
             speaker_names=tuple(map(_tidy, self.known_speaker_names)),
             priority=Priority[self.priority.upper()],
+            quality=self.quality or quality,
         )
 
     def _detection(self) -> SpeechDetection:

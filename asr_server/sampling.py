@@ -65,6 +65,7 @@ class Sampling:
     frequency_penalty: float
     max_tokens: int
     stop_loops: bool
+    beams: int = 1
 
 
 def resolve(
@@ -74,8 +75,12 @@ def resolve(
     audio_seconds: float,
     room: int,
     stop_loops: bool = True,
+    beams: int = 1,
 ) -> Sampling:
-    """Safe parameters for one window. `room` is the context left after the prompt, in tokens."""
+    """Safe parameters for one window. `room` is the context left after the prompt, in tokens.
+
+    A caller's temperature or penalties take the place of a beam search.
+    """
     penalties = {name: getattr(request, name) for name in NEUTRAL_PENALTIES}
     if overridden_penalties(request, embeddings_in_prompt):
         _log_override()
@@ -88,6 +93,7 @@ def resolve(
         seed=None if greedy else request.seed,
         max_tokens=min(room, SPARE_TOKENS + round(TOKENS_PER_SECOND * audio_seconds)),
         stop_loops=stop_loops,
+        beams=beams if greedy and penalties == NEUTRAL_PENALTIES else 1,
         **penalties,
     )
 

@@ -29,7 +29,7 @@ from asr_server import build, gpu
 from asr_server.errors import InvalidSettings
 from asr_server.request import Preset
 from asr_server.text_files import read_text_file
-from asr_server.transcript import AudioLimits
+from asr_server.transcript import AudioLimits, Quality
 
 CPU_MODEL = "openai/whisper-small"
 # By the free GB that each needs: about 2 for CUDA and activations, then the weights and a cache.
@@ -81,6 +81,7 @@ class Settings(BaseSettings):
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     threads: int | None = Field(None, ge=1)
     batch_size: int | None = Field(None, ge=1, le=1024)
+    quality: Quality = "balanced"
     short_context: bool | None = None
     int8_encoder: bool | None = None
     check_coverage: bool = True

@@ -12,6 +12,8 @@ from asr_server.text import join
 
 SAMPLE_RATE = 16_000
 
+Quality = Literal["fast", "balanced", "accurate"]
+
 
 def seconds(samples: int) -> float:
     return round(samples / SAMPLE_RATE, 3)
@@ -66,6 +68,7 @@ class Options:
     by_channel: bool = False  # each channel is transcribed apart, as one speaker
     speaker_names: tuple[str, ...] = ()
     priority: Priority = Priority.NORMAL
+    quality: Quality = "balanced"
 
     @property
     def speakers(self) -> tuple[str, ...] | None:

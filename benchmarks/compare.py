@@ -1,132 +1,123 @@
-"""This server, stock vLLM and faster-whisper, one after another on the same audio and cores."""
+"""This server, stock vLLM and faster-whisper, in interleaved rounds on the same audio and cores."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 from asr_server import build, machine
-from asr_server.scoring import Score
-from benchmarks import chart, servers
-from benchmarks.corpus import Clip, arguments, grouped, pooled, read_clips
-from benchmarks.load import measure
+from asr_server.scoring import metric_for
+from asr_server.transcript import Quality
+from benchmarks import bootstrap, chart, servers
+from benchmarks.corpus import Clip, arguments, by_folder, pooled, read_clips
+from benchmarks.load import Measured, measure
+from benchmarks.rounds import Result, Work, speed_ratio, take_turns
 
-CLIENTS = 16
-OURS = "asr-server"
-
-
-@dataclass
-class Row:
-    speed: float
-    p50: float
-    p95: float
-    scores: dict[str, Score]
+STOCK, GREEDY, BEAM = "stock vLLM", "faster-whisper", "faster-whisper, beam 5"
+HALVES = {"all": slice(None), "report": slice(0, None, 2), "tuning": slice(1, None, 2)}
 
 
-@dataclass
-class Result:
-    ready_seconds: float = 0
-    peak_mb: float = 0
-    latency: float = 0  # the median for clips of about 5 s, on an idle server
-    rows: dict[str, Row] = field(default_factory=dict)
-
-    def wer(self) -> float:
-        return sum((row.scores.get("WER", Score()) for row in self.rows.values()), Score()).percent
-
-
-def run(start, model: str, sets: dict[str, list[Clip]], probes: list[Clip], into: Result) -> None:
-    def fields(clip):
-        return {"model": model, "language": clip.language, "temperature": 0}
-
-    with start() as server:
-        if probes:
-            measure(server.url, probes[:1], 1, fields)  # a first request may be slow
-            into.latency = measure(server.url, probes, 1, fields).latency(50)
-        for name, clips in sets.items():
-            found = measure(server.url, clips, CLIENTS, fields)
-            into.rows[name] = row = Row(
-                found.speed, found.latency(50), found.latency(95), pooled(clips, found.texts)
-            )
-            print(f"  {name}: {row.speed:.1f} times real time, {_rates(row)}", flush=True)
-        into.ready_seconds, into.peak_mb = server.ready_seconds, max(into.peak_mb, server.peak_mb)
+def start(stack: ExitStack, given, warm_up: Clip) -> dict[str, servers.Server]:
+    """faster-whisper runs twice: on all cores for one client, and with a worker a core for many."""
+    model, peers = given.model, given.peers
+    eager = [] if given.compiled or build.can_use_gpu("vllm") else ["--enforce-eager"]
+    wanted = {"asr-server": servers.ours(model)}
+    if given.without != STOCK and given.qualities != ["accurate"]:
+        wanted[STOCK] = servers.stock_vllm(peers, model, *eager)
+    if given.without != GREEDY or "accurate" in given.qualities:
+        wanted[GREEDY] = servers.faster_whisper(peers, model, 1)
+        wanted["its workers"] = servers.faster_whisper(peers, model, machine.usable_cores())
+    started = {}
+    for name, context in wanted.items():
+        started[name] = server = stack.enter_context(context)
+        send(server, model, 1, {}, [warm_up])
+        print(f"{name}: ready in {server.ready_seconds:.0f} s, {server.memory_mb():.0f} MB idle")
+    return started
 
 
-def compare(
-    model: str, sets: dict[str, list[Clip]], peers: Path, compiled: bool, without: str | None
-):
-    every = [clip for clips in sets.values() for clip in clips]
-    probes = sorted(every, key=lambda clip: abs(clip.seconds - 5))[:5]
-    alone = {name: clips for name, clips in sets.items() if len(clips) == 1}
-    crowded = {name: clips for name, clips in sets.items() if len(clips) > 1}
-    eager = [] if compiled or build.can_use_gpu("vllm") else ["--enforce-eager"]
-    cores = machine.usable_cores()
-    results: dict[str, Result] = {}
-    for name, start, chosen, probed in [
-        (OURS, lambda: servers.ours(model), sets, probes),
-        ("stock vLLM", lambda: servers.stock_vllm(peers, model, *eager), sets, probes),
-        ("faster-whisper", lambda: servers.faster_whisper(peers, model, 1), alone, probes),
-        ("faster-whisper", lambda: servers.faster_whisper(peers, model, cores), crowded, []),
-    ]:
-        if name == without:
-            continue
-        print(f"{name} with {model} ...", flush=True)
-        run(start, model, chosen, probed, results.setdefault(name, Result()))
-    return results
+def send(server: servers.Server, model: str, clients: int, own: dict, part: list[Clip]) -> Measured:
+    fields = {"model": model, "temperature": 0} | own
+    return measure(server.url, part, clients, lambda clip: fields | {"language": clip.language})
 
 
-def report(model: str, results: dict[str, Result]) -> None:
-    ours, peers = results[OURS], [result for name, result in results.items() if name != OURS]
-    print(f"\n{model} on {servers.cpu_name()}\n")
-    print(
-        "| Work |",
-        " | ".join(results),
-        "| Against the faster peer |\n" + "|---" * (len(results) + 2) + "|",
-    )
-
-    def line(label, cell, ratio=""):
-        print(f"| {label} |", " | ".join(map(cell, results.values())), f"| {ratio} |")
-
-    for name, row in ours.rows.items():
-        best = max(peer.rows[name].speed for peer in peers)
-        line(
-            name,
-            lambda r, name=name: f"{r.rows[name].speed:.1f}× ({_rates(r.rows[name])})",
-            f"{row.speed / best:.2f} times the speed",
-        )
-        line(
-            "... latency, p50 and p95",
-            lambda r, name=name: f"{r.rows[name].p50:.1f} s, {r.rows[name].p95:.1f} s",
-        )
-    line("WER of all sets together", lambda r: f"{r.wer():.2f}")
-    quickest = min(peer.latency for peer in peers)
-    line(
-        "5 s clip, idle", lambda r: f"{r.latency:.2f} s", f"{ours.latency / quickest:.2f} the time"
-    )
-    stock = results.get("stock vLLM")
-    ratio = f"{ours.ready_seconds / stock.ready_seconds:.2f} stock vLLM's time" if stock else ""
-    line("Start to ready", lambda r: f"{r.ready_seconds:.0f} s", ratio)
-    line("Peak memory", lambda r: f"{r.peak_mb / 1024:.1f} GB")
+def contestants(started: dict[str, servers.Server], given, clients: int) -> dict:
+    faster_whisper = started.get(GREEDY if clients == 1 else "its workers")
+    entries = {name: (started["asr-server"], {"quality": name}) for name in given.qualities}
+    if given.qualities != ["accurate"]:
+        entries |= {STOCK: (started.get(STOCK), {}), GREEDY: (faster_whisper, {})}
+    if "accurate" in given.qualities:
+        entries[BEAM] = (faster_whisper, {"beam_size": 5})
+    return {
+        name: partial(send, server, given.model, clients, fields)
+        for name, (server, fields) in entries.items()
+        if name != given.without
+    }
 
 
-def _rates(row: Row) -> str:
-    return ", ".join(f"{metric} {score.percent:.2f}" for metric, score in row.scores.items())
+def rival(name: str, results: dict[str, Result]) -> str | None:
+    """The peer that one of our qualities is judged against."""
+    if name not in get_args(Quality):
+        return None
+    greedy = [peer for peer in (STOCK, GREEDY) if peer in results]
+    return BEAM if name == "accurate" else min(greedy, key=lambda peer: sum(results[peer].seconds))
+
+
+def error_differences(clips: list[Clip], ours: Result, theirs: Result) -> str:
+    cells = []
+    for metric in dict.fromkeys(metric_for(clip.text) for clip in clips):
+        rows = zip(clips, ours.texts, theirs.texts, strict=True)
+        columns = zip(*(row for row in rows if metric_for(row[0].text) == metric), strict=True)
+        points, low, high = bootstrap.difference(*map(list, columns))
+        cells.append(f"{metric} {points:+.2f} ({low:+.2f} to {high:+.2f})")
+    return ", ".join(cells)
+
+
+def report(title: str, work: Work, results: dict[str, Result], repeats: int) -> dict[str, dict]:
+    """Prints a table, and returns its figures."""
+    clips, figures = work.clips, {}
+    audio_seconds = repeats * sum(clip.seconds for clip in clips)
+    print(f"\n| {title} | Speed | Errors | Against | Speed ratio | Difference in errors |")
+    print("|---" * 6 + "|")
+    for name, result in results.items():
+        speed = audio_seconds / sum(result.seconds)
+        rates = {metric: score.percent for metric, score in pooled(clips, result.texts).items()}
+        cells = [name, f"{speed:.1f}", ", ".join(f"{m} {rate:.2f}" for m, rate in rates.items())]
+        if peer := rival(name, results):
+            theirs = results[peer]
+            cells += [peer, speed_ratio(result, theirs), error_differences(clips, result, theirs)]
+        print("|", " | ".join([*cells, "", "", ""][:6]), "|", flush=True)
+        figures[name] = {"speed": speed, "rates": rates} | asdict(result)
+    return figures
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--peers", type=Path, default=Path(".venv-peers"))
-    parser.add_argument("--compiled", action="store_true", help="stock vLLM with torch.compile")
-    parser.add_argument("--without", choices=["stock vLLM", "faster-whisper"])
-    parser.add_argument("--out", type=Path, default=Path("build"), help="for the chart and JSON")
+    add, qualities = parser.add_argument, list(get_args(Quality))
+    add("--peers", type=Path, default=Path(".venv-peers"))
+    add("--qualities", nargs="+", choices=qualities, default=qualities)
+    add("--half", choices=HALVES, default="all", help="every other recording of each set")
+    add("--repeats", type=int, default=1, help="go through each set this many times")
+    add("--compiled", action="store_true", help="stock vLLM with torch.compile")
+    add("--without", choices=[STOCK, GREEDY])
+    add("--out", type=Path, default=Path("build"), help="for the chart, and the texts as JSON")
     given = parser.parse_args()
-    sets = grouped(read_clips(given.speech), given.sets)
-    results = compare(given.model, sets, given.peers, given.compiled, given.without)
-    report(given.model, results)
+    every = read_clips(given.speech)
+    sets = {name: clips[HALVES[given.half]] for name, clips in by_folder(every, given.sets).items()}
+    title, figures = f"{given.model} on {servers.cpu_name()}", {}
     given.out.mkdir(parents=True, exist_ok=True)
     stem = given.out / Path(given.model).name
-    figures = {name: asdict(result) for name, result in results.items()}
-    Path(f"{stem}.json").write_text(json.dumps(figures, indent=1))
-    chart.draw(figures, f"{given.model} on {servers.cpu_name()}", Path(f"{stem}.svg"))
-    print(f"\nThe chart is in {stem}.svg")
+    print(title)
+    with ExitStack() as stack:
+        started = start(stack, given, min(every, key=lambda clip: abs(clip.seconds - 5)))
+        for name, work in ((name, Work.of(clips)) for name, clips in sets.items() if clips):
+            results = take_turns(work, contestants(started, given, work.clients), given.repeats)
+            figures[name] = report(name, work, results, given.repeats)
+            Path(f"{stem}.json").write_text(json.dumps(figures, indent=1))
+        print("\nPeak MB:", ", ".join(f"{name} {s.peak_mb:.0f}" for name, s in started.items()))
+    chart.draw(figures, title, Path(f"{stem}.svg"))
+    print(f"The chart is in {stem}.svg")
 
 
 if __name__ == "__main__":

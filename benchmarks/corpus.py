@@ -63,6 +63,18 @@ def grouped(clips: list[Clip], wanted: list[str] | None = None) -> dict[str, lis
     for clip in clips:
         name = clip.path.name if clip.seconds >= LONG_SECONDS else clip.group
         sets.setdefault(name, []).append(clip)
+    return _chosen(sets, wanted)
+
+
+def by_folder(clips: list[Clip], wanted: list[str] | None = None) -> dict[str, list[Clip]]:
+    """A set for each manifest."""
+    sets: dict[str, list[Clip]] = {}
+    for clip in clips:
+        sets.setdefault(clip.group.partition("/")[0], []).append(clip)
+    return _chosen(sets, wanted)
+
+
+def _chosen(sets: dict[str, list[Clip]], wanted: list[str] | None) -> dict[str, list[Clip]]:
     if unknown := set(wanted or ()) - sets.keys():
         raise SystemExit(f"There is no set {unknown.pop()!r}. There are: {', '.join(sets)}.")
     return {name: sets[name] for name in wanted or sets}

@@ -1,6 +1,7 @@
 """faster-whisper behind the least HTTP that lets it be measured like the others.
 
-Runs in the peers' environment: int8, greedy, and batched with its VAD for long files.
+Runs in the peers' environment: int8, greedy unless asked for beams, and batched with its VAD for
+long files.
 """
 
 import argparse
@@ -30,8 +31,17 @@ def health():
 
 
 @app.post("/v1/audio/transcriptions")
-def transcribe(file: UploadFile, language: Annotated[str | None, Form()] = None):
-    options = {"language": language, "beam_size": 1, "temperature": 0, "without_timestamps": True}
+def transcribe(
+    file: UploadFile,
+    language: Annotated[str | None, Form()] = None,
+    beam_size: Annotated[int, Form()] = 1,
+):
+    options = {
+        "language": language,
+        "beam_size": beam_size,
+        "temperature": 0,
+        "without_timestamps": True,
+    }
     with turns:
         audio = decode_audio(file.file)
         if len(audio) > 30 * 16_000:

@@ -43,9 +43,9 @@ def audio_routes(pool: Pool, admission: Admission, uploads: Uploads) -> APIRoute
         model, options = pool.resolve(upload.request, translate)
         http.state.logged = {"model": model.checkpoint.name}
         if upload.request.stream:
-            return EventStream(
-                recording.stream(model, upload.file, options, upload.warnings), upload.request
-            )
+            is_watched = upload.request.priority != "low"
+            parts = recording.stream(model, upload.file, options, upload.warnings, is_watched)
+            return EventStream(parts, upload.request)
         transcript = await recording.transcribe(model, upload.file, options, upload.warnings)
         http.state.logged["audio_seconds"] = seconds(transcript.duration)
         if len(transcript.segments) < 20:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from asr_server.api.errors import ERROR_RESPONSES
 from asr_server.pool.pool import Pool
+from asr_server.transcript import Quality
 
 
 class Model(BaseModel):
@@ -19,6 +20,7 @@ class Model(BaseModel):
     earlier_revision: str | None = Field(description="What older releases call a folder's revision")
     automatic: bool = Field(description="Whether the server chose the checkpoint by default")
     preset: str | None = Field(description="A digest of a preset's defaults")
+    quality: Quality = Field(description="For requests that choose none")
     languages: list[str]
     translation: bool
     word_times: bool
@@ -43,6 +45,7 @@ def model_routes(pool: Pool) -> APIRouter:
             earlier_revision=model.checkpoint.earlier_revision,
             automatic=target.automatic,
             preset=target.preset.digest if target.preset else None,
+            quality=pool.quality(name),
             languages=list(model.capabilities.languages),
             translation=model.capabilities.translates,
             word_times=model.capabilities.word_times,

@@ -13,7 +13,7 @@ _SPEAKERS = "Use response_format=diarized_json, which tells speakers apart by ch
 _VAD = "Use chunking_strategy, with threshold, prefix_padding_ms and silence_duration_ms."
 _ADVICE = {
     "beam_size best_of patience length_penalty use_beam_search num_beams": (
-        "Decoding is greedy, or sampled if you set temperature."
+        "For a beam search, use quality=accurate."
     ),
     "temperature_inc temperature_increment_on_fallback compression_ratio_threshold entropy_thold "
     "log_prob_threshold logprob_threshold logprob_thold hallucination_silence_threshold": (

@@ -93,11 +93,13 @@ class FrameReader:
         if time is None or due is None:
             known = due if time is None else time
             return 0, None if known is None else known + length
+        if abs(time - due) < SMALLEST_GAP_SECONDS:
+            return 0, due + length
         resets = av.format.Flags.ts_discont in av.format.Flags(self._container.av.format.flags)
         longest = LONGEST_BROADCAST_GAP_SECONDS if resets else LONGEST_GAP_SECONDS
         # Bare streams have no clock: FFmpeg counts one up, wrongly after a change of rate.
         counted = self._container.format in ("aac", "mp3") and not self.bad_packets
-        if SMALLEST_GAP_SECONDS <= time - due <= longest and not counted:
+        if 0 < time - due <= longest and not counted:
             self.gap_seconds += (time - due) * bool(self.decoded_seconds)
             return time - due, time + length
-        return 0, (due if abs(time - due) < SMALLEST_GAP_SECONDS else time) + length
+        return 0, time + length

@@ -39,6 +39,7 @@ class Recording:
         self._busy = threading.Lock()
         self._steps = self._read()
         self.duration = 0  # samples read so far
+        self.is_read = False  # to its end
         self.skipped = 0  # of those, samples that are in no window
         self.warnings: list[str] = []
         self.reading_seconds = 0.0  # of CPU time
@@ -91,6 +92,7 @@ class Recording:
         held += (self._tagged(w, channel) for channel in cutters for w in cutters[channel].finish())
         last = release(float("inf"))
         self.skipped = max(0, self.duration - kept)
+        self.is_read = True
         yield last
 
     def _survey(self) -> Generator[list[Window], None, ChannelSurvey | None]:

@@ -42,7 +42,9 @@ class Local:
         chosen |= {} if self._settings.check_coverage else {"check_coverage": False}
         extras = [target.preset.digest] if target.preset else []
         extras += [f"{name}={value}" for name, value in chosen.items()]
-        identity = Identity("", None, target.automatic, tuple(extras))
+        identity = Identity(
+            "", None, target.automatic, tuple(extras), self._pool.quality(self._name)
+        )
         if not self._model:
             return identity
         found = self._model.checkpoint

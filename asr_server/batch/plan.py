@@ -58,11 +58,12 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
         own: dict[str, Any] = {"language": language, "languages": []} if language else {}
         request = _request(choices.fields | own | ({"prompt": prompt} if prompt else {}), formats)
         backend.check(request)
-        options = request.options(None, choices.translate)
+        identity = backend.identity()
+        options = request.options(None, choices.translate, identity.quality)
         written = ("en",) if choices.translate else options.languages
         return Wanted(
             request,
-            recipe(backend.identity(), options),
+            recipe(identity, options),
             formats,
             choices.overwrite,
             choices.beside,

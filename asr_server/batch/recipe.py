@@ -9,7 +9,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from asr_server.transcript import Options
+from asr_server.transcript import Options, Quality
 
 _ANY_DEFAULT_MODEL = "default"
 # What records of the first release need: its default models (whisper-small and
@@ -33,6 +33,7 @@ class Identity:
     earlier_revision: str | None = None
     automatic: bool = False  # nobody named the model
     extras: tuple[str, ...] = ()  # a preset's digest, and settings that change the text
+    quality: Quality = "balanced"  # where the run's own flags choose none
 
 
 @dataclass(frozen=True)

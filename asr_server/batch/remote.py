@@ -61,6 +61,7 @@ class Remote:
             self._model.get("earlier_revision"),
             self._named.get("automatic", False),
             tuple(filter(None, [self._named.get("preset")])),
+            self._named.get("quality", "balanced"),
         )
 
     def check(self, request: Request) -> None:
@@ -73,6 +74,8 @@ class Remote:
             word_times=self._model["word_times"],
             itn_switch=self._model.get("itn_switch", True),
         )
+        if request.quality not in (None, "balanced") and "quality" not in self._model:
+            raise InvalidOption(f"{self._url} is too old for --quality. Upgrade it, or omit that.")
         checked(request.options(None, self._translate), self._model["root"], able)
 
     async def start(self) -> int:

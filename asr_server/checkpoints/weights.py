@@ -107,10 +107,15 @@ def load(
     prefix: str,
     device: torch.device,
     dtype: torch.dtype,
+    copy: bool = False,
 ) -> Network:
-    """Fill a network that was built on the meta device."""
+    """Fill a network that was built on the meta device.
+
+    Without `copy` it may share the tensors, and one such keeps all of their file mapped.
+    """
     found = take(tensors, prefix, network.state_dict())
-    network.load_state_dict({name: found[name].to(device, dtype) for name in found}, assign=True)
+    placed = {name: found[name].to(device, dtype, copy=copy) for name in found}
+    network.load_state_dict(placed, assign=True)
     return network.requires_grad_(False).eval()
 
 
@@ -121,3 +126,10 @@ def fits_half(weight: torch.Tensor) -> bool:
         and (weight.dtype, weight.ndim, weight.device.type) == (torch.float32, 2, "cpu")
         and all((part.half() - part).abs().max() < 1e-7 for part in weight.split(4096))
     )
+
+
+def map_embeddings(table: torch.nn.Embedding, folder: Path) -> None:
+    """Let Whisper's token embeddings on a CPU be the file's own. Only rows in use take memory."""
+    stored = read_folder(folder)[WHISPER_EMBEDDINGS]
+    if table.weight.device.type == "cpu" and stored.dtype == table.weight.dtype:
+        table.weight.data = stored

@@ -28,6 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
         add("--dtype", choices=["auto", "float32", "bfloat16", "float16"], help="number format")
         add("--threads", type=int, metavar="N", help="CPU threads for the model")
         add("--batch-size", type=int, metavar="N", help="windows decoded at once")
+        add("--quality", choices=["fast", "balanced", "accurate"], help="default: balanced")
         add(
             "--short-context",
             action=argparse.BooleanOptionalAction,

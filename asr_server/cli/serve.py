@@ -46,12 +46,15 @@ def run(arguments: Namespace) -> int:
 def _listen(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        return socket.create_server((settings.host, settings.port), family=family, backlog=1024)
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=1024)
     except OSError as error:
         raise InvalidSettings(
             f"Cannot listen on {settings.host} port {settings.port}: {error.strerror}. "
             "Choose another --host or --port."
         ) from None
+    # Connections inherit this. Without it, an answer's body waits 40 ms for its header's ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 async def _serve(pool: Pool, settings: Settings, listener: socket.socket) -> int:

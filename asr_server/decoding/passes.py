@@ -13,6 +13,7 @@ from asr_server.errors import TranscriptionFailed
 from asr_server.families.base import (
     Encoded,
     SupportsAlignment,
+    SupportsBeamSearch,
     SupportsContinuation,
     SupportsRoughAlignment,
     SupportsTranscription,
@@ -20,10 +21,12 @@ from asr_server.families.base import (
 from asr_server.messages import WorkItem
 from asr_server.scheduling.batcher import Batcher
 from asr_server.text import split_words
-from asr_server.transcript import Options, Token
+from asr_server.transcript import Options, Priority, Quality, Token
 from asr_server.window import Window
 
 PRECEDING_WORDS = 16  # of the last live piece, as the prompt for the next
+BEAMS = 5
+SHORTEST_PAIRED_SECONDS = 2  # in less, pairing saves next to nothing
 
 
 class Passes:
@@ -32,7 +35,9 @@ class Passes:
     ) -> None:
         self.checks_coverage = checks_coverage
         self._model, self._batcher, self._follows = model, batcher, item.follows
-        self._rank = batcher.clock.rank(item.options.priority, item.seconds, item.backlog)
+        self._rank = batcher.clock.rank(
+            item.options.priority, item.seconds, item.backlog, item.bulk
+        )
         self.aligns_roughly = isinstance(model, SupportsRoughAlignment)
         self.gather = batcher.callers.gather
         self.voted = item.voted
@@ -40,10 +45,30 @@ class Passes:
         self.unhinted = replace(self.options, prompt="", keywords=())
         self.counts: Counter[str] = Counter()
 
-    async def encode(self, window: Window, full_context: bool = False) -> Encoded:
+    @property
+    def quality(self) -> Quality:
+        """A partial result is replaced within a second, so it is not worth a beam search."""
+        asked, is_partial = self.options.quality, self.options.priority is Priority.PARTIAL
+        return "balanced" if is_partial and asked == "accurate" else asked
+
+    async def first_encoding(self, window: Window) -> Encoded:
+        """Only this one may have paired rows. What is heard again is heard in full detail.
+
+        Pairing costs other languages far more than English, so only `fast` pairs those.
+        """
+        is_english = (self.options.languages or (self.voted,)) == ("en",)
+        may_pair = is_english or self.quality == "fast"
+        return await self.encode(
+            window, pair=may_pair and window.seconds >= SHORTEST_PAIRED_SECONDS
+        )
+
+    async def encode(
+        self, window: Window, full_context: bool = False, pair: bool = False
+    ) -> Encoded:
         """Telling speech from noise, and a close call between languages, take the full context."""
-        short = is_clear_speech(window) and not full_context
-        audio = await self._batcher.encode(window.samples, short, self._rank)
+        short = is_clear_speech(window) and not full_context and self.quality != "accurate"
+        pairing = self.quality if pair and short else None
+        audio = await self._batcher.encode(window.samples, short, self._rank, pairing)
         detecting = not self.voted and not self.options.languages
         if audio.short and detecting and language.is_close_call(audio):
             return await self.encode(window, full_context=True)
@@ -84,12 +109,14 @@ class Passes:
     ) -> Hypothesis:
         decoder = self._model.decoder
         prompt = self._model.prompt(audio, options, language)
+        searches = self.quality == "accurate" and isinstance(self._model, SupportsBeamSearch)
         parameters = sampling.resolve(
             options.sampling,
             embeddings_in_prompt=decoder.embeddings_in_prompt,
             audio_seconds=window.seconds,
             room=most_tokens or decoder.context - len(prompt.tokens),
             stop_loops=stop_loops,
+            beams=BEAMS if searches and most_tokens is None else 1,
         )
         answer = await self._batcher.decode(prompt, parameters, self._rank)
         if answer.finish_reason in ("abort", "error"):

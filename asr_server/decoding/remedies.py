@@ -16,10 +16,12 @@ from asr_server.window import Window
 
 BUDGET = 64  # decodings that remedies may add for one window, its halves included
 SHORTEST_SPLIT_SECONDS = 4
-GAIN_FROM_HALVES = (
-    1.2  # halves replace a finished hypothesis if they have this many times its tokens
-)
+GAIN_FROM_HALVES = 1.2  # times the tokens of a finished hypothesis, for halves to replace it
+LITTLE_PADDING_SECONDS = 15  # a window this long that loops does so with the full context too
+# A short context understates the no-speech probability by up to 0.2. From here it may be noise.
+NEAR_NO_SPEECH = 0.4
 OPENING_TOKENS = 4
+_DOUBTFUL = Fault.SUSPECT | Fault.UNSURE
 LAST_RESORT = SamplingRequest(temperature=0.4, seed=0)  # seeded, so that a file has one text
 
 
@@ -70,13 +72,19 @@ async def decode_window(
         decoded, budget = result, budget - remedy.cost
 
 
-async def _use_full_context(case: Case) -> Decoded | list[Decoded]:
+async def _use_full_context(case: Case) -> Decoded:
     """A short context can mislead the model, and understates its no-speech probability."""
-    if case.is_partial:
-        return []
+    return await _encode_again(case, full_context=True)
+
+
+async def _unpair(case: Case) -> Decoded:
+    return await _encode_again(case, full_context=False)
+
+
+async def _encode_again(case: Case, full_context: bool) -> Decoded:
     passes, window = case.passes, case.decoded.window
     passes.counts["retries"] += 1
-    audio = await passes.encode(window, full_context=True)
+    audio = await passes.encode(window, full_context)
     return await passes.first_decoding(window, audio, case.choices)
 
 
@@ -162,13 +170,22 @@ def _can_split(case: Case) -> bool:
     return case.decoded.window.seconds >= SHORTEST_SPLIT_SECONDS
 
 
+def _needs_full_context(case: Case) -> bool:
+    """Text that is only unsure comes out much the same with it. Then it is only to find noise."""
+    window, audio = case.decoded.window, case.decoded.audio
+    if not audio.short or (case.faults & Fault.LOOP and window.seconds >= LITTLE_PADDING_SECONDS):
+        return False
+    may_be_noise = audio.no_speech_prob is None or audio.no_speech_prob > NEAR_NO_SPEECH
+    return bool(case.faults & Fault.SUSPECT or (case.faults & Fault.UNSURE and may_be_noise))
+
+
 # The first that applies is taken.
 REMEDIES = (
     Remedy(
-        lambda c: c.faults & (Fault.SUSPECT | Fault.UNSURE) and c.decoded.audio.short,
-        _use_full_context,
-        1,
+        lambda c: c.is_partial and c.decoded.audio.short and c.faults & _DOUBTFUL, _drop_partial
     ),
+    Remedy(_needs_full_context, _use_full_context, 1),
+    Remedy(lambda c: c.faults & Fault.UNSURE and c.decoded.audio.paired, _unpair, 1),
     Remedy(_has_hints, _check_hints, 2),
     Remedy(lambda c: c.faults & Fault.SUSPECT and c.is_partial, _drop_partial),
     Remedy(lambda c: c.faults & Fault.NOISE and c.passes.options.detection.enabled, _drop_noise),

@@ -24,7 +24,7 @@ async def transcribe_item(
 ) -> tuple[Outcome, ...]:
     """An outcome for each window. The first also carries what concerns the whole item."""
     passes = Passes(item, model, batcher, check_coverage)
-    encoded = await passes.gather(map(passes.encode, item.windows))
+    encoded = await passes.gather(map(passes.first_encoding, item.windows))
     passes.voted = passes.voted or language.vote(item.windows, encoded)
     announce_vote(passes.voted)
     first, *rest = await passes.gather(

@@ -31,6 +31,13 @@ class Engine(ABC):
         self.placement = placement
         self.slots = slots
 
+    def has_room_for(self, sampling: Sampling) -> bool:
+        """Whether a free slot can take such a prompt now."""
+        return True
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Only for when nothing is being decoded."""
+
     def add(self, key: str, prompt: Prompt, sampling: Sampling) -> None:
         """Start decoding, or raise InvalidPrompt and leave the engine as it was."""
         check_prompt(prompt, sampling.max_tokens, self.spec)

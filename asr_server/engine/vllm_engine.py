@@ -8,6 +8,7 @@ from vllm.inputs.engine import embeds_input
 from vllm.sampling_params import RepetitionDetectionParams, RequestOutputKind, SamplingParams
 from vllm.v1.engine.llm_engine import LLMEngine
 
+from asr_server import memory
 from asr_server import sampling as policy
 from asr_server.engine import vllm_cpu, vllm_cuda, vllm_whisper
 from asr_server.engine.base import Engine, Placement, merge_rows
@@ -33,6 +34,8 @@ class VllmEngine(Engine):
         block_bytes: int,
     ) -> None:
         super().__init__(spec, placement, slots)
+        # vLLM keeps buffers for as many rows. On a CPU, Whisper's windows arrive one at a time.
+        new_per_step = min(slots, 4 if spec.is_whisper and placement.device.type == "cpu" else 32)
         options: dict[str, Any] = {
             "model": str(spec.folder),
             "dtype": placement.dtype_name,
@@ -41,7 +44,7 @@ class VllmEngine(Engine):
             "max_model_len": spec.context,
             "max_num_seqs": slots,
             # Also the budget for audio rows. At its default, one full window gets in a step.
-            "max_num_batched_tokens": min(slots, 32) * max(spec.context, spec.max_rows),
+            "max_num_batched_tokens": new_per_step * max(spec.context, spec.max_rows),
             "block_size": block_size,
             "kv_cache_memory_bytes": blocks * block_bytes,
             "enable_prefix_caching": False,  # its keys ignore which positions are audio
@@ -64,6 +67,17 @@ class VllmEngine(Engine):
         with vllm_cpu.half_size_weights():
             self._engine = LLMEngine.from_engine_args(EngineArgs(**options))
         check_no_preemption(self._engine.vllm_config.cache_config, block_size, blocks)
+        if spec.is_whisper:
+            self._engine.apply_model(vllm_whisper.WhisperFromEmbeddings.map_embeddings)
+
+    def release_memory(self) -> None:
+        """vLLM reuses the blocks that were freed last, so a CPU's cache grows only as it must."""
+        if self.placement.device.type != "cpu" or self._engine.has_unfinished_requests():
+            return
+        layers = self._engine.vllm_config.compilation_config.static_forward_context.values()
+        caches = (layer.kv_cache.untyped_storage() for layer in layers)
+        for address, size in {(cache.data_ptr(), cache.nbytes()) for cache in caches}:
+            memory.discard(address, size)
 
     def _add(self, key: str, prompt: Prompt, sampling: Sampling) -> None:
         if prompt.is_audio is None:

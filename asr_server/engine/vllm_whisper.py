@@ -5,6 +5,7 @@ embeddings of any length instead. It leans on vLLM's internals, hence the pinned
 """
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from vllm.multimodal.inputs import MultiModalFieldConfig, MultiModalKwargsItems,
 from vllm.multimodal.parse import MultiModalDataParser
 
 from asr_server.checkpoints import weights
+from asr_server.engine.vllm_cpu_decoder import FlatLayer
 from asr_server.prompts import DecoderSpec, Prompt
 
 ARCHITECTURE = "WhisperFromEmbeddings"
@@ -95,6 +97,29 @@ class WhisperFromEmbeddings(whisper.WhisperForConditionalGeneration):
         if self._untied:
             self.proj_out.weight_loader(self.proj_out.weight, tensors[weights.WHISPER_HEAD])
         return loaded | {weights.WHISPER_HEAD}
+
+    def map_embeddings(self) -> None:
+        """For after loading, when a CPU has a packed copy of them for the output projection."""
+        weights.map_embeddings(self.model.decoder.embed_tokens, self._folder)
+
+    @cached_property
+    def _flat_layers(self) -> list[FlatLayer]:
+        return list(map(FlatLayer, self.model.decoder.layers))
+
+    def forward(
+        self,
+        input_ids: torch.Tensor,
+        positions: torch.Tensor,
+        encoder_outputs: list[torch.Tensor] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        if input_ids.device.type != "cpu":
+            return super().forward(input_ids, positions, encoder_outputs, **kwargs)
+        decoder, rows = self.model.decoder, torch.cat(encoder_outputs) if encoder_outputs else None
+        x = decoder.embed_tokens(input_ids) + decoder.embed_positions(positions)
+        for layer in self._flat_layers:
+            layer.add_to(x, rows)
+        return decoder.layer_norm(x)
 
     def embed_multimodal(self, **kwargs: Any) -> list[torch.Tensor]:
         return list(kwargs["audio_embeds"])

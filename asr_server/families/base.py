@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from asr_server.prompts import DecoderSpec, Prompt
-from asr_server.transcript import Options, Span, Token
+from asr_server.prompts import BeamDecoder, DecoderSpec, Prompt
+from asr_server.transcript import Options, Quality, Span, Token
 from asr_server.window import Samples
 
 if TYPE_CHECKING:
@@ -48,7 +48,8 @@ class Encoded:
     languages: dict[str, float] = field(default_factory=dict)  # probabilities, where it can tell
     no_speech_prob: float | None = None
     states: torch.Tensor | None = None  # whatever else the family needs for alignment
-    short: bool = False  # computed with a short context
+    short: bool = False  # computed with a short context, or with paired rows
+    paired: bool = False  # each row stands for two
 
 
 class SupportsTranscription(Hashable, Protocol):
@@ -103,6 +104,21 @@ class SupportsContinuation(Protocol):
 
     def default_prompt(self, options: Options, language: str | None) -> str:
         """A prompt for callers who give no hints, where the model does badly with none."""
+
+
+@runtime_checkable
+class SupportsPairing(Protocol):
+    """A model that can encode in less time, by merging its rows in pairs part of the way."""
+
+    def encode_paired(self, clips: Sequence[Samples], quality: Quality) -> list[Encoded]:
+        """As `encode` with a short context, where this checkpoint is not to be paired."""
+
+
+@runtime_checkable
+class SupportsBeamSearch(Protocol):
+    """A model with a decoder of its own, in which many hypotheses share one encoding."""
+
+    beam_decoder: BeamDecoder
 
 
 @runtime_checkable

@@ -1,10 +1,10 @@
-"""An encoder's linear maps in 8-bit integers: twice the rate of float32 on a CPU.
+"""An encoder's linear maps in 8-bit integers: up to twice the rate of float32 on a CPU.
 
 Rounding the inputs as they are ruins Whisper, since a few channels are huge whatever the audio.
 So each channel's mean moves into the bias, and half of its spread into the weights.
 """
 
-import warnings
+import math
 from collections.abc import Callable
 
 import torch
@@ -18,7 +18,12 @@ _LARGEST_WEIGHT = 63  # 7 bits: without VNNI, pairs of products are summed in 16
 
 def is_possible(device: torch.device, dtype: torch.dtype) -> bool:
     x86 = torch.backends.quantized.engine in ("x86", "fbgemm")
-    return x86 and device.type == "cpu" and dtype == torch.float32
+    return (
+        x86
+        and torch.backends.mkldnn.is_available()
+        and device.type == "cpu"
+        and dtype == torch.float32
+    )
 
 
 class Int8Linear(nn.Module):
@@ -35,22 +40,40 @@ class Int8Linear(nn.Module):
             share = (spread / weight.square().mean(0).sqrt().clamp(min=1e-4)).sqrt()
             self._bias, weight = self._bias + weight @ mean, weight * share
             self._levelling = (-mean / share, 1 / share)
-        steps = weight.abs().amax(1).clamp(min=1e-8) / _LARGEST_WEIGHT
-        with warnings.catch_warnings(action="ignore"):  # deprecated, and torch is pinned
-            zeros = torch.zeros(len(weight), dtype=torch.long)
-            rounded = torch.quantize_per_channel(weight, steps, zeros, 0, torch.qint8)
-        self._packed = torch.ops.quantized.linear_prepack(rounded, None)
+        self._steps = weight.abs().amax(1).clamp(min=1e-8) / _LARGEST_WEIGHT
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+        rounded = (weight / self._steps[:, None]).round().to(torch.int8)
+        self._packed = torch.ops.onednn.qlinear_prepack(rounded, [512, weight.shape[1]])
 
     def forward(self, x: Tensor, activation: str = "none", add: Tensor | None = None) -> Tensor:
-        if self._levelling:
+        if x.ndim == 3 and len(x) > 1:  # a clip's rounding must not depend on the others
+            y = torch.cat([self(clip, activation) for clip in x.split(1)])
+        elif self._levelling:
             x = torch.addcmul(self._levelling[0], x, self._levelling[1])
-        # The kernel has one scale for all rows, so each row is first brought to the same range.
-        scale = torch.maximum(x.amax(-1, keepdim=True), -x.amin(-1, keepdim=True)).clamp_(min=1e-6)
-        x = x.div_(scale) if self._levelling else x / scale
-        y: Tensor = torch.ops.quantized.linear_dynamic(x, self._packed, False)
-        torch.addcmul(self._bias, y, scale, out=y)
-        y = y if activation == "none" else getattr(F, activation)(y)
+            y = self._product(x, self._bias, activation)
+        else:
+            # A few rows are huge, and the kernel has one scale. So each is brought to one range.
+            scale = torch.maximum(x.amax(-1, keepdim=True), -x.amin(-1, keepdim=True))
+            y = self._product(x / scale.clamp_(min=1e-6), None, "none")
+            torch.addcmul(self._bias, y, scale, out=y)
+            y = y if activation == "none" else getattr(F, activation)(y)
         return y if add is None else y.add_(add)
+
+    def _product(self, x: Tensor, bias: Tensor | None, activation: str) -> Tensor:
+        """It overwrites `x`."""
+        low, high = map(float, x.aminmax())
+        if not math.isfinite(high - low):
+            return x.new_full((*x.shape[:-1], len(self._steps)), math.nan)
+        low, high = min(low, 0), max(high, 1e-6)
+        step = (high - low) / 254  # one level is left for the rounding of the zero point
+        zero = math.ceil(-low / step)
+        rounded = torch.add(torch.tensor(zero + 0.5), x, alpha=1 / step, out=x).to(torch.uint8)
+        exact = "none" if activation == "gelu" else ""  # not the tanh approximation
+        weight, output = (self._packed, self._steps, self._zeros), (1.0, 0, torch.float32)
+        y: Tensor = torch.ops.onednn.qlinear_pointwise(
+            rounded, step, zero, *weight, bias, *output, activation, [], exact
+        )
+        return y
 
 
 @torch.inference_mode()

@@ -46,6 +46,15 @@ class Linear(nn.Linear):
 
     _packed: Tensor | None = None
 
+    @classmethod
+    def of(cls, weight: Tensor, bias: Tensor | None = None) -> "Linear":
+        """A map for inference that shares these tensors."""
+        linear = cls(weight.shape[1], len(weight), bias=False, device="meta")
+        linear.weight = nn.Parameter(weight, requires_grad=False)
+        if bias is not None:
+            linear.bias = nn.Parameter(bias, requires_grad=False)
+        return linear
+
     def pack(self) -> None:
         """Lay the weight out for oneDNN once, and not at every call. For inference on a CPU."""
         self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 512)

@@ -27,7 +27,11 @@ class Origin(NamedTuple):
 
 
 class Flow:
-    def __init__(self, recording: Recording, options: Options, lease: Lease) -> None:
+    def __init__(
+        self, recording: Recording, options: Options, lease: Lease, is_watched: bool
+    ) -> None:
+        """If someone watches the text arrive, the first window goes ahead at the others' cost."""
+        self._is_watched = is_watched
         self._recording = recording
         self._options = options
         self._lease = lease
@@ -93,9 +97,9 @@ class Flow:
         while len(self._in_flight) >= self._lease.share:
             self._room.clear()
             await self._room.wait()
-        item = WorkItem(
-            tuple(windows), self._options, language, backlog=sum(self._in_flight.values())
-        )
+        bulk = not (self._is_watched or self._recording.is_read)
+        backlog = sum(self._in_flight.values())
+        item = WorkItem(tuple(windows), self._options, language, backlog, bulk=bulk)
         self._in_flight[item.id] = item.seconds
         voted: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 

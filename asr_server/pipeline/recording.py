@@ -22,7 +22,11 @@ async def transcribe(
 
 
 async def stream(
-    model: ServedModel, file: BinaryIO, options: Options, warnings: Sequence[str] = ()
+    model: ServedModel,
+    file: BinaryIO,
+    options: Options,
+    warnings: Sequence[str] = (),
+    is_watched: bool = False,
 ) -> AsyncGenerator[Transcript]:
     """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
@@ -44,7 +48,7 @@ async def stream(
     async with model.lease(options.priority) as lease:
         overrides = _penalty_warnings(model, options)
         model.penalties_overridden += bool(overrides)
-        async with aclosing(Flow(recording, options, lease).outcomes()) as outcomes:
+        async with aclosing(Flow(recording, options, lease, is_watched).outcomes()) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless
                 channels.add(outcome.segments, origin.channel)

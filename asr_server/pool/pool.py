@@ -10,7 +10,7 @@ from asr_server.pool.names import Names
 from asr_server.pool.options import checked
 from asr_server.request import Request
 from asr_server.settings import Settings
-from asr_server.transcript import Options
+from asr_server.transcript import Options, Quality
 
 
 class Pool:
@@ -55,11 +55,16 @@ class Pool:
             return next((other for other in self.models if other.capabilities.translates), model)
         return model
 
+    def quality(self, name: str) -> Quality:
+        """For requests to this name that choose none."""
+        preset = self.names.find(name).preset
+        return (preset and preset.quality) or self._settings.quality
+
     def resolve(self, request: Request, translate: bool = False) -> tuple[ServedModel, Options]:
         """The model for a request, and the options as that model will apply them."""
         name = request.model.strip()
         model = self.find(name, translate)
-        options = request.options(self.names.find(name).preset, translate)
+        options = request.options(self.names.find(name).preset, translate, self.quality(name))
         return model, checked(options, model.checkpoint.name, model.capabilities)
 
     async def watch(self) -> None:

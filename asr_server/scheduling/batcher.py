@@ -10,21 +10,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from asr_server.engine.base import Engine
 from asr_server.errors import InvalidPrompt
-from asr_server.families.base import Encoded, SupportsTranscription
+from asr_server.families.base import Encoded, SupportsPairing, SupportsTranscription
 from asr_server.prompts import Generation, Prompt
 from asr_server.sampling import Sampling
 from asr_server.scheduling.callers import Callers
 from asr_server.scheduling.order import FairClock, Rank
+from asr_server.transcript import Quality
 from asr_server.window import Samples
 
 # A CPU is saturated by one window, and a larger batch would only delay the engine's next step.
 ENCODER_BATCH = {"cpu": 1, "cuda": 16}
 ALIGNMENTS_PER_STEP = 4
 # A slow step costs much the same for any batch, so several windows are encoded before each.
+# Such models have few rows, and their encoders need that many to keep a CPU busy.
 ENCODINGS_PER_SLOW_STEP = 4
 
 # While someone waits on a clip or a live turn, less urgent encoding gets this share of the time.
@@ -40,11 +42,17 @@ class _Ticket(Generic[Work]):
     result: asyncio.Future[Any]  # cancelled when its caller is
 
 
+class _Encoding(NamedTuple):
+    samples: Samples
+    short: bool
+    pairing: Quality | None
+
+
 class Batcher:
     def __init__(self, model: SupportsTranscription, engine: Engine) -> None:
         self._model = model
         self._engine = engine
-        self._to_encode: list[_Ticket[tuple[Samples, bool]]] = []
+        self._to_encode: list[_Ticket[_Encoding]] = []
         self._to_decode: list[_Ticket[tuple[Prompt, Sampling]]] = []
         self._to_align: list[_Ticket[Callable[[], Any]]] = []
         self._decoding: dict[str, _Ticket[None]] = {}
@@ -56,8 +64,12 @@ class Batcher:
         self.callers = Callers()
         self.stage_seconds: dict[str, float] = defaultdict(float)
 
-    async def encode(self, samples: Samples, short: bool, rank: Rank) -> Encoded:
-        encoded: Encoded = await self._enqueue(self._to_encode, (samples, short), rank)
+    async def encode(
+        self, samples: Samples, short: bool, rank: Rank, pairing: Quality | None = None
+    ) -> Encoded:
+        """With `pairing`, a model that can pairs its rows as far as that quality allows."""
+        work = _Encoding(samples, short, pairing)
+        encoded: Encoded = await self._enqueue(self._to_encode, work, rank)
         return encoded
 
     async def decode(self, prompt: Prompt, sampling: Sampling, rank: Rank) -> Generation:
@@ -71,7 +83,6 @@ class Batcher:
 
     async def run(self) -> NoReturn:
         """Raises only if the engine does, after which the process must end."""
-        slow_step = self._engine.spec.slow_step and self._engine.placement.device.type == "cpu"
         while True:
             if not (self._to_encode or self._to_decode or self._decoding or self._to_align):
                 self._wake.clear()
@@ -79,10 +90,9 @@ class Batcher:
             with self._timed("align"):
                 for ticket in _take(self._to_align, ALIGNMENTS_PER_STEP):
                     _settle([ticket], lambda work: [work[0]()])
-            for _ in range(ENCODINGS_PER_SLOW_STEP if slow_step else 1):
-                with self._timed("encode"):
-                    self._encode_batch()
-                await self.callers.until_all_wait()
+            with self._timed("encode"):
+                self._encode_batch()
+            await self.callers.until_all_wait()
             with self._timed("decode"):
                 self._admit()
                 self._step()
@@ -114,22 +124,32 @@ class Batcher:
                 return False
             return started >= self._outranked_from or not outranked(rank)
 
-        count = min(room, ENCODER_BATCH[self._engine.placement.device.type])
+        most = ENCODER_BATCH[self._engine.placement.device.type]
+        count = min(room, max(most, ENCODINGS_PER_SLOW_STEP * self._engine.spec.slow_step))
         batch = _take(self._to_encode, count, may_go)
-        for short in {ticket.work[1] for ticket in batch}:
-            alike = [ticket for ticket in batch if ticket.work[1] == short]
-            _settle(alike, lambda work: self._model.encode([clip for clip, _ in work], work[0][1]))
+        for way in {ticket.work[1:] for ticket in batch}:
+            _settle([ticket for ticket in batch if ticket.work[1:] == way], self._encode_alike)
         for ticket in batch:
             self.clock.serve(ticket.rank)
             if outranked(ticket.rank):
                 self._outranked_from = started + (time.monotonic() - started) / OUTRANKED_SHARE
+
+    def _encode_alike(self, work: list[_Encoding]) -> list[Encoded]:
+        clips, (_, short, pairing) = [each.samples for each in work], work[0]
+        if pairing and isinstance(self._model, SupportsPairing):
+            return self._model.encode_paired(clips, pairing)
+        return self._model.encode(clips, short)
 
     def _admit(self) -> None:
         for key in [key for key, ticket in self._decoding.items() if ticket.result.cancelled()]:
             self._engine.abort(key)
             del self._decoding[key]
             self._steps_without_result = 0
-        for ticket in _take(self._to_decode, self._engine.slots - len(self._decoding)):
+        for ticket in _take(self._to_decode, len(self._to_decode)):
+            is_full = len(self._decoding) >= self._engine.slots
+            if is_full or not self._engine.has_room_for(ticket.work[1]):
+                self._to_decode.append(ticket)
+                continue
             key = next(self._keys)
             try:
                 self._engine.add(key, *ticket.work)

@@ -14,7 +14,7 @@ class Rank(NamedTuple):
 
     priority: Priority = Priority.NORMAL
     due: float = 0.0  # on the fair clock
-    bulk: bool = False  # its recording has other windows in flight, so nobody waits on it alone
+    bulk: bool = False  # its recording has other windows, so nobody waits on it alone
 
     def outranks(self, other: "Rank") -> bool:
         return (self.priority, self.bulk) < (other.priority, other.bulk)
@@ -24,12 +24,12 @@ class FairClock:
     def __init__(self) -> None:
         self._now = dict.fromkeys(Priority, 0.0)
 
-    def rank(self, priority: Priority, seconds: float, backlog: float) -> Rank:
+    def rank(self, priority: Priority, seconds: float, backlog: float, bulk: bool = False) -> Rank:
         """`backlog` is the seconds of the same recording that are in flight before these.
 
         A new clip thus goes before a long file's queued windows, but cannot put them off for ever.
         """
-        return Rank(priority, self._now[priority] + backlog + seconds, backlog > 0)
+        return Rank(priority, self._now[priority] + backlog + seconds, bulk or backlog > 0)
 
     def serve(self, rank: Rank) -> None:
         self._now[rank.priority] = max(self._now[rank.priority], rank.due)

@@ -7,16 +7,20 @@ from collections.abc import Callable
 
 import torch
 
+from asr_server import memory
 from asr_server.checkpoints import lora
 from asr_server.decoding.transcribe import transcribe_item
+from asr_server.engine.beam_search import WithBeamSearch
 from asr_server.engine.loading import choose_placement, load_engine
 from asr_server.errors import AsrError, TranscriptionFailed, out_of_gpu_memory
 from asr_server.families import registry, torchaudio_import
-from asr_server.families.base import SupportsTuning, Tuning
+from asr_server.families.base import SupportsBeamSearch, SupportsTuning, Tuning
 from asr_server.messages import Cancel, Done, Load, Outcome, Pulse, Ready, Voted, WorkItem
 from asr_server.scheduling.batcher import Batcher
 from asr_server.settings import Settings
 from asr_server.worker.warm_up import warm_up
+
+IDLE_PULSES = 10  # seconds without work, after which memory is given back
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +38,9 @@ class Service:
         if load.checkpoint.base:
             gc.collect()  # merging may have left a whole model behind
         engine = load_engine(self._model.decoder, placement, load.settings)
-        self._batcher = Batcher(self._model, engine)
+        if isinstance(self._model, SupportsBeamSearch):
+            engine = WithBeamSearch(engine, self._model.beam_decoder)
+        self._engine, self._batcher = engine, Batcher(self._model, engine)
         self._items: dict[int, asyncio.Task[None]] = {}
         self._ready = Ready(
             engine=placement.engine,
@@ -49,16 +55,26 @@ class Service:
 
     async def _serve(self, inbox: asyncio.Queue[WorkItem | Cancel]) -> None:
         await warm_up(self._model, self._batcher)
+        gc.collect()  # loading leaves tensors in reference cycles
         gc.enable()
         gc.freeze()  # or each full collection walks all that vLLM has imported: half a second
+        self._release_memory()
         self._send(self._ready)
         await asyncio.gather(self._pulse(), self._take_items(inbox))
 
     async def _pulse(self) -> None:
+        idle = IDLE_PULSES
         while True:
             await asyncio.sleep(1)
+            idle = 0 if self._items or self._batcher.stage_seconds else idle + 1
+            if idle == IDLE_PULSES:
+                self._release_memory()
             self._send(Pulse(dict(self._batcher.stage_seconds)))
             self._batcher.stage_seconds.clear()
+
+    def _release_memory(self) -> None:
+        self._engine.release_memory()
+        memory.trim_heap()
 
     async def _take_items(self, inbox: asyncio.Queue[WorkItem | Cancel]) -> None:
         while True:

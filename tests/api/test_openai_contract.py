@@ -72,7 +72,11 @@ def test_logprobs_spell_the_text(server, clip):
 
 
 def test_models_are_listed_and_found_by_any_of_their_names(server):
-    assert [model.id for model in server.client.models.list()] == [MODEL, "garden-centre"]
+    assert [model.id for model in server.client.models.list()] == [
+        MODEL,
+        "garden-centre",
+        "careful",
+    ]
     for name in (MODEL, "whisper-tiny", "whisper-1", "gpt-4o-mini-transcribe-2025-12-15"):
         assert server.client.models.retrieve(name).root == MODEL
     with pytest.raises(openai.NotFoundError, match=MODEL):

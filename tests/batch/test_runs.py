@@ -262,3 +262,11 @@ def test_a_result_from_a_server_is_stored_as_the_server_gave_it(archive, batch, 
     asked = {"timestamp_granularities": "word", "include": "logprobs"}
     clip = (archive / "b/x.wav").read_bytes()
     assert stored == server.post(clip, response_format="verbose_json", **asked).text
+
+
+def test_only_a_change_of_quality_redoes_a_recording(batch, archive):
+    def transcribed(*flags):
+        return "1 transcribed" in batch("in/b", "-o", "out", *flags).stderr
+
+    assert transcribed() and not transcribed("--quality", "balanced")
+    assert transcribed("--quality", "accurate") and not transcribed("--quality", "accurate")

@@ -68,13 +68,58 @@ def test_a_recited_prompt_is_decoded_again_without_it(decode, whisper):
     assert [len(prompt.tokens) > 4 for prompt in decodings] == [True, False]
 
 
-def test_a_guess_made_with_short_context_is_judged_with_the_full_one(decode):
-    def unsure(number, answer):
-        return replace(answer, logprobs=(-1.5,) * len(answer.tokens))
+def unsure(number, answer):
+    return replace(answer, logprobs=(-1.5,) * len(answer.tokens))
 
+
+@pytest.mark.parametrize(("no_speech", "full"), [(0.1, [False]), (0.5, [False, True])])
+def test_unsure_text_gets_the_full_context_only_if_it_may_be_noise(
+    decode, whisper, monkeypatch, no_speech, full
+):
+    encode = whisper.encode_paired
+    monkeypatch.setattr(
+        whisper,
+        "encode_paired",
+        lambda *given: [replace(audio, no_speech_prob=no_speech) for audio in encode(*given)],
+    )
     outcome, decodings = decode(talk(SPOKEN[:1]), unsure)
-    assert [len(prompt.rows) == 1500 for prompt in decodings] == [False, True]
+    assert [len(prompt.rows) == 1500 for prompt in decodings] == full
     assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
+
+
+def test_unsure_text_from_paired_rows_is_decoded_again_from_every_row(decode):
+    outcome, (paired, again) = decode(talk(SPOKEN[:1]), unsure, Options(quality="fast"))
+    assert len(paired.rows) == len(again.rows) // 2 + 1 and len(again.rows) < 1500
+    assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
+
+
+def test_a_long_window_that_loops_is_halved_at_once(decode):
+    speech = talk(SENTENCES[:6])
+    assert remedies.LITTLE_PADDING_SECONDS < len(speech) / 16_000 < 27
+    outcome, (whole, *halves) = decode(
+        speech, lambda n, answer: looping(answer) if n == 1 else answer
+    )
+    assert len(halves) == 2 and all(len(half.rows) < len(whole.rows) for half in halves)
+    assert errors(SENTENCES[:6], text_of(outcome.segments)) <= 2
+
+
+@pytest.mark.parametrize(
+    ("quality", "languages", "voted", "paired"),
+    [
+        ("balanced", ("en",), None, True),
+        ("balanced", (), "en", True),
+        ("balanced", (), None, False),
+        ("balanced", ("en", "de"), None, False),
+        ("fast", (), None, True),
+        ("accurate", ("en",), None, False),
+    ],
+)
+def test_which_windows_are_paired(decode, whisper, monkeypatch, quality, languages, voted, paired):
+    monkeypatch.setattr(whisper, "_paired_after", {"balanced": 2, "fast": 2})
+    speech, options = talk(SPOKEN[:2]), Options(languages=languages, quality=quality)
+    _, [prompt] = decode(speech, options=options, voted=voted)
+    assert (len(prompt.rows) < len(speech) / 320) == paired
+    assert (len(prompt.rows) == 1500) == (quality == "accurate")
 
 
 def test_a_model_with_no_figure_for_silence_invents_nothing_over_music(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 import transformers
@@ -60,6 +61,18 @@ def test_same_tokens_as_transformers_own_whisper(engine, prompts, expected):
     answers = generate(engine, prompts)
     assert tokens_of(answers) == expected
     assert {answer.finish_reason for answer in answers} == {"stop"}
+
+
+def test_the_cache_is_given_back_only_when_idle_and_works_afterwards(engines, prompts, expected):
+    engine = engines["vllm"]
+    engine.add("running", prompts[0], parameters(engine))
+    engine.step()
+    engine.release_memory()
+    assert finish(engine, 1)["running"].tokens == expected[0]
+    held = psutil.Process().memory_info().rss
+    engine.release_memory()
+    assert held - psutil.Process().memory_info().rss > 1500 * 3072 * 4  # one window's audio
+    assert tokens_of(generate(engine, prompts)) == expected
 
 
 def test_same_tokens_after_a_prompt(engine, whisper, reference):

@@ -10,12 +10,14 @@ from safetensors.torch import load_file, save_file
 from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
 from asr_server.families import registry
+from asr_server.families.base import Tuning
 from asr_server.families.int8 import Int8Linear
 from asr_server.families.kernels import Linear
 from asr_server.families.whisper.align import monotonic_path
+from asr_server.families.whisper.context import pair_rows
 from asr_server.request import Request
 from asr_server.transcript import Options
-from tests.support.models import generate, load_family, start_engine, transcribe
+from tests.support.models import CPU, generate, load_family, start_engine, transcribe
 from tests.support.speech import SENTENCES, errors, say, silence
 
 
@@ -110,7 +112,39 @@ def test_short_context_is_off_for_a_checkpoint_that_was_not_measured(copy):
     tensors = load_file(copy / "model.safetensors")
     save_file({name: tensor * 1.01 for name, tensor in tensors.items()}, copy / "changed")
     (copy / "changed").replace(copy / "model.safetensors")
-    assert not load_family(find_checkpoint(str(copy))).tuning.short_context
+    model = load_family(find_checkpoint(str(copy)))
+    assert not model.tuning.short_context
+    assert len(model.encode_paired([say(SENTENCES[0])], "fast")[0].rows) == 1500
+
+
+def test_turning_short_context_off_keeps_every_row_at_any_quality(checkpoint):
+    model = registry.load_model(checkpoint, CPU, torch.float32, Tuning(False, False))
+    assert len(model.encode_paired([say(SENTENCES[0])], "fast")[0].rows) == 1500
+
+
+@pytest.mark.parametrize("count", [5, 6])
+def test_pairing_keeps_the_rows_total_weight_and_weighted_sum(count):
+    torch.manual_seed(0)
+    rows, weights = torch.randn(2, count, 3), torch.tensor([[1.0, 1, 1, 16, 7, 1][:count]])
+    paired, bias = pair_rows(rows, weights.log())
+    assert paired.shape[1] == count - 2 and paired[:, -1].equal(rows[:, -1])
+    assert bias.exp().sum() == pytest.approx(weights.sum())
+    torch.testing.assert_close(bias.exp() @ paired, weights @ rows)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_paired_rows_are_the_same_alone_and_in_a_batch(checkpoint, dtype):
+    """A GPU encodes in batches, and in float16."""
+    model, clip = load_family(checkpoint, dtype=dtype), say(SENTENCES[0])
+    [alone], [first, _] = (model.encode_paired(c, "fast") for c in ([clip], [clip, clip[::-1] / 2]))
+    assert alone.paired and alone.rows.dtype == dtype
+    assert torch.cosine_similarity(alone.rows.float(), first.rows.float()).min() > 0.999
+
+
+def test_a_short_context_gives_nearly_the_full_ones_odds_of_silence(whisper):
+    word = say("Stop.")
+    [full], [short] = whisper.encode([word]), whisper.encode([word], short=True)
+    assert short.no_speech_prob == pytest.approx(full.no_speech_prob, rel=0.5)
 
 
 @pytest.mark.parametrize(
@@ -136,3 +170,13 @@ def test_int8_survives_a_channel_that_is_huge():
     x[:, 7] = 300 + 30 * x[:, 7]
     linear.weight[:, 7] /= 300
     assert (Int8Linear(linear, x[:100])(x[100:]) - linear(x[100:])).std() < 0.02
+
+
+@pytest.mark.parametrize("calibrated", [True, False])
+def test_int8_rounds_each_clip_alone_and_passes_a_nan_on(calibrated):
+    torch.manual_seed(0)
+    linear, x = Linear(64, 32).requires_grad_(False), torch.randn(2, 20, 64)
+    rounded = Int8Linear(linear, x[0] if calibrated else None)
+    x[1, 0, 0] = torch.nan
+    first, second = rounded(x)
+    assert first.equal(rounded(x[:1])[0]) and second.isnan().any()

@@ -73,3 +73,10 @@ def test_the_batcher_waits_for_callers_however_deep_their_tasks_go():
         return len(asked)
 
     assert asyncio.run(run()) == 2
+
+
+def test_a_first_window_that_nobody_waits_for_does_not_hold_back_the_rest():
+    clock = FairClock()
+    second = clock.rank(Priority.NORMAL, 30, backlog=30)
+    assert clock.rank(Priority.NORMAL, 30, backlog=0).outranks(second)
+    assert not clock.rank(Priority.NORMAL, 30, backlog=0, bulk=True).outranks(second)

@@ -1,20 +1,40 @@
 """The encoder and the adaptor, under the original checkpoint's tensor names.
 
-Throughout, x is (batch, rows, width) and `valid` is (batch, rows), false on padding.
+Both take x of (batch, rows, width), and `valid` of (batch, rows), which is false on padding. Their
+layers take the clips' rows packed end to end, so the linear maps spend nothing on padding.
 """
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from asr_server.families.fun_asr.card import AdaptorSize, EncoderSize
 from asr_server.families.fun_asr.features import WIDTH
 from asr_server.families.kernels import Linear, attention, sinusoids
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor, heads: int, valid: Tensor) -> Tensor:
+class Packing:
+    """Between (batch, rows, width), with zeros for padding, and (all valid rows, width)."""
+
+    def __init__(self, valid: Tensor) -> None:
+        self._shape = valid.shape
+        self._places = None if valid.all() else valid.flatten().nonzero()[:, 0]
+        self.bias = None if self._places is None else valid.log()
+
+    def pack(self, x: Tensor) -> Tensor:
+        x = x.flatten(0, 1)
+        return x if self._places is None else x.index_select(0, self._places)
+
+    def pad(self, x: Tensor) -> Tensor:
+        if self._places is not None:
+            x = x.new_zeros(self._shape.numel(), x.shape[1]).index_copy_(0, self._places, x)
+        return x.view(*self._shape, -1)
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, heads: int, clips: Packing) -> Tensor:
+    """Padded queries, keys and values to packed rows."""
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
-    padding = valid.log() if len(valid) > 1 else None
-    return attention(q, k, v, padding).transpose(1, 2).flatten(2)
+    return clips.pack(attention(q, k, v, clips.bias).transpose(1, 2).flatten(2))
 
 
 class MemoryAttention(nn.Module):
@@ -29,11 +49,17 @@ class MemoryAttention(nn.Module):
             width, width, size.kernel_size, padding="same", groups=width, bias=False
         )
 
-    def forward(self, x: Tensor, valid: Tensor) -> Tensor:
-        q, k, v = self.linear_q_k_v(x).chunk(3, dim=-1)
-        v = v * valid[..., None]
-        memory = v + self.fsmn_block(v.mT).mT
-        return self.linear_out(_attend(q, k, v, self.heads, valid)) + memory
+    def forward(self, x: Tensor, clips: Packing) -> Tensor:
+        q, k, v = clips.pad(self.linear_q_k_v(x)).chunk(3, dim=-1)
+        memory = clips.pack(v + self._convolved(v.contiguous()))
+        return self.linear_out(_attend(q, k, v, self.heads, clips)) + memory
+
+    def _convolved(self, v: Tensor) -> Tensor:
+        """As an image with its channels last, which spares transposing it there and back."""
+        weight = self.fsmn_block.weight[:, :, None]
+        return F.conv2d(v[:, None].permute(0, 3, 1, 2), weight, padding="same", groups=len(weight))[
+            :, :, 0
+        ].mT
 
 
 class PlainAttention(nn.Module):
@@ -45,9 +71,9 @@ class PlainAttention(nn.Module):
         self.linear_v = Linear(width, width)
         self.linear_out = Linear(width, width)
 
-    def forward(self, x: Tensor, valid: Tensor) -> Tensor:
-        q, k, v = self.linear_q(x), self.linear_k(x), self.linear_v(x)
-        return self.linear_out(_attend(q, k, v, self.heads, valid))
+    def forward(self, x: Tensor, clips: Packing) -> Tensor:
+        q, k, v = (clips.pad(layer(x)) for layer in (self.linear_q, self.linear_k, self.linear_v))
+        return self.linear_out(_attend(q, k, v, self.heads, clips))
 
 
 class Layer(nn.Module):
@@ -60,9 +86,9 @@ class Layer(nn.Module):
             {"w_1": Linear(width, inner), "w_2": Linear(inner, width)}
         )
 
-    def forward(self, x: Tensor, valid: Tensor) -> Tensor:
+    def forward(self, x: Tensor, clips: Packing) -> Tensor:
         # The residual stays in float32: over 70 layers, rounding it would add up.
-        mixed = self.self_attn(self.norm1(x), valid).float()
+        mixed = self.self_attn(self.norm1(x), clips).float()
         x = x + mixed if x.shape == mixed.shape else mixed
         return x + self.feed_forward["w_2"](self.feed_forward["w_1"](self.norm2(x), "relu"))
 
@@ -86,12 +112,14 @@ class Encoder(nn.Module):
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
         x = x * self.width**0.5 + sinusoids(torch.arange(x.shape[1], device=x.device) + 1, WIDTH)
+        clips = Packing(valid)
+        x = clips.pack(x)
         for layer in [*self.encoders0, *self.encoders]:
-            x = layer(x, valid)
+            x = layer(x, clips)
         x = self.after_norm(x)
         for layer in self.tp_encoders:
-            x = layer(x, valid)
-        return self.tp_norm(x)
+            x = layer(x, clips)
+        return clips.pad(self.tp_norm(x))
 
 
 class Adaptor(nn.Module):
@@ -106,10 +134,11 @@ class Adaptor(nn.Module):
         )
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
-        x = self.linear2(self.linear1(x, "relu")).float()
+        clips = Packing(valid)
+        x = self.linear2(self.linear1(clips.pack(x), "relu")).float()
         for layer in self.blocks:
-            x = layer(x, valid)
-        return x
+            x = layer(x, clips)
+        return clips.pad(x)
 
 
 def padded(clips: list[Tensor]) -> tuple[Tensor, Tensor]:

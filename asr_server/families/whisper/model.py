@@ -16,11 +16,12 @@ from asr_server.families.base import Encoded, Tuning
 from asr_server.families.kernels import pack_for_few_rows, pack_weights
 from asr_server.families.log_mel import HOP, LogMel
 from asr_server.families.whisper.align import cross_attention, token_rows
+from asr_server.families.whisper.beam_decoder import WhisperBeamDecoder
 from asr_server.families.whisper.context import MEASURED, context_for, fingerprint, heard_rows
-from asr_server.families.whisper.network import Decoder, Encoder
+from asr_server.families.whisper.network import Attention, Decoder, Encoder
 from asr_server.families.whisper.tokens import CONTROL_PATTERN, control_tokens
 from asr_server.prompts import DecoderSpec, Prompt
-from asr_server.transcript import Options, Span, Token
+from asr_server.transcript import Options, Quality, Span, Token
 from asr_server.window import Samples
 
 SAMPLES_PER_ROW = 2 * HOP
@@ -44,9 +45,13 @@ class Model:
         tensors = weights.read_tensors(checkpoint)
         with torch.device("meta"):
             encoder, reader = Encoder(config), Decoder(config)
-        self._encoder = weights.load(encoder, tensors, "model.encoder.", device, dtype)
+        self._encoder = weights.load(encoder, tensors, "model.encoder.", device, dtype, copy=True)
+        for module in list(self._encoder.modules()):
+            if isinstance(module, Attention):
+                module.fuse()
         pack_weights(self._encoder)
-        self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype)
+        self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype, copy=True)
+        weights.map_embeddings(self._reader.embed_tokens, checkpoint.folder)
         pack_for_few_rows(self._reader, unpacked=("encoder_attn.k_proj", "encoder_attn.v_proj"))
 
         # A distilled model inherits its teacher's list, which then names layers that it lacks.
@@ -70,6 +75,7 @@ class Model:
         openers = sorted({end, *controls.every}.intersection(ids))
         head = tensors.get(weights.WHISPER_HEAD, tensors[weights.WHISPER_EMBEDDINGS])
         self._opener_head = head[openers].to(device, dtype)
+        self.beam_decoder = WhisperBeamDecoder(self._reader, weights.separate_head(tensors))
         self._no_speech_column = openers.index(controls.no_speech)
         self._language_columns = [openers.index(id) for id in controls.languages.values()]
         self.decoder = DecoderSpec(
@@ -88,6 +94,7 @@ class Model:
         silence = self._encode_short(np.zeros(SAMPLES_PER_ROW, np.float32))
         self._knows_silence = (silence.no_speech_prob or 0) > 0.1
         self.tuning = self._tune(tuning, measured=fingerprint(tensors) in MEASURED)
+        self._paired_after = MEASURED.get(fingerprint(tensors), {})
 
     def _tune(self, asked: Tuning, measured: bool) -> Tuning:
         """By default, shortcuts are taken only for checkpoints where their cost was measured."""
@@ -105,37 +112,50 @@ class Model:
         rows = heard_rows(-(-len(clip) // SAMPLES_PER_ROW), self.decoder.max_rows)
         return self._encode([clip], rows)[0]
 
-    @torch.inference_mode()
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
-        full, short = self.decoder.max_rows, short and bool(self.tuning.short_context)
+        return self._encode_by_length(clips, short and bool(self.tuning.short_context))
+
+    def encode_paired(self, clips: Sequence[Samples], quality: Quality) -> list[Encoded]:
+        """Whoever turns short context off has asked for all 1,500 rows."""
+        short = bool(self.tuning.short_context)
+        paired_after = self._paired_after.get(quality) if short else None
+        return self._encode_by_length(clips, short, paired_after)
+
+    @torch.inference_mode()
+    def _encode_by_length(
+        self, clips: Sequence[Samples], short: bool, paired_after: int | None = None
+    ) -> list[Encoded]:
+        full = self.decoder.max_rows
         lengths = [
             heard_rows(-(-len(c) // SAMPLES_PER_ROW), full) if short else full for c in clips
         ]
         encoded: dict[int, Encoded] = {}
         for heard in set(lengths):
             alike = [number for number, length in enumerate(lengths) if length == heard]
-            found = self._encode([clips[number] for number in alike], heard)
+            found = self._encode([clips[number] for number in alike], heard, paired_after)
             encoded.update(zip(alike, found, strict=True))
         return [encoded[number] for number in range(len(clips))]
 
-    def _encode(self, clips: Sequence[Samples], heard: int) -> list[Encoded]:
-        context = context_for(heard, self.decoder.max_rows, self._device)
+    def _encode(
+        self, clips: Sequence[Samples], heard: int, paired_after: int | None = None
+    ) -> list[Encoded]:
+        context = context_for(heard, self.decoder.max_rows, self._device, paired_after)
         audio = torch.zeros(len(clips), heard * SAMPLES_PER_ROW)
         for padded, clip in zip(audio, clips, strict=True):
             padded[: len(clip)] = torch.from_numpy(clip)
-        rows = self._encoder(self._features(audio.to(self._device)).to(self._dtype), context)
+        rows, bias = self._encoder(self._features(audio.to(self._device)).to(self._dtype), context)
         # After the start token, Whisper names the language or says that nobody speaks.
-        logits = (
-            self._reader.last_state([self._controls.start], rows) @ self._opener_head.T
-        ).float()
+        state = self._reader.last_state([self._controls.start], rows, bias)
+        logits = (state @ self._opener_head.T).float()
         no_speech = logits.softmax(-1)[:, self._no_speech_column].tolist()
         odds = logits[:, self._language_columns].softmax(-1).tolist()
         languages = [dict(zip(self._controls.languages, clip, strict=True)) for clip in odds]
         if not self._knows_silence:
             no_speech = [None] * len(clips)
-        short = context.bias is not None
+        short, paired = bias is not None, paired_after is not None
         return [
-            Encoded(*clip, short=short) for clip in zip(rows, languages, no_speech, strict=True)
+            Encoded(*clip, short=short, paired=paired)
+            for clip in zip(rows, languages, no_speech, strict=True)
         ]
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
@@ -164,10 +184,10 @@ class Model:
     def align_roughly(
         self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
     ) -> list[Span] | None:
-        """From every third row and the earlier half of the heads, in under half the time."""
+        """From a row each 60 or 80 ms and the earlier half of the heads, in half the time."""
         middle = median_low(layer for layer, _ in self._heads)
         heads = [head for head in self._heads if head[0] <= middle]
-        return self._align(audio, prompt, tokens, length, heads, stride=3)
+        return self._align(audio, prompt, tokens, length, heads, stride=2 if audio.paired else 3)
 
     @torch.inference_mode()
     def _align(
@@ -179,11 +199,11 @@ class Model:
         heads: Sequence[Sequence[int]],
         stride: int,
     ) -> list[Span]:
-        heard = min(len(audio.rows), -(-length // SAMPLES_PER_ROW))
-        rows = audio.rows[::stride].contiguous()
+        rows, spread = audio.rows[::stride].contiguous(), stride * (1 + audio.paired)
+        heard = min(len(rows) * spread, -(-length // SAMPLES_PER_ROW))
         attention = cross_attention(
-            self._reader, heads, prompt.tokens, tokens, rows, -(-heard // stride)
-        ).repeat(stride, axis=1)[:, :heard]
+            self._reader, heads, prompt.tokens, tokens, rows, -(-heard // spread)
+        ).repeat(spread, axis=1)[:, :heard]
         return [
             Span(a * SAMPLES_PER_ROW, b * SAMPLES_PER_ROW) for a, b in token_rows(attention, tokens)
         ]

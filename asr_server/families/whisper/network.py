@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from asr_server.families.kernels import Linear, attention
-from asr_server.families.whisper.context import Context
+from asr_server.families.whisper.context import Context, pair_rows
 
 
 class Attention(nn.Module):
@@ -28,16 +28,30 @@ class Attention(nn.Module):
         """(batch, length, width) to (batch, heads, length, head width)."""
         return x.view(*x.shape[:2], self.heads, -1).transpose(1, 2)
 
+    def fuse(self) -> None:
+        """Make one product of the three for queries, keys and values. For self-attention only."""
+        q, k, v = self.q_proj, self.k_proj, self.v_proj
+        bias = torch.cat([q.bias, torch.zeros_like(q.bias), v.bias])
+        self.qkv_proj = Linear.of(torch.cat([q.weight, k.weight, v.weight]), bias)
+        del self.q_proj, self.k_proj, self.v_proj
+
+    def project(self, x: Tensor) -> list[Tensor]:
+        """The queries, keys and values, each split by head."""
+        if hasattr(self, "qkv_proj"):
+            return [self.split(part) for part in self.qkv_proj(x).chunk(3, dim=-1)]
+        return [self.split(layer(x)) for layer in (self.q_proj, self.k_proj, self.v_proj)]
+
     def forward(self, x: Tensor, residual: Tensor, bias: Tensor | None, causal: bool) -> Tensor:
-        q, k, v = (self.split(layer(x)) for layer in (self.q_proj, self.k_proj, self.v_proj))
+        q, k, v = self.project(x)
         if causal:
             mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         else:
             mixed = attention(q, k, v, bias)
         return self.out_proj(mixed.transpose(1, 2).flatten(2), add=residual)
 
-    def listen(self, x: Tensor, rows: Tensor) -> Tensor:
-        """Cross-attention from the tokens `x` to the audio's rows."""
+    def listen(self, x: Tensor, rows: Tensor, bias: Tensor | None) -> Tensor:
+        """Cross-attention from the tokens `x` to the audio's rows, which `bias` weights."""
+        weights = 0 if bias is None else bias.to(x.dtype)
         q = self.split(self.q_proj(x))
         batch, heads, tokens, size = q.shape
         q = q * size**-0.5
@@ -45,11 +59,11 @@ class Attention(nn.Module):
             # With few tokens it is cheaper to project them than to project every audio row.
             keys, values = (p.weight.view(heads, size, -1) for p in (self.k_proj, self.v_proj))
             scores = (q @ keys).flatten(1, 2) @ rows.mT
-            heard = (scores.softmax(-1) @ rows).view(batch, heads, tokens, -1)
+            heard = ((scores + weights).softmax(-1) @ rows).view(batch, heads, tokens, -1)
             mixed = heard @ values.mT + self.v_proj.bias.view(heads, 1, size)
         else:
             scores = q @ self.split(self.k_proj(rows)).mT
-            mixed = scores.softmax(-1) @ self.split(self.v_proj(rows))
+            mixed = (scores + weights).softmax(-1) @ self.split(self.v_proj(rows))
         return self.out_proj(mixed.transpose(1, 2).flatten(2))
 
     def scores(self, x: Tensor, rows: Tensor, heads: list[int]) -> Tensor:
@@ -91,8 +105,8 @@ class DecoderLayer(Layer):
         x = self.attend(x, causal=True)
         return x, self.encoder_attn_layer_norm(x)
 
-    def finish(self, x: Tensor, query: Tensor, rows: Tensor) -> Tensor:
-        return self.feed_forward(x + self.encoder_attn.listen(query, rows))
+    def finish(self, x: Tensor, query: Tensor, rows: Tensor, bias: Tensor | None = None) -> Tensor:
+        return self.feed_forward(x + self.encoder_attn.listen(query, rows, bias))
 
 
 class Encoder(nn.Module):
@@ -108,15 +122,18 @@ class Encoder(nn.Module):
         )
         self.layer_norm = nn.LayerNorm(width)
 
-    def forward(self, features: Tensor, context: Context) -> Tensor:
-        """(batch, 2 * context.heard, bins) to (batch, the context's rows, width)."""
+    def forward(self, features: Tensor, context: Context) -> tuple[Tensor, Tensor | None]:
+        """(batch, 2 * context.heard, bins) to (batch, rows, width), and those rows' bias."""
         x = F.gelu(self.conv2(F.gelu(self.conv1(features.mT)))).mT
         padding = x[:, -2:-1].expand(-1, len(context.positions) - context.heard, -1)
         x = torch.cat([x[:, :-1], padding, x[:, -1:]], dim=1)
         x = x + self.embed_positions.weight[context.positions]
-        for layer in self.layers:
-            x = layer(x, context.bias)
-        return self.layer_norm(x)
+        bias = context.bias
+        for number, layer in enumerate(self.layers):
+            if number == context.paired_after:
+                x, bias = pair_rows(x, bias)
+            x = layer(x, bias)
+        return self.layer_norm(x), bias
 
 
 class Decoder(nn.Module):
@@ -131,11 +148,11 @@ class Decoder(nn.Module):
         )
         self.layer_norm = nn.LayerNorm(width)
 
-    def last_state(self, tokens: list[int], rows: Tensor) -> Tensor:
+    def last_state(self, tokens: list[int], rows: Tensor, bias: Tensor | None) -> Tensor:
         """(batch, width): what the output projection turns into the next token's logits."""
         x = self._embedded(tokens).repeat(len(rows), 1, 1)
         for layer in self.layers:
-            x = layer.finish(*layer.query(x), rows)
+            x = layer.finish(*layer.query(x), rows, bias)
         return self.layer_norm(x[:, -1])
 
     def cross_scores(
