@@ -34,6 +34,8 @@ def start(stack: ExitStack, given, warm_up: Clip) -> dict[str, servers.Server]:
         started[name] = server = stack.enter_context(context)
         send(server, model, 1, {}, [warm_up])
         print(f"{name}: ready in {server.ready_seconds:.0f} s, {server.memory_mb():.0f} MB idle")
+    for quality in given.qualities:
+        send(started["asr-server"], model, 1, {"quality": quality}, [warm_up])
     return started
 
 

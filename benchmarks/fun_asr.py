@@ -6,7 +6,9 @@ audio. Every product is still computed in full.
 
 import json
 import tempfile
+from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from asr_server.families.fun_asr.card import AdaptorSize, EncoderSize
 from benchmarks import servers
 from benchmarks.corpus import arguments, read_clips
 from benchmarks.load import measure
+from benchmarks.rounds import CLIENTS, Work, speed_ratio, take_turns
 from tests.support import seeded
 
 ANSWER = "abcdefghijklmnopqrstuvwx"
@@ -66,6 +69,7 @@ def write_checkpoint(folder: Path) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"))
+    parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     clips = [clip for clip in read_clips(given.speech) if 2 < clip.seconds < 12][:CLIPS]
     with tempfile.TemporaryDirectory() as scratch:
@@ -73,22 +77,27 @@ def main() -> None:
         write_checkpoint(model)
         stock = ["--enforce-eager", "--max-model-len", "1280"]
         fields = {"model": str(model), "temperature": 0}
-        speeds = []
-        for name, start in {
-            "asr-server": lambda: servers.ours(str(model), {"HF_HOME": scratch}),
-            "stock vLLM": lambda: servers.stock_vllm(given.peers, str(model), *stock),
-        }.items():
-            with start() as server:
-                alone = measure(server.url, clips[:2], 1, lambda clip: fields)
-                found = measure(server.url, clips, 16, lambda clip: fields)
-            assert {text.strip() for text in found.texts} == {ANSWER}, found.texts
-            speeds.append(found.speed)
-            print(
-                f"{name}: {found.speed:.2f} times real time, {alone.latencies[-1]:.1f} s for one "
-                f"clip, ready in {server.ready_seconds:.0f} s, {server.peak_mb / 1024:.1f} GB",
-                flush=True,
-            )
-        print(f"Ratio: {speeds[0] / speeds[1]:.2f}")
+        contexts = {
+            "asr-server": servers.ours(str(model), {"HF_HOME": scratch}),
+            "stock vLLM": servers.stock_vllm(given.peers, str(model), *stock),
+        }
+        with ExitStack() as stack:
+            started = {name: stack.enter_context(context) for name, context in contexts.items()}
+            senders = {
+                name: partial(measure, server.url, clients=CLIENTS, fields=lambda clip: fields)
+                for name, server in started.items()
+            }
+            for send in senders.values():  # a first request may be slow
+                send(clips[:2])
+            results = take_turns(Work([clips], CLIENTS), senders, given.repeats)
+    audio_seconds = given.repeats * sum(clip.seconds for clip in clips)
+    for name, result in results.items():
+        assert {text.strip() for text in result.texts} == {ANSWER}, result.texts
+        print(
+            f"{name}: {audio_seconds / sum(result.seconds):.2f} times real time, ready in "
+            f"{started[name].ready_seconds:.0f} s, {started[name].peak_mb / 1024:.1f} GB"
+        )
+    print("Ratio:", speed_ratio(*results.values()))
 
 
 if __name__ == "__main__":

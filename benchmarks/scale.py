@@ -49,11 +49,13 @@ def main() -> None:
     short = ([clip for clip in clips if clip.seconds < 8] * 160)[:160]
     with servers.ours(given.model) as server, tempfile.TemporaryDirectory() as scratch:
         print(f"Idle: {server.memory_mb():.0f} MB ({server.front_peak_mb:.0f} in front)")
-        for clients in (16, 160):
-            report(server, f"{len(short)} clips, {clients} clients", short, clients)
         for minutes in (given.minutes, 10 * given.minutes):
             recording = looped(longest, minutes, Path(scratch, "long.wav"))
             report(server, f"{minutes:g} minutes", [recording], 1)
+        for clients in (16, 160):
+            report(server, f"{len(short)} clips, {clients} clients", short, clients)
+        time.sleep(15)  # a worker gives memory back after 10 idle seconds
+        print(f"Idle again: {server.memory_mb():.0f} MB")
 
 
 if __name__ == "__main__":

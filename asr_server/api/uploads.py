@@ -16,9 +16,7 @@ from asr_server.errors import DiskFull, InvalidOption, TooLarge, UploadStalled
 from asr_server.request import Request
 from asr_server.settings import Settings
 
-LEAST_PROGRESS = (
-    4096  # bytes in `upload_stall_seconds`; a slower upload would hold its slot for ever
-)
+LEAST_PROGRESS = 4096  # bytes in `upload_stall_seconds`, or an upload could hold its slot for ever
 _UNUSED = "known_speaker_references"  # megabytes of audio in a text field
 
 

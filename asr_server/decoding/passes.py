@@ -51,6 +51,10 @@ class Passes:
         asked, is_partial = self.options.quality, self.options.priority is Priority.PARTIAL
         return "balanced" if is_partial and asked == "accurate" else asked
 
+    @property
+    def _searches(self) -> bool:
+        return self.quality == "accurate" and isinstance(self._model, SupportsBeamSearch)
+
     async def first_encoding(self, window: Window) -> Encoded:
         """Only this one may have paired rows. What is heard again is heard in full detail.
 
@@ -68,7 +72,9 @@ class Passes:
         """Telling speech from noise, and a close call between languages, take the full context."""
         short = is_clear_speech(window) and not full_context and self.quality != "accurate"
         pairing = self.quality if pair and short else None
-        audio = await self._batcher.encode(window.samples, short, self._rank, pairing)
+        audio = await self._batcher.encode(
+            window.samples, short, self._rank, pairing, self._searches
+        )
         detecting = not self.voted and not self.options.languages
         if audio.short and detecting and language.is_close_call(audio):
             return await self.encode(window, full_context=True)
@@ -109,14 +115,13 @@ class Passes:
     ) -> Hypothesis:
         decoder = self._model.decoder
         prompt = self._model.prompt(audio, options, language)
-        searches = self.quality == "accurate" and isinstance(self._model, SupportsBeamSearch)
         parameters = sampling.resolve(
             options.sampling,
             embeddings_in_prompt=decoder.embeddings_in_prompt,
             audio_seconds=window.seconds,
             room=most_tokens or decoder.context - len(prompt.tokens),
             stop_loops=stop_loops,
-            beams=BEAMS if searches and most_tokens is None else 1,
+            beams=BEAMS if self._searches and most_tokens is None else 1,
         )
         answer = await self._batcher.decode(prompt, parameters, self._rank)
         if answer.finish_reason in ("abort", "error"):

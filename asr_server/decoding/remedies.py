@@ -21,7 +21,6 @@ LITTLE_PADDING_SECONDS = 15  # a window this long that loops does so with the fu
 # A short context understates the no-speech probability by up to 0.2. From here it may be noise.
 NEAR_NO_SPEECH = 0.4
 OPENING_TOKENS = 4
-_DOUBTFUL = Fault.SUSPECT | Fault.UNSURE
 LAST_RESORT = SamplingRequest(temperature=0.4, seed=0)  # seeded, so that a file has one text
 
 
@@ -181,9 +180,7 @@ def _needs_full_context(case: Case) -> bool:
 
 # The first that applies is taken.
 REMEDIES = (
-    Remedy(
-        lambda c: c.is_partial and c.decoded.audio.short and c.faults & _DOUBTFUL, _drop_partial
-    ),
+    Remedy(lambda c: c.is_partial and _needs_full_context(c), _drop_partial),
     Remedy(_needs_full_context, _use_full_context, 1),
     Remedy(lambda c: c.faults & Fault.UNSURE and c.decoded.audio.paired, _unpair, 1),
     Remedy(_has_hints, _check_hints, 2),

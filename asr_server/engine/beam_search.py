@@ -1,5 +1,6 @@
 """Beam search, on a family's own decoder, beside the engine that does all other decoding."""
 
+import logging
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,15 @@ from typing import Any
 import torch
 
 from asr_server.engine.base import Engine
+from asr_server.errors import out_of_gpu_memory
 from asr_server.prompts import BeamDecoder, Branch, Generation, Prompt
 from asr_server.sampling import FinishReason, Sampling, loop_period
 
-MOST_SEARCHES = 8  # at once. Each keeps its audio's keys and values outside the engine's cache
+# A sentence's first words are its least likely, so a beam's mean dips there. A search goes on while
+# this many certain tokens would lift its best beam over the best finished one.
+RECOVERY_TOKENS = 10
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,19 +64,24 @@ class Search:
         best = self.beams[0]
         if not math.isfinite(best.total):
             return best, "error"
-        if self.finished and self.finished.score >= best.score:
-            return self.finished, "stop"
+        cut: FinishReason | None = None
         if len(best.tokens) >= self.sampling.max_tokens:
-            return best, "length"
-        if self.sampling.stop_loops and loop_period(best.tokens):
-            return best, "repetition"
-        return None
+            cut = "length"
+        elif self.sampling.stop_loops and loop_period(best.tokens):
+            cut = "repetition"
+        hope = best.score if cut else best.total / (len(best.tokens) + RECOVERY_TOKENS)
+        if self.finished and self.finished.score >= hope:
+            return self.finished, "stop"
+        return (best, cut) if cut else None
 
 
 class WithBeamSearch(Engine):
-    def __init__(self, engine: Engine, decoder: BeamDecoder) -> None:
+    """Searches share no state with the engine, so their failures do not end the worker."""
+
+    def __init__(self, engine: Engine, decoder: BeamDecoder, most_searches: int) -> None:
         super().__init__(engine.spec, engine.placement, engine.slots)
-        self._engine, self._decoder = engine, decoder
+        self._engine, self._decoder, self._most_searches = engine, decoder, most_searches
+        self._failed: list[str] = []
         self._in_engine: set[str] = set()
         self._searches: dict[str, Search] = {}
         self._suppressed = torch.tensor(
@@ -78,7 +89,7 @@ class WithBeamSearch(Engine):
         )
 
     def has_room_for(self, sampling: Sampling) -> bool:
-        return sampling.beams == 1 or len(self._searches) < MOST_SEARCHES
+        return sampling.beams == 1 or len(self._searches) < self._most_searches
 
     def release_memory(self) -> None:
         self._engine.release_memory()
@@ -87,19 +98,35 @@ class WithBeamSearch(Engine):
         if sampling.beams == 1:
             self._engine._add(key, prompt, sampling)
             self._in_engine.add(key)
-        else:
+            return
+        try:
             root = Beam(Branch(0, prompt.tokens[-1]))
             self._searches[key] = Search(self._decoder.start(prompt), sampling, [root])
+        except RuntimeError as error:
+            self._fail([key], error)
 
     def _abort(self, key: str) -> None:
-        if self._searches.pop(key, None) is None:
-            self._in_engine.discard(key)
+        self._searches.pop(key, None)
+        if key in self._failed:
+            self._failed.remove(key)
+        if key in self._in_engine:
+            self._in_engine.remove(key)
             self._engine.abort(key)
 
     def step(self) -> dict[str, Generation]:
         ended = self._engine.step() if self._in_engine else {}
         self._in_engine -= ended.keys()
-        return ended | (self._step_searches() if self._searches else {})
+        try:
+            ended |= self._step_searches() if self._searches else {}
+        except RuntimeError as error:
+            self._fail(list(self._searches), error)
+            self._searches.clear()
+        failed, self._failed = self._failed, []
+        return ended | dict.fromkeys(failed, Generation((), (), "error"))
+
+    def _fail(self, keys: list[str], error: RuntimeError) -> None:
+        log.error("A beam search failed. %s", out_of_gpu_memory(error) or error)
+        self._failed += keys
 
     @torch.inference_mode()
     def _step_searches(self) -> dict[str, Generation]:

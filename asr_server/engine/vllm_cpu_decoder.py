@@ -23,10 +23,8 @@ class FlatLayer:
         self._cross_norm, self._q = _norm(layer.encoder_attn_layer_norm), _linear(cross.q_proj)
         self._kv = _linear(cross.kv_proj)
         self._own_out, self._cross_out = _linear(own.out_proj), _linear(cross.out_proj)
-        self._final_norm, self._activation = (
-            _norm(layer.final_layer_norm),
-            mlp.activation_fn.forward,
-        )
+        self._final_norm = _norm(layer.final_layer_norm)
+        self._activation = mlp.activation_fn.forward
         self._fc1, self._fc2 = _linear(mlp.fc1), _linear(mlp.fc2)
 
     def add_to(self, x: Tensor, rows: Tensor | None) -> None:

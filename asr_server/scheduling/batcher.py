@@ -28,6 +28,7 @@ ALIGNMENTS_PER_STEP = 4
 # A slow step costs much the same for any batch, so several windows are encoded before each.
 # Such models have few rows, and their encoders need that many to keep a CPU busy.
 ENCODINGS_PER_SLOW_STEP = 4
+MOST_SEARCHES_WAITING = 2  # more would only take slots from other work
 
 # While someone waits on a clip or a live turn, less urgent encoding gets this share of the time.
 OUTRANKED_SHARE = 0.2
@@ -46,6 +47,7 @@ class _Encoding(NamedTuple):
     samples: Samples
     short: bool
     pairing: Quality | None
+    searched: bool  # a beam search is to decode it
 
 
 class Batcher:
@@ -65,10 +67,15 @@ class Batcher:
         self.stage_seconds: dict[str, float] = defaultdict(float)
 
     async def encode(
-        self, samples: Samples, short: bool, rank: Rank, pairing: Quality | None = None
+        self,
+        samples: Samples,
+        short: bool,
+        rank: Rank,
+        pairing: Quality | None = None,
+        searched: bool = False,
     ) -> Encoded:
         """With `pairing`, a model that can pairs its rows as far as that quality allows."""
-        work = _Encoding(samples, short, pairing)
+        work = _Encoding(samples, short, pairing, searched)
         encoded: Encoded = await self._enqueue(self._to_encode, work, rank)
         return encoded
 
@@ -110,32 +117,40 @@ class Batcher:
         return await self.callers.wait(queue[-1].result)
 
     def _encode_batch(self) -> None:
-        # Embeddings are large, so none are made until the engine has room for them.
         busy = [t.rank for t in self._decoding.values()] + [t.rank for t in self._to_decode]
-        room = self._engine.slots - len(busy)
-        spare = self._engine.slots // 8  # slots that long files leave free for newcomers
         started = time.monotonic()
-
-        def outranked(rank: Rank) -> bool:
-            return any(other.outranks(rank) for other in busy)
-
-        def may_go(rank: Rank) -> bool:
-            if rank.bulk and room <= spare:
-                return False
-            return started >= self._outranked_from or not outranked(rank)
-
-        most = ENCODER_BATCH[self._engine.placement.device.type]
-        count = min(room, max(most, ENCODINGS_PER_SLOW_STEP * self._engine.spec.slow_step))
-        batch = _take(self._to_encode, count, may_go)
+        batch = self._next_to_encode(busy)
         for way in {ticket.work[1:] for ticket in batch}:
             _settle([ticket for ticket in batch if ticket.work[1:] == way], self._encode_alike)
         for ticket in batch:
             self.clock.serve(ticket.rank)
-            if outranked(ticket.rank):
+            if ticket.rank.is_outranked(busy):
                 self._outranked_from = started + (time.monotonic() - started) / OUTRANKED_SHARE
 
+    def _next_to_encode(self, busy: list[Rank]) -> list[_Ticket[_Encoding]]:
+        """Embeddings are large, so none are made until the engine has room for them."""
+        room = self._engine.slots - len(busy)
+        spare = self._engine.slots // 8  # slots that long files leave free for newcomers
+        searches = [ticket.rank for ticket in self._to_decode if ticket.work[1].beams > 1]
+        outranked_may_go = time.monotonic() >= self._outranked_from
+
+        def claim_room(ticket: _Ticket[_Encoding]) -> bool:
+            nonlocal room, outranked_may_go
+            rank, is_outranked = ticket.rank, ticket.rank.is_outranked(busy)
+            ahead = sum(other < rank for other in searches) if ticket.work.searched else 0
+            if room <= spare * rank.has_backlog or ahead >= MOST_SEARCHES_WAITING:
+                return False
+            if is_outranked and not outranked_may_go:
+                return False
+            room, outranked_may_go = room - 1, outranked_may_go and not is_outranked
+            return True
+
+        most = ENCODER_BATCH[self._engine.placement.device.type]
+        count = max(most, ENCODINGS_PER_SLOW_STEP * self._engine.spec.slow_step)
+        return _take(self._to_encode, min(room, count), claim_room)
+
     def _encode_alike(self, work: list[_Encoding]) -> list[Encoded]:
-        clips, (_, short, pairing) = [each.samples for each in work], work[0]
+        clips, (_, short, pairing, _) = [each.samples for each in work], work[0]
         if pairing and isinstance(self._model, SupportsPairing):
             return self._model.encode_paired(clips, pairing)
         return self._model.encode(clips, short)
@@ -169,11 +184,13 @@ class Batcher:
 
 
 def _take(
-    queue: list[_Ticket[Work]], count: int, may_go: Callable[[Rank], bool] = lambda rank: True
+    queue: list[_Ticket[Work]],
+    count: int,
+    may_go: Callable[[_Ticket[Work]], bool] = lambda ticket: True,
 ) -> list[_Ticket[Work]]:
     """Remove and return the most urgent tickets that someone still waits for."""
     wanted = sorted((t for t in queue if not t.result.cancelled()), key=lambda ticket: ticket.rank)
-    taken = list(itertools.islice((t for t in wanted if may_go(t.rank)), max(0, count)))
+    taken = list(itertools.islice(filter(may_go, wanted), max(0, count)))
     queue[:] = [ticket for ticket in wanted if ticket not in taken]
     return taken
 

@@ -4,6 +4,7 @@ This is start-time fair queueing. The clock counts seconds of audio served, so t
 depend on how fast the machine is.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from asr_server.transcript import Priority
@@ -15,9 +16,13 @@ class Rank(NamedTuple):
     priority: Priority = Priority.NORMAL
     due: float = 0.0  # on the fair clock
     bulk: bool = False  # its recording has other windows, so nobody waits on it alone
+    has_backlog: bool = False  # some of those are in flight
 
     def outranks(self, other: "Rank") -> bool:
         return (self.priority, self.bulk) < (other.priority, other.bulk)
+
+    def is_outranked(self, others: Iterable["Rank"]) -> bool:
+        return any(other.outranks(self) for other in others)
 
 
 class FairClock:
@@ -29,7 +34,8 @@ class FairClock:
 
         A new clip thus goes before a long file's queued windows, but cannot put them off for ever.
         """
-        return Rank(priority, self._now[priority] + backlog + seconds, bulk or backlog > 0)
+        due = self._now[priority] + backlog + seconds
+        return Rank(priority, due, bulk or backlog > 0, backlog > 0)
 
     def serve(self, rank: Rank) -> None:
         self._now[rank.priority] = max(self._now[rank.priority], rank.due)

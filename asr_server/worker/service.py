@@ -11,7 +11,7 @@ from asr_server import memory
 from asr_server.checkpoints import lora
 from asr_server.decoding.transcribe import transcribe_item
 from asr_server.engine.beam_search import WithBeamSearch
-from asr_server.engine.loading import choose_placement, load_engine
+from asr_server.engine.loading import choose_placement, choose_searches, load_engine
 from asr_server.errors import AsrError, TranscriptionFailed, out_of_gpu_memory
 from asr_server.families import registry, torchaudio_import
 from asr_server.families.base import SupportsBeamSearch, SupportsTuning, Tuning
@@ -39,7 +39,8 @@ class Service:
             gc.collect()  # merging may have left a whole model behind
         engine = load_engine(self._model.decoder, placement, load.settings)
         if isinstance(self._model, SupportsBeamSearch):
-            engine = WithBeamSearch(engine, self._model.beam_decoder)
+            searches = choose_searches(engine.spec, placement)
+            engine = WithBeamSearch(engine, self._model.beam_decoder, searches)
         self._engine, self._batcher = engine, Batcher(self._model, engine)
         self._items: dict[int, asyncio.Task[None]] = {}
         self._ready = Ready(

@@ -48,8 +48,9 @@ def test_a_failed_window_is_retried_and_comes_back_whole(decode, spoil):
 def test_retries_are_bounded_and_a_loop_that_stays_is_trimmed_and_flagged(decode):
     outcome, decodings = decode(talk(SPOKEN), lambda number, answer: looping(answer), check=False)
     leaves = len(outcome.segments)
-    # Each piece of the tree of halves is decoded in both contexts. Each leaf gets two last tries.
-    assert len(decodings) == 2 * (2 * leaves - 1) + 2 * leaves
+    # Each piece of the tree of halves is decoded in both contexts, but for the whole window, which
+    # has little padding. Each leaf gets two last tries.
+    assert len(decodings) == 2 * (2 * leaves - 1) - 1 + 2 * leaves
     assert len(outcome.warnings) == len(outcome.segments) > 0
     for segment in outcome.segments:
         assert segment.finish_reason == "repetition" and len(words(segment.text)) <= 3

@@ -5,18 +5,18 @@ import torch
 
 from asr_server import sampling
 from asr_server.checkpoints import weights
-from asr_server.engine.beam_search import MOST_SEARCHES, Beam, Search, WithBeamSearch
+from asr_server.engine.beam_search import Beam, Search, WithBeamSearch
 from asr_server.prompts import Branch
 from asr_server.transcript import Options
 from tests.support.models import finish, generate, parameters
 from tests.support.speech import SENTENCES, errors, pink_noise, say
 
-END = 9
+END, MOST_SEARCHES = 9, 4
 
 
 @pytest.fixture
 def engine(whisper, plain_engine):
-    return WithBeamSearch(plain_engine, whisper.beam_decoder)
+    return WithBeamSearch(plain_engine, whisper.beam_decoder, MOST_SEARCHES)
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +81,18 @@ def test_searches_are_limited_and_leave_room_for_others(engine, prompts):
     assert not engine.has_room_for(beams) and engine.has_room_for(greedy)
 
 
+@pytest.mark.parametrize("stage", ["start", "step"])
+def test_a_search_that_runs_out_of_memory_fails_alone(engine, whisper, prompts, monkeypatch, stage):
+    def run_out(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(whisper.beam_decoder, stage, run_out)
+    engine.add("searched", prompts[0], replace(parameters(engine), beams=5))
+    engine.add("greedy", prompts[0], parameters(engine))
+    reasons = {key: found.finish_reason for key, found in finish(engine, 2).items()}
+    assert reasons == {"searched": "error", "greedy": "stop"}
+
+
 def scripted(table):
     """Search with two beams, where `table` has the choices that follow each last token."""
     settings = sampling.resolve(
@@ -103,6 +115,14 @@ def test_an_early_end_does_not_beat_a_long_sentence_by_its_total():
     table = {token: [(token + 1, -0.5), (END, -2.5), (20, -9)] for token in range(8)}
     table |= {8: [(END, -0.5), (20, -9)], 20: [(20, -9), (20, -9)]}
     assert scripted(table) == ((*range(1, 9), END), "stop")
+
+
+def test_two_hard_words_after_a_sentence_do_not_end_the_search():
+    steps = [-0.2] * 20 + [-1.2, -1.6] + [-0.1] * 10
+    table = {100 + n: [(101 + n, logprob), (20, -19)] for n, logprob in enumerate(steps)}
+    table[0], table[20], table[132] = table[100], [(20, -19)] * 2, [(END, -0.1), (20, -19)]
+    table[120] = [*table[120], (END, -2.3)]
+    assert scripted(table) == ((*range(101, 133), END), "stop")
 
 
 def test_a_search_that_loops_says_so():

@@ -1,8 +1,9 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
-from asr_server.scheduling.batcher import Batcher
+from asr_server.scheduling.batcher import Batcher, _Ticket
 from asr_server.scheduling.callers import Callers
 from asr_server.scheduling.order import FairClock, Rank
 from asr_server.transcript import Options, Priority
@@ -80,3 +81,38 @@ def test_a_first_window_that_nobody_waits_for_does_not_hold_back_the_rest():
     second = clock.rank(Priority.NORMAL, 30, backlog=30)
     assert clock.rank(Priority.NORMAL, 30, backlog=0).outranks(second)
     assert not clock.rank(Priority.NORMAL, 30, backlog=0, bulk=True).outranks(second)
+
+
+def next_to_encode(engine, waiting, busy=(), parked=(), searched=False):
+    """The ranks of the windows that go next. `parked` are beam searches that wait for a place."""
+    batcher = Batcher(None, engine)
+    search = (None, SimpleNamespace(beams=5))
+    window, wanted = SimpleNamespace(searched=searched), SimpleNamespace(cancelled=lambda: False)
+    batcher._to_encode = [_Ticket(window, rank, wanted) for rank in waiting]
+    batcher._to_decode = [_Ticket(search, rank, wanted) for rank in parked]
+    return [ticket.rank for ticket in batcher._next_to_encode([*busy, *parked])]
+
+
+@pytest.fixture
+def sixteen_slots():
+    cpu = SimpleNamespace(device=SimpleNamespace(type="cpu"))
+    return SimpleNamespace(slots=16, placement=cpu, spec=SimpleNamespace(slow_step=True))
+
+
+def test_a_long_file_leaves_spare_slots_unless_it_has_nothing_in_flight(sixteen_slots):
+    windows, clip = long_file(FairClock()), Rank()
+    assert next_to_encode(sixteen_slots, windows[14:], busy=windows[1:14]) == [windows[14]]
+    only = FairClock().rank(Priority.NORMAL, 30, backlog=0, bulk=True)
+    assert next_to_encode(sixteen_slots, [only], busy=[clip] * 15) == [only]
+
+
+def test_a_live_turn_waits_for_one_encoding_at_a_time(sixteen_slots):
+    windows = long_file(FairClock())[1:]
+    assert next_to_encode(sixteen_slots, windows) == windows[:4]
+    assert next_to_encode(sixteen_slots, windows, busy=[Rank(Priority.LIVE)]) == windows[:1]
+
+
+def test_waiting_searches_hold_back_only_later_searches(sixteen_slots):
+    _, *parked, window = long_file(FairClock())[:4]
+    assert next_to_encode(sixteen_slots, [window], parked=parked) == [window]
+    assert next_to_encode(sixteen_slots, [Rank(), window], parked=parked, searched=True) == [Rank()]

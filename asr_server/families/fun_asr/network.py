@@ -57,9 +57,8 @@ class MemoryAttention(nn.Module):
     def _convolved(self, v: Tensor) -> Tensor:
         """As an image with its channels last, which spares transposing it there and back."""
         weight = self.fsmn_block.weight[:, :, None]
-        return F.conv2d(v[:, None].permute(0, 3, 1, 2), weight, padding="same", groups=len(weight))[
-            :, :, 0
-        ].mT
+        image = v[:, None].permute(0, 3, 1, 2)
+        return F.conv2d(image, weight, padding="same", groups=len(weight))[:, :, 0].mT
 
 
 class PlainAttention(nn.Module):
