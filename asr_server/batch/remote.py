@@ -141,6 +141,8 @@ class Remote:
         self, file: BinaryIO, request: Request, reached: Callable[[float], None]
     ) -> Transcript:
         fields = request.model_dump(exclude_defaults=True)
+        if quality := self._named.get("quality"):  # as recorded, even if the server's changes
+            fields.setdefault("quality", quality)
         form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in fields.items()}
         form |= {"model": self._name, "stream": "true", "priority": "low"}
         url = f"{self._url}/v1/audio/{'translations' if self._translate else 'transcriptions'}"

@@ -129,7 +129,10 @@ def fits_half(weight: torch.Tensor) -> bool:
 
 
 def map_embeddings(table: torch.nn.Embedding, folder: Path) -> None:
-    """Let Whisper's token embeddings on a CPU be the file's own. Only rows in use take memory."""
-    stored = read_folder(folder)[WHISPER_EMBEDDINGS]
-    if table.weight.device.type == "cpu" and stored.dtype == table.weight.dtype:
-        table.weight.data = stored
+    """Let Whisper's token embeddings on a CPU be the file's own. Only rows in use take memory.
+
+    They keep the file's number format, so rows must be cast after they are looked up.
+    """
+    if table.weight.device.type == "cpu":
+        stored = read_folder(folder)[WHISPER_EMBEDDINGS]
+        table.weight = torch.nn.Parameter(stored, requires_grad=False)

@@ -99,8 +99,14 @@ class WhisperFromEmbeddings(whisper.WhisperForConditionalGeneration):
         return loaded | {weights.WHISPER_HEAD}
 
     def map_embeddings(self) -> None:
-        """For after loading, when a CPU has a packed copy of them for the output projection."""
-        weights.map_embeddings(self.model.decoder.embed_tokens, self._folder)
+        """For after loading. On a CPU, vLLM then holds three copies of them, and needs one."""
+        table, head = self.model.decoder.embed_tokens, self.proj_out
+        if table.weight.device.type != "cpu":
+            return
+        weights.map_embeddings(table, self._folder)
+        table.cpu_linear = None  # it holds a packed copy, though a table is only looked up
+        if head.cpu_linear.__closure__:  # it holds a packed copy too, and ignores the weight
+            head.weight = torch.nn.Parameter(head.weight.new_empty(0), requires_grad=False)
 
     @cached_property
     def _flat_layers(self) -> list[FlatLayer]:
@@ -116,7 +122,8 @@ class WhisperFromEmbeddings(whisper.WhisperForConditionalGeneration):
         if input_ids.device.type != "cpu":
             return super().forward(input_ids, positions, encoder_outputs, **kwargs)
         decoder, rows = self.model.decoder, torch.cat(encoder_outputs) if encoder_outputs else None
-        x = decoder.embed_tokens(input_ids) + decoder.embed_positions(positions)
+        x = decoder.embed_positions(positions)
+        x = x + decoder.embed_tokens(input_ids).to(x.dtype)
         for layer in self._flat_layers:
             layer.add_to(x, rows)
         return decoder.layer_norm(x)

@@ -26,6 +26,9 @@ def environment(settings: Settings, card: Card | None = None) -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items() if k != "VLLM_CPU_KVCACHE_SPACE"}
     if card:
         inherited["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA numbers cards in another order
+    # Waking a thread that sleeps between kernels can cost a virtual machine a third of its speed.
+    # So threads spin, unless that would take the cores from another model.
+    inherited.setdefault("GOMP_SPINCOUNT", "3000" if len(settings.named_models()) > 1 else "300000")
     threads = str(settings.threads or usable_cores())
     return inherited | {
         "OMP_NUM_THREADS": threads,
@@ -34,8 +37,6 @@ def environment(settings: Settings, card: Card | None = None) -> dict[str, str]:
         # Have glibc keep freed tensors' memory, in huge pages, and not fault it in anew each time.
         "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"
         ":glibc.malloc.trim_threshold=268435456",
-        # An idle thread soon gives its core to the front's decoding, and does not spin on it.
-        "GOMP_SPINCOUNT": "3000",
         "TOKENIZERS_PARALLELISM": "false",
         "HF_HUB_OFFLINE": "1",  # the front has fetched everything
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # embeddings cross no process border

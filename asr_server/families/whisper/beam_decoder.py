@@ -34,8 +34,8 @@ class WhisperBeamDecoder:
     def _head(self) -> nn.Module:
         """Made when first needed, because a CPU keeps a packed copy."""
         tied = self._decoder.embed_tokens.weight
-        weight = tied if self._separate_head is None else self._separate_head.to(tied)
-        head = nn.Sequential(Linear.of(weight))
+        weight = tied if self._separate_head is None else self._separate_head
+        head = nn.Sequential(Linear.of(weight.to(self._decoder.embed_positions.weight)))
         pack_for_few_rows(head, unpacked=())
         return head
 
@@ -72,7 +72,7 @@ class WhisperBeamDecoder:
     def _states(self, caches: Sequence[Cache], tokens: list[int], positions: list[int]) -> Tensor:
         """(tokens, width). The windows share each linear map, and each attends on its own."""
         decoder, counts = self._decoder, [len(cache.sees) for cache in caches]
-        x = (decoder.embed_tokens.weight[tokens] + decoder.embed_positions.weight[positions])[None]
+        x = decoder.embedded(tokens, positions)
         for number, layer in enumerate(decoder.layers):
             q, k, v = layer.self_attn.project(layer.self_attn_layer_norm(x))
             for cache, new in zip(caches, torch.cat([k, v]).split(counts, 2), strict=True):

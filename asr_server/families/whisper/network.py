@@ -150,7 +150,7 @@ class Decoder(nn.Module):
 
     def last_state(self, tokens: list[int], rows: Tensor, bias: Tensor | None) -> Tensor:
         """(batch, width): what the output projection turns into the next token's logits."""
-        x = self._embedded(tokens).repeat(len(rows), 1, 1)
+        x = self.embedded(tokens).repeat(len(rows), 1, 1)
         for layer in self.layers:
             x = layer.finish(*layer.query(x), rows, bias)
         return self.layer_norm(x[:, -1])
@@ -161,7 +161,7 @@ class Decoder(nn.Module):
         """(heads, tokens, heard_rows): the cross-attention scores of these (layer, head) pairs."""
         # On a CPU each new shape compiles a kernel. Tokens added at the end change no others.
         padded = tokens + tokens[-1:] * (-len(tokens) % (8 if len(tokens) < 32 else 16))
-        x, scores = self._embedded(padded[: len(self.embed_positions.weight)]), []
+        x, scores = self.embedded(padded[: len(self.embed_positions.weight)]), []
         last = max(at for at, _ in heads)
         for number, layer in enumerate(self.layers[: last + 1]):
             x, query = layer.query(x)
@@ -171,5 +171,7 @@ class Decoder(nn.Module):
                 x = layer.finish(x, query, rows[None])
         return torch.cat(scores)[:, : len(tokens), :heard_rows]
 
-    def _embedded(self, tokens: list[int]) -> Tensor:
-        return (self.embed_tokens.weight[tokens] + self.embed_positions.weight[: len(tokens)])[None]
+    def embedded(self, tokens: list[int], positions: list[int] | None = None) -> Tensor:
+        """(1, tokens, width). By default the positions count from 0."""
+        places = self.embed_positions.weight[positions or slice(len(tokens))]
+        return (self.embed_tokens.weight[tokens].to(places.dtype) + places)[None]
