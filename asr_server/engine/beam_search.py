@@ -42,6 +42,7 @@ class Search:
     sampling: Sampling
     beams: list[Beam]  # the best first
     finished: Beam | None = None  # the best so far
+    is_over: bool = False
 
     def advance(self, choices: list[list[tuple[int, float]]], stops: tuple[int, ...]) -> None:
         """`choices` has the likeliest next tokens of each beam, with their log-probabilities."""
@@ -50,6 +51,8 @@ class Search:
             for parent, own in enumerate(choices)
             for token, logprob in own
         )
+        # Once the likeliest choice is to end, only a loop's certain tokens could lift a mean.
+        self.is_over = ranked[0][2] in stops
         parents, self.beams = self.beams, []
         for _, parent, token, logprob in ranked:
             beam = parents[parent].extended(Branch(parent, token), logprob)
@@ -70,7 +73,7 @@ class Search:
         elif self.sampling.stop_loops and loop_period(best.tokens):
             cut = "repetition"
         hope = best.score if cut else best.total / (len(best.tokens) + RECOVERY_TOKENS)
-        if self.finished and self.finished.score >= hope:
+        if self.finished and (self.is_over or self.finished.score >= hope):
             return self.finished, "stop"
         return (best, cut) if cut else None
 

@@ -125,6 +125,12 @@ def test_two_hard_words_after_a_sentence_do_not_end_the_search():
     assert scripted(table) == ((*range(101, 133), END), "stop")
 
 
+def test_a_loop_of_certain_tokens_does_not_beat_one_unsure_word():
+    table = {0: [(1, -1.5), (20, -9)], 1: [(END, -0.5), (2, -1.2), (20, -9)]}
+    table |= {2: [(2, -0.01), (20, -9)], 20: [(20, -9)] * 2}
+    assert scripted(table) == ((1, END), "stop")
+
+
 def test_a_search_that_loops_says_so():
     assert scripted({0: [(1, -0.1), (2, -5)], 1: [(1, -0.1), (2, -5)], 2: [(1, -5), (2, -5)]}) == (
         (1,) * 36,
