@@ -58,12 +58,12 @@ class Passes:
     async def first_encoding(self, window: Window) -> Encoded:
         """Only this one may have paired rows. What is heard again is heard in full detail.
 
-        Pairing costs other languages far more than English, so only `fast` pairs those.
+        Only English is paired. Other languages come out worse, and are retried so often that
+        they take longer too.
         """
         is_english = (self.options.languages or (self.voted,)) == ("en",)
-        may_pair = is_english or self.quality == "fast"
         return await self.encode(
-            window, pair=may_pair and window.seconds >= SHORTEST_PAIRED_SECONDS
+            window, pair=is_english and window.seconds >= SHORTEST_PAIRED_SECONDS
         )
 
     async def encode(

@@ -83,13 +83,15 @@ def test_unsure_text_gets_the_full_context_only_if_it_may_be_noise(
         "encode_paired",
         lambda *given: [replace(audio, no_speech_prob=no_speech) for audio in encode(*given)],
     )
-    outcome, decodings = decode(talk(SPOKEN[:1]), unsure)
+    outcome, decodings = decode(talk(SPOKEN[:1]), unsure, Options(languages=("en",)))
     assert [len(prompt.rows) == 1500 for prompt in decodings] == full
     assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
 
 
 def test_unsure_text_from_paired_rows_is_decoded_again_from_every_row(decode):
-    outcome, (paired, again) = decode(talk(SPOKEN[:1]), unsure, Options(quality="fast"))
+    outcome, (paired, again) = decode(
+        talk(SPOKEN[:1]), unsure, Options(languages=("en",), quality="fast")
+    )
     assert len(paired.rows) == len(again.rows) // 2 + 1 and len(again.rows) < 1500
     assert errors(SPOKEN[0], text_of(outcome.segments)) == 0
 
@@ -111,7 +113,8 @@ def test_a_long_window_that_loops_is_halved_at_once(decode):
         ("balanced", (), "en", True),
         ("balanced", (), None, False),
         ("balanced", ("en", "de"), None, False),
-        ("fast", (), None, True),
+        ("fast", ("en",), None, True),
+        ("fast", (), "de", False),
         ("accurate", ("en",), None, False),
     ],
 )
