@@ -1,7 +1,8 @@
 """Fun-ASR-Nano at full size with random weights, beside vLLM's built-in model, over HTTP.
 
 Random weights would never stop, so the decoder is rigged to write the same 24 tokens for any
-audio. Every product is still computed in full.
+audio. Every product is still computed in full. The coverage check is off, because it would find
+the same words in each phrase, and so decode every clip again in pieces.
 """
 
 import json
@@ -25,7 +26,7 @@ from benchmarks.rounds import CLIENTS, Work, speed_ratio, take_turns
 from tests.support import seeded
 
 ANSWER = "abcdefghijklmnopqrstuvwx"
-CLIPS = 32
+CLIPS_PER_ROUND = 32
 FRONT_END = {"fs": 16_000, "window": "hamming", "n_mels": 80, "lfr_m": 7, "lfr_n": 6}
 
 
@@ -69,16 +70,21 @@ def write_checkpoint(folder: Path) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"))
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
-    clips = [clip for clip in read_clips(given.speech) if 2 < clip.seconds < 12][:CLIPS]
+    # No clip is sent twice, or vLLM's prefix cache would spare it the encoder and the prompt.
+    warm_up, *clips = [clip for clip in read_clips(given.speech) if 2 < clip.seconds < 12]
+    clips = clips[: CLIPS_PER_ROUND * given.rounds]
+    work = Work([clips[n :: given.rounds] for n in range(given.rounds)], CLIENTS)
     with tempfile.TemporaryDirectory() as scratch:
         (model := Path(scratch, "nano")).mkdir()
         write_checkpoint(model)
         stock = ["--enforce-eager", "--max-model-len", "1280"]
         fields = {"model": str(model), "temperature": 0}
         contexts = {
-            "asr-server": servers.ours(str(model), {"HF_HOME": scratch}),
+            "asr-server": servers.ours(
+                str(model), {"HF_HOME": scratch, "ASR_CHECK_COVERAGE": "false"}
+            ),
             "stock vLLM": servers.stock_vllm(given.peers, str(model), *stock),
         }
         with ExitStack() as stack:
@@ -88,9 +94,9 @@ def main() -> None:
                 for name, server in started.items()
             }
             for send in senders.values():  # a first request may be slow
-                send(clips[:2])
-            results = take_turns(Work([clips], CLIENTS), senders, given.repeats)
-    audio_seconds = given.repeats * sum(clip.seconds for clip in clips)
+                send([warm_up])
+            results = take_turns(work, senders)
+    audio_seconds = sum(clip.seconds for clip in clips)
     for name, result in results.items():
         assert {text.strip() for text in result.texts} == {ANSWER}, result.texts
         print(
