@@ -4,7 +4,7 @@ COMMA := ,
 PINS := scripts/install.sh $(wildcard requirements/*)
 INSTALLED_TARGET := $(shell cat $(VENV)/.target 2>/dev/null)
 
-.PHONY: run setup test lint check-model bench evidence image pins
+.PHONY: run setup test lint fuzz check-model bench evidence image pins
 
 # Asking for another build than the installed one installs again.
 ifneq ($(or $(TARGET),$(INSTALLED_TARGET)),$(INSTALLED_TARGET))
@@ -30,6 +30,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+fuzz: setup
+	FUZZ_SEED=$(or $(SEED),$$(date +%s)) FUZZ_CASES=$(or $(CASES),10000) $(BIN)/pytest tests/test_fuzz.py
 
 check-model: setup
 	$(BIN)/python -m benchmarks.check_weights "$(MODEL)"

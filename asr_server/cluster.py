@@ -23,8 +23,9 @@ class Replica:
         self._settings = settings.model_copy(update={"threads": settings.threads or max(1, cores)})
         logs.configure(self._settings)
         self._pool = await asyncio.to_thread(Pool.fetched, self._settings)
-        for model in self._pool.models:
+        for model in self._pool.first_models:
             await model.start()
+        self._pool.load_on_demand()
         self._watching = asyncio.create_task(self._pool.watch())
 
     def __serve_build_asgi_app__(self) -> FastAPI:

@@ -49,6 +49,20 @@ class TooLarge(AsrError):
     """An input is past one of the limits in the settings."""
 
 
+class HeadersTooLarge(AsrError):
+    """A request's line and headers are past their limit."""
+
+    def __init__(self, most_kb: int) -> None:
+        super().__init__(
+            f"The request's URL and headers are over {most_kb} kB. Shorten them, or raise "
+            "max_header_kb."
+        )
+
+
+class Idle(AsrError):
+    """A connection was held open and not used."""
+
+
 class UploadStalled(AsrError):
     """A client stopped sending."""
 
@@ -67,6 +81,10 @@ class Unauthorized(AsrError):
 
 class Forbidden(AsrError):
     """The caller's page is not from an allowed origin."""
+
+
+class ForeignHost(AsrError):
+    """The server was called by a name that is not known to be its own."""
 
 
 def out_of_gpu_memory(error: BaseException | None) -> str | None:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from datetime import UTC, datetime
 
 from asr_server.settings import Settings
@@ -9,7 +10,9 @@ from asr_server.settings import Settings
 
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        fields = [f"{name}={value}" for name, value in getattr(record, "fields", {}).items()]
+        fields = [
+            f"{name}={_plain(str(value))}" for name, value in getattr(record, "fields", {}).items()
+        ]
         return " ".join([_time(record), record.levelname, record.message, *fields])
 
 
@@ -25,6 +28,15 @@ def configure(settings: Settings) -> None:
     logging.basicConfig(handlers=[handler])
     logging.getLogger("asr_server").setLevel(logging.DEBUG if settings.verbose else logging.INFO)
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes uploads' bytes
+
+
+def _plain(value: str) -> str:
+    """Quoted where it could pass for more fields, or another line."""
+    return (
+        value
+        if re.fullmatch(r"[\w./:@{}+-]+", value)
+        else json.dumps(value, ensure_ascii=not value.isprintable())
+    )
 
 
 def _time(record: logging.LogRecord) -> str:

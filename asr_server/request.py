@@ -5,13 +5,15 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from asr_server.errors import InvalidOption
+from asr_server.errors import InvalidOption, TooLarge
 from asr_server.languages import asks_for_traditional, language_code
 from asr_server.sampling import SamplingRequest
 from asr_server.transcript import CueLimits, Options, Priority, Quality, SpeechDetection
 
 ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json"]
 Parsed = TypeVar("Parsed", bound="Request")
+
+_LONG_FIELDS = ("prompt", "initial_prompt", "known_speaker_references")
 
 
 class Chunking(BaseModel):
@@ -117,6 +119,28 @@ class Request(BaseModel):
             name = str(problem["loc"][0])
             raise InvalidOption(f"{name} is not valid: {problem['msg']}.", name) from None
 
+    def check_sizes(self, most_characters: int, most_items: int) -> None:
+        """Prompts and references are bounded only with the whole form, by `max_field_kb`."""
+        fields = dict(self) | {"hotwords": self._hotwords}
+        for name, value in fields.items():
+            items = value if isinstance(value, list) else [value]
+            if len(items) > most_items:
+                raise TooLarge(
+                    f"{name} has over {most_items} items. Send fewer, or raise max_list_items.",
+                    name,
+                )
+            longest = max((len(item) for item in items if isinstance(item, str)), default=0)
+            if longest > most_characters and name not in _LONG_FIELDS:
+                raise TooLarge(
+                    f"{name} has a value of over {most_characters} characters. Shorten it, or "
+                    "raise max_text_chars.",
+                    name,
+                )
+
+    @property
+    def _hotwords(self) -> list[str]:
+        return [word for listed in self.hotwords for word in listed.split(",")]
+
     @property
     def cue_limits(self) -> CueLimits:
         return CueLimits(self.max_line_width, self.max_line_count, self.max_cue_seconds)
@@ -139,8 +163,7 @@ class Request(BaseModel):
             raise InvalidOption("Give either language or languages[], not both.", "languages")
         source = self if self.language.strip() or self.languages else preset
         prompts = dict.fromkeys([self.initial_prompt, self.prompt])
-        hotwords = [word for listed in self.hotwords for word in listed.split(",")]
-        keywords = map(_tidy, [*self.keywords, *hotwords, *preset.keywords])
+        keywords = map(_tidy, [*self.keywords, *self._hotwords, *preset.keywords])
         channels = self.channels or self.response_format == "diarized_json"
         subtitles = self.response_format in ("srt", "vtt") or "subtitles" in self.include
         verbose = self.response_format == "verbose_json"

@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 from functools import cache
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,7 +26,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from asr_server import build, gpu
+from asr_server import build, gpu, keys
 from asr_server.errors import InvalidSettings
 from asr_server.request import Preset
 from asr_server.text_files import read_text_file
@@ -48,11 +49,23 @@ def _listed(value: Any) -> Any:
 
 
 def _origins(given: list[str]) -> list[str]:
-    origins = [origin.lower().rstrip("/") for origin in given]
+    origins = [re.sub(r"(?<=[^:/])/+$", "", origin.lower()) for origin in given]
     for origin in origins:
-        if not re.fullmatch(r"\*|[\w+.-]+://[^/\s]+", origin):
+        if not re.fullmatch(r"\*|null|file://|[\w+.-]+://[^/\s]+", origin):
             raise ValueError(f"{origin!r} should look like https://example.com, or be *")
     return origins
+
+
+def _hosts(given: list[str]) -> list[str]:
+    hosts = [host.lower().rstrip(".") for host in given]
+    for host in hosts:
+        if not re.fullmatch(r"\*|(\*\.)?[\w.-]+", host):
+            raise ValueError(f"{host!r} should look like asr.example.com or *.example.com, or be *")
+    return hosts
+
+
+def _networks(given: list[str]) -> list[str]:
+    return [entry if entry == "*" else str(ip_network(entry, strict=False)) for entry in given]
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]  # in a variable: "a, b"
@@ -88,18 +101,31 @@ class Settings(BaseSettings):
     gpus: Annotated[Gpus, NoDecode] = []
     model_gpus: dict[str, Gpus] = {}
     gpu_cache_gb: float | None = Field(None, gt=0)
+    idle_unload_seconds: float = Field(0, ge=0)
+    max_loaded_models: int | None = Field(None, ge=1)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_listed)] = []
     api_keys_file: Path | None = None
     cors_origins: Annotated[Names, AfterValidator(_origins)] = []
+    allowed_hosts: Annotated[Names, AfterValidator(_hosts)] = []
+    trusted_proxies: Annotated[Names, AfterValidator(_networks)] = []
+    max_connections: int | None = Field(None, ge=1)
     max_requests: int = Field(256, ge=1)
+    max_low_priority_requests: int | None = Field(None, ge=1)
     max_live_connections: int = Field(64, ge=0)
     max_upload_mb: float = Field(2048, gt=0)
     max_audio_seconds: float = Field(AudioLimits.seconds, gt=0)
     max_channels: int = Field(AudioLimits.channels, ge=1)
     max_sample_rate: int = Field(AudioLimits.sample_rate, ge=1)
+    max_reading_cost: float = Field(AudioLimits.reading_cost, gt=0)
     max_field_kb: int = Field(256, ge=1)
+    max_text_chars: int = Field(2000, ge=32)
+    max_list_items: int = Field(5000, ge=8)
+    max_header_kb: int = Field(64, ge=1)
+    header_seconds: float = Field(30, gt=0)
+    dead_peer_seconds: float = Field(60, ge=1, le=30_000)
+    live_idle_seconds: float = Field(900, gt=0)
     upload_stall_seconds: float = Field(30, gt=0)
     stall_seconds: float = Field(60, ge=2)
     shutdown_seconds: float = Field(30, ge=0)
@@ -108,7 +134,9 @@ class Settings(BaseSettings):
 
     @property
     def audio_limits(self) -> AudioLimits:
-        return AudioLimits(self.max_audio_seconds, self.max_channels, self.max_sample_rate)
+        return AudioLimits(
+            self.max_audio_seconds, self.max_channels, self.max_sample_rate, self.max_reading_cost
+        )
 
     @property
     def default_model(self) -> str:
@@ -148,17 +176,26 @@ class Settings(BaseSettings):
             name: None for name in others if name and name != self.default_model
         }
 
+    def listed_keys(self) -> dict[str, str]:
+        """The name of each key in `api_keys`."""
+        names, invalid = keys.parse_keys(key.get_secret_value() for key in self.api_keys)
+        if invalid:
+            raise InvalidSettings(f"Entry {invalid[0]} of api_keys is not valid. {keys.FORM}")
+        return names
+
+    def filed_keys(self) -> tuple[dict[str, str], list[int]]:
+        """The name of each key that `api_keys_file` holds now, and its lines that are not valid."""
+        text = _text_of(self.api_keys_file, "api_keys_file") if self.api_keys_file else ""
+        return keys.parse_keys(text.splitlines(), comments=True)
+
     def accepted_keys(self) -> list[str]:
         """Empty if none is needed. A file that yields none is an error, never an open door."""
-        keys = [key.get_secret_value().strip() for key in self.api_keys]
-        if file := self.api_keys_file:
-            lines = map(str.strip, _text_of(file, "api_keys_file").splitlines())
-            if not (listed := [line for line in lines if line and not line.startswith("#")]):
-                raise InvalidSettings(f"{file} holds no API key. Put one on each line.")
-            keys += listed
-        if not all(re.fullmatch(r"[!-~]+", key) for key in keys):
-            raise InvalidSettings("An API key must be printable ASCII, with no spaces.")
-        return keys
+        file, (filed, invalid) = self.api_keys_file, self.filed_keys()
+        if invalid:
+            raise InvalidSettings(f"Line {invalid[0]} of {file} is not valid. {keys.FORM}")
+        if file and not filed:
+            raise InvalidSettings(f"{file} holds no API key. Put one on each line.")
+        return [*self.listed_keys(), *filed]
 
 
 def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:

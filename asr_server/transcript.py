@@ -40,6 +40,7 @@ class AudioLimits:
     seconds: float = 36_000
     channels: int = 32
     sample_rate: int = 384_000
+    reading_cost: float = 0.2  # seconds of CPU time for each second of audio
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from asr_server.audio.decode import Decoder
+from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
 from asr_server.scoring import Score, metric_for, score
 from asr_server.transcript import SAMPLE_RATE, AudioLimits
@@ -96,5 +96,5 @@ def samples_of(clip: Clip) -> np.ndarray:
 def _decoded(path: Path) -> np.ndarray:
     """Mono, at 16 kHz."""
     with path.open("rb") as file:
-        blocks = Decoder(file, TrackWish(), threading.Event(), AudioLimits()).blocks()
+        blocks = Decoder(file, TrackWish(), Pace(), AudioLimits()).blocks()
         return np.concatenate([block.mean(axis=0) for block in blocks])

@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.mutations import mutated
 from tests.support.digits import FOLDER, unseen
-from tests.support.media import read, wav
+from tests.support.media import read, tiny_packets, wav
 from tests.support.server import form_around, started, wait_for
 from tests.support.speech import SENTENCES, say, talk
 
@@ -140,14 +140,42 @@ def fairness(server):
     )
 
 
+def costly_files(server):
+    clip = unseen(1)[0][1]
+    with ThreadPoolExecutor(2) as pool:
+        costly = [pool.submit(server.post, tiny_packets(1_000_000)) for _ in range(2)]
+        time.sleep(1)
+        wait = server.post(clip).elapsed.total_seconds()
+    refusals = [answer.result() for answer in costly]
+    return wait < 2 and {refusal.status_code for refusal in refusals} == {413}, (
+        f"Beside two files of tiny packets: a clip in {wait:.1f} s. They were answered in "
+        f"{max(refusal.elapsed.total_seconds() for refusal in refusals):.1f} s"
+    )
+
+
+def unloading(server):
+    post_all(server, [wav(talk(SENTENCES * 3))] * 8, 8)
+    wait_for(lambda: "Unloaded" in server.log and not server.workers())
+    time.sleep(1)
+    megabytes, answer = usage(server)[0], server.post(wav(say(SENTENCES[0])))
+    return megabytes < 300 and answer.is_success, (
+        f"Unloaded after eight long files: {megabytes} MB. The next clip took "
+        f"{answer.elapsed.total_seconds():.0f} s"
+    )
+
+
 def main() -> int:
-    plan = {FOLDER: [crowd, soak, mutations, schema, kills], "openai/whisper-base": [fairness]}
+    plan = [
+        (FOLDER, {}, [crowd, soak, mutations, costly_files, schema, kills]),
+        ("openai/whisper-base", {}, [fairness]),
+        ("openai/whisper-base", {"ASR_IDLE_UNLOAD_SECONDS": "20"}, [unloading]),
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="names of checks (default: all)")
     only, failed = parser.parse_args().only, False
-    for model, checks in plan.items():
+    for model, variables, checks in plan:
         if checks := [check for check in checks if not only or check.__name__ in only]:
-            with started("--model", model) as server:
+            with started("--model", model, variables=variables) as server:
                 server.wait_until_ready()
                 for check in checks:
                     passed, summary = check(server)

@@ -14,8 +14,8 @@ _KINDS = [
 ]  # fmt: skip
 
 
-def mutated(samples: np.ndarray, count: int) -> Iterator[bytes]:
-    rng = random.Random(0)
+def mutated(samples: np.ndarray, count: int, seed: int = 0) -> Iterator[bytes]:
+    rng = random.Random(seed)
     sound = [wav(samples), wav(np.stack([samples, -samples]), subtype="FLOAT")]
     sound += [encode(samples, format=format, codec=codec) for format, codec in _KINDS]
     for number in range(count):

@@ -9,7 +9,7 @@ absent() {
     for program in "$@"; do command -v "$program" >/dev/null || printf ' %s' "$program"; done
 }
 
-if [ -n "$(absent espeak-ng chromium promtool)" ]; then
+if [ -n "$(absent espeak-ng chromium promtool nginx)" ]; then
     sudo=
     [ "$(id -u)" = 0 ] || sudo="sudo -n"
     # shellcheck disable=SC2046
@@ -21,13 +21,16 @@ if [ -n "$(absent docker-compose)" ] && command -v micromamba >/dev/null; then
     micromamba create --quiet --yes --prefix "$tools" --override-channels --channel conda-forge \
         docker-compose >/dev/null
 fi
-# Unpacked, not installed: the package would start a Prometheus server.
-if [ -n "$(absent promtool)" ] && mkdir -p "$tools/bin"; then
-    (cd "$tools" && apt-get download -qq prometheus && dpkg-deb -x prometheus_*.deb unpacked &&
-        mv unpacked/usr/bin/promtool bin/; rm -rf unpacked prometheus_*.deb) >/dev/null 2>&1
-fi
+# Unpacked, not installed: these packages would start a server.
+unpack() {
+    [ -n "$(absent "$(basename "$2")")" ] && mkdir -p "$tools/bin" || return 0
+    (cd "$tools" && apt-get download -qq "$1" && dpkg-deb -x "$1"_*.deb unpacked &&
+        mv "unpacked/$2" bin/; rm -rf unpacked "$1"_*.deb) >/dev/null 2>&1
+}
+unpack prometheus usr/bin/promtool
+unpack nginx usr/sbin/nginx
 
-missing=$(absent espeak-ng chromium docker-compose promtool)
+missing=$(absent espeak-ng chromium docker-compose promtool nginx)
 [ -n "$missing" ] || exit 0
 echo "Some tests will be skipped. To run them, install:$missing" >&2
 [ -z "${CI:-}" ]

@@ -43,8 +43,16 @@ def test_every_setting_is_documented():
     assert [name for name in Settings.model_fields if f"`{name}`" not in page] == []
 
 
-@pytest.mark.parametrize("content", ["", "# none yet\n", "two words"])
+@pytest.mark.parametrize("content", ["", "# none yet\n", "two words", "ana: ", "ana = "])
 def test_a_key_file_with_no_usable_key_never_leaves_the_server_open(tmp_path, content):
     (tmp_path / "keys").write_text(content)
     with pytest.raises(InvalidSettings):
         Settings(api_keys_file=tmp_path / "keys").accepted_keys()
+
+
+def test_a_key_keeps_its_colons_and_equals_signs(tmp_path):
+    (tmp_path / "keys").write_text("a:b\nYQ==\nAna Li: c:d=\nbo = e\n# no: f")
+    assert Settings(api_keys_file=tmp_path / "keys").filed_keys() == (
+        {"a:b": "unnamed", "YQ==": "unnamed", "c:d=": "Ana Li", "e": "bo"},
+        [],
+    )

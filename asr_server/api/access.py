@@ -1,24 +1,31 @@
-"""Who may call: API keys, and the pages that may open a WebSocket."""
+"""API keys: which are valid now, and whose a request is."""
 
 import hashlib
 import hmac
-from urllib.parse import urlsplit
+import logging
+from contextlib import suppress
 
 from starlette.requests import HTTPConnection
 
-from asr_server.errors import Forbidden, Unauthorized
+from asr_server import keys
+from asr_server.errors import InvalidSettings, Unauthorized
 from asr_server.settings import Settings
 
 _KEY_PROTOCOL = "openai-insecure-api-key."  # how a browser, which cannot set headers, sends one
 
+log = logging.getLogger(__name__)
+
 
 class Access:
     def __init__(self, settings: Settings) -> None:
-        self._digests = [_digest(key) for key in settings.accepted_keys()]
-        self._origins = settings.cors_origins
+        self._settings = settings
+        self._stamp = self._failed_stamp = self._file_stamp()
+        self.needs_key = bool(settings.accepted_keys())
+        self._names = self._read()
 
     async def check_key(self, connection: HTTPConnection) -> None:
-        if not self._digests:
+        """Leaves the key's name in the connection's state."""
+        if not self.needs_key:
             return
         scheme, _, key = connection.headers.get("authorization", "").partition(" ")
         offered = [key.strip()] if scheme.lower() == "bearer" else []
@@ -26,22 +33,39 @@ class Access:
         offered += [p.removeprefix(_KEY_PROTOCOL) for p in protocols if p.startswith(_KEY_PROTOCOL)]
         if not offered:
             raise Unauthorized("This server needs an API key. Send `Authorization: Bearer KEY`.")
+        self._follow_file()
         # Digests have one length, and all are compared, so the timing reveals nothing of a key.
         digest = _digest(offered[0])
-        if not sum(hmac.compare_digest(digest, known) for known in self._digests):
+        found = [name for known, name in self._names.items() if hmac.compare_digest(digest, known)]
+        if not found:
             raise Unauthorized("The API key is not valid. Ask the server's operator for one.")
+        connection.state.key_name = found[0]
 
-    def check_origin(self, connection: HTTPConnection) -> None:
-        """Browsers apply no CORS to a WebSocket, so any page could otherwise use this one."""
-        origin = connection.headers.get("origin", "").lower()
-        if not origin or origin in self._origins or "*" in self._origins:
+    def _follow_file(self) -> None:
+        if (stamp := self._file_stamp()) == self._stamp:
             return
         try:
-            own = urlsplit(origin).netloc == connection.headers.get("host", "").lower()
-        except ValueError:
-            own = False
-        if not own:
-            raise Forbidden("Pages from this origin may not connect. Add it to cors_origins.")
+            self._names, self._stamp = self._read(), stamp
+        except InvalidSettings as error:  # it may pass, so the next request tries again
+            if stamp != self._failed_stamp:
+                log.error("%s The keys stay as they were. To revoke all, empty the file.", error)
+            self._failed_stamp = stamp
+        else:
+            log.info("api_keys_file was read again. Valid keys: %d.", len(self._names))
+
+    def _read(self) -> dict[bytes, str]:
+        """One bad line must not undo the removal of another."""
+        filed, invalid = self._settings.filed_keys()
+        if invalid:
+            log.error("Lines %s of api_keys_file were skipped. %s", invalid[:10], keys.FORM)
+        return {_digest(key): name for key, name in (self._settings.listed_keys() | filed).items()}
+
+    def _file_stamp(self) -> tuple[int, ...] | None:
+        if file := self._settings.api_keys_file:
+            with suppress(OSError):
+                found = file.expanduser().stat()
+                return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        return None
 
 
 def _digest(key: str) -> bytes:

@@ -10,6 +10,7 @@ from asr_server import __version__
 from asr_server.api import errors
 from asr_server.api.access import Access
 from asr_server.api.audio_routes import audio_routes
+from asr_server.api.guard import Guarded
 from asr_server.api.metrics import Metrics
 from asr_server.api.model_routes import model_routes
 from asr_server.api.observe import Observed
@@ -27,8 +28,8 @@ def create_app(pool: Pool, admission: Admission, settings: Settings) -> FastAPI:
     app = FastAPI(title="asr-server", version=__version__, redoc_url=None)
     errors.install(app)
     access, metrics = Access(settings), Metrics(pool, admission)
-    keyed = [Depends(access.check_key), *([Depends(BEARER)] if settings.accepted_keys() else [])]
-    app.include_router(audio_routes(pool, admission, Uploads(settings)), dependencies=keyed)
+    keyed = [Depends(access.check_key), *([Depends(BEARER)] if access.needs_key else [])]
+    app.include_router(audio_routes(pool, Uploads(admission, settings)), dependencies=keyed)
     app.include_router(model_routes(pool), dependencies=keyed)
     app.include_router(realtime_route(pool, access, admission, metrics, settings))
     app.include_router(page_routes())
@@ -41,6 +42,7 @@ def create_app(pool: Pool, admission: Admission, settings: Settings) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["x-request-id", "x-asr-warnings", "retry-after"],
         )
+    app.add_middleware(Guarded, settings=settings, needs_key=access.needs_key)
     app.add_middleware(Observed, metrics=metrics)
     return app
 
@@ -50,7 +52,7 @@ def _operations(pool: Pool, admission: Admission, metrics: Metrics) -> APIRouter
 
     @router.get("/health", responses=errors.ERROR_RESPONSES)
     async def health() -> dict[str, str]:
-        """200 once a warm-up clip has gone through every model, and while all are running."""
+        """200 once a warm-up clip has gone through each loaded model, and while those run."""
         admission.require_open()
         for model in pool.models:
             model.require_healthy()

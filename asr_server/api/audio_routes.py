@@ -1,11 +1,11 @@
 """/v1/audio/transcriptions and /v1/audio/translations"""
 
-import asyncio
 import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
 from fastapi import Request as HttpRequest
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 
 from asr_server.api.errors import ERROR_RESPONSES
@@ -14,7 +14,6 @@ from asr_server.api.streaming import EventStream
 from asr_server.api.uploads import Upload, Uploads
 from asr_server.formats import bodies, render
 from asr_server.pipeline import recording
-from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.request import Request
 from asr_server.transcript import Transcript, seconds
@@ -35,12 +34,12 @@ _DOCUMENTED: dict[str, Any] = {
 }
 
 
-def audio_routes(pool: Pool, admission: Admission, uploads: Uploads) -> APIRouter:
-    admitted = [Depends(admission.admit_request)]
-    router = APIRouter(prefix="/v1/audio", tags=["Audio"], dependencies=admitted)
+def audio_routes(pool: Pool, uploads: Uploads) -> APIRouter:
+    """Work that grows with a caller's text is done in threads, apart from those of live audio."""
+    router = APIRouter(prefix="/v1/audio", tags=["Audio"])
 
     async def answer(http: HttpRequest, upload: Upload, translate: bool) -> Response:
-        model, options = pool.resolve(upload.request, translate)
+        model, options = await run_in_threadpool(pool.resolve, upload.request, translate)
         http.state.logged = {"model": model.checkpoint.name}
         if upload.request.stream:
             is_watched = upload.request.priority != "low"
@@ -48,9 +47,7 @@ def audio_routes(pool: Pool, admission: Admission, uploads: Uploads) -> APIRoute
             return EventStream(parts, upload.request)
         transcript = await recording.transcribe(model, upload.file, options, upload.warnings)
         http.state.logged["audio_seconds"] = seconds(transcript.duration)
-        if len(transcript.segments) < 20:
-            return _response(transcript, upload.request)
-        return await asyncio.to_thread(_response, transcript, upload.request)  # it can take seconds
+        return await run_in_threadpool(_response, transcript, upload.request)
 
     @router.post("/transcriptions", **_DOCUMENTED)
     async def transcribe(

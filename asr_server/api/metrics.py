@@ -34,6 +34,12 @@ class Metrics:
             buckets=_BUCKETS,
             registry=registry,
         )
+        self.key_requests = Counter(
+            "asr_key_requests", "Requests that ended", ["key_name", "outcome"], registry=registry
+        )
+        self.key_audio = Counter(
+            "asr_key_audio_seconds", "Audio transcribed", ["key_name"], registry=registry
+        )
         Gauge("asr_requests_in_flight", "Uploads admitted", registry=registry).set_function(
             lambda: admission.active["max_requests"]
         )
@@ -52,7 +58,8 @@ class _Models(Collector):
 
     def collect(self) -> Iterator[Metric]:
         gauge, counter = GaugeMetricFamily, CounterMetricFamily
-        yield self._each(gauge, "worker_up", "1 while it runs", lambda m: m.healthy)
+        yield self._each(gauge, "worker_up", "1 while it takes work", lambda m: m.is_available)
+        yield self._each(gauge, "model_loaded", "1 while it runs", lambda m: m.healthy)
         yield self._each(gauge, "queue_depth", "Work items queued or running", lambda m: m.waiting)
         yield self._each(counter, "audio_seconds", "Audio transcribed", lambda m: m.audio_seconds)
         yield self._each(counter, "retries", "Windows decoded again", lambda m: m.counts["retries"])

@@ -12,8 +12,9 @@ import uuid
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from asr_server.api.errors import error_response
+from asr_server.api.errors import describe, error_response
 from asr_server.api.metrics import Metrics
+from asr_server.api.streaming import last_frame
 from asr_server.errors import EngineUnavailable
 
 HUNG_UP = 499  # nginx's status for it
@@ -23,7 +24,7 @@ log = logging.getLogger("asr_server.requests")
 
 
 class Observed:
-    """A route may leave `failure` (a status) and `logged` (more fields) in the request's state."""
+    """A route may leave `failure` (a status), `key_name` and `logged` (fields) in its state."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
@@ -35,15 +36,26 @@ class Observed:
         given = Headers(scope=scope).get("x-request-id", "")
         request_id = given if re.fullmatch(r"[\w.:-]{1,128}", given, re.ASCII) else uuid.uuid4().hex
         state = scope.setdefault("state", {})
-        started, status = time.perf_counter(), 0
+        started, status, is_streaming = time.perf_counter(), 0, False
 
         async def sending(message: Message) -> None:
-            nonlocal status
+            nonlocal status, is_streaming
             if message["type"].endswith(("response.start", "accept")):
                 status = message.get("status", 101)
                 message.setdefault("headers", [])
-                MutableHeaders(scope=message)["x-request-id"] = request_id
+                headers = MutableHeaders(scope=message)
+                headers["x-request-id"] = request_id
+                is_streaming = headers.get("content-type", "").startswith("text/event-stream")
+            elif not message.get("more_body"):
+                is_streaming = False
             await send(message)
+
+        async def fail(error: Exception) -> None:
+            if is_streaming:
+                state["failure"] = describe(error)[0]
+                await sending(last_frame(error))
+            elif not status and scope["type"] == "http":
+                await error_response(error)(scope, receive, sending)
 
         try:
             if scope["type"] == "websocket":
@@ -51,14 +63,11 @@ class Observed:
             elif not await _until_hang_up(self._app, scope, receive, sending):
                 status = HUNG_UP
         except asyncio.CancelledError:  # by the host, which is stopping, or has seen a hang-up
-            if not status and scope["type"] == "http":
-                stopping = EngineUnavailable("The server is shutting down. Send the request again.")
-                await error_response(stopping)(scope, receive, sending)
+            await fail(EngineUnavailable("The server is shutting down. Send the request again."))
         except Exception as error:
             log.exception("Request %s failed", request_id)
             state["failure"] = 500
-            if not status and scope["type"] == "http":
-                await error_response(error)(scope, receive, sending)
+            await fail(error)
         finally:
             seconds = time.perf_counter() - started
             self._record(scope, request_id, state.get("failure") or status or HUNG_UP, seconds)
@@ -79,6 +88,11 @@ class Observed:
             "status": status,
             "seconds": round(seconds, 3),
         } | scope["state"].get("logged", {})
+        if name := scope["state"].get("key_name"):
+            fields["key_name"] = name
+            self._metrics.key_requests.labels(name, outcome(status)).inc()
+            if scope["type"] == "http":  # a live session counts each turn as it ends
+                self._metrics.key_audio.labels(name).inc(fields.get("audio_seconds", 0))
         level = logging.DEBUG if route in _PROBES else logging.INFO
         log.log(level, "request", extra={"fields": fields})
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, suppress
 from typing import Any
 
+from fastapi.concurrency import run_in_threadpool
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
@@ -70,7 +71,7 @@ class EventStream(Response):
                         segments.append(segment)
                     parts.append(part)
             state.setdefault("logged", {})["audio_seconds"] = seconds(parts[-1].duration)
-            await self._queue.put(await asyncio.to_thread(self._done, merged(parts)))
+            await self._queue.put(await run_in_threadpool(self._done, merged(parts)))
         except Exception as error:
             await self._queue.put(error)
 
@@ -121,6 +122,12 @@ class EventStream(Response):
             "total_tokens": sum(inputs.values()) + used["output_tokens"],
         }
         return {"type": "transcript.text.done"} | body.wire() | {"usage": usage}
+
+
+def last_frame(error: Exception) -> Message:
+    """For a stream that is cut off from outside."""
+    event = ServerSentEvent(json.dumps({"type": "error"} | describe(error)[1]), sep="\n")
+    return {"type": "http.response.body", "body": event.encode()}
 
 
 def _keep_alive() -> ServerSentEvent:

@@ -1,18 +1,21 @@
 """Read a multipart upload to disk, enforcing the limits as its bytes arrive."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import BinaryIO
 
 from fastapi import Request as HttpRequest
+from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from asr_server.api.forms import read_fields
 from asr_server.api.peer_fields import check_peer_fields
 from asr_server.errors import DiskFull, InvalidOption, TooLarge, UploadStalled
+from asr_server.pool.admission import Admission
 from asr_server.request import Request
 from asr_server.settings import Settings
 
@@ -28,30 +31,23 @@ class Upload:
 
 
 class Uploads:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, admission: Admission, settings: Settings) -> None:
+        self._admission, self._settings = admission, settings
 
     async def read(self, http: HttpRequest) -> AsyncIterator[Upload]:
-        """The file has no name on disk, and is gone once the response has ended in any way."""
-        form = await self._form(http)
-        try:
-            files = form.getlist("file")
-            if len(files) != 1 or not isinstance(files[0], UploadFile):
-                raise InvalidOption(
-                    "Send one recording, as a part named file that has a filename. "
-                    "With curl: -F file=@recording.mp3",
-                    "file",
-                )
-            fields = [*http.query_params.multi_items(), *form.multi_items()]
-            warnings = check_peer_fields(fields, http.url.path.endswith("translations"))
-            yield Upload(files[0].file, Request.parse(read_fields(form)), warnings)
-        finally:
-            for _, value in form.multi_items():
-                if isinstance(value, UploadFile):
-                    with suppress(OSError):
-                        value.file.close()
+        """The request holds its place, and its file, until the response has ended in any way."""
+        with ExitStack() as held:
+            held.enter_context(self._admission.admit("max_requests"))
+            admit_low = self._admission.admit("max_low_priority_requests")
+            count_as_low = cache(lambda: held.enter_context(admit_low))
+            form = await self._form(http, count_as_low)
+            held.callback(_close_files, form)
+            upload = await run_in_threadpool(_upload_in, form, http)
+            if upload.request.priority == "low":
+                count_as_low()
+            yield upload
 
-    async def _form(self, http: HttpRequest) -> FormData:
+    async def _form(self, http: HttpRequest, on_low_priority: Callable[[], None]) -> FormData:
         if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             raise InvalidOption(
                 "Send multipart/form-data, with the audio in a part named file.", "file"
@@ -59,7 +55,8 @@ class Uploads:
         stated = http.headers.get("content-length", "")
         self._check_size(int(stated) if stated.isdecimal() else 0)
         try:
-            return await _Parser(http, self._chunks(http), self._settings.max_field_kb).parse()
+            most_kb = self._settings.max_field_kb
+            return await _Parser(http, self._chunks(http), most_kb, on_low_priority).parse()
         except MultiPartException as error:
             raise InvalidOption(f"The form cannot be read: {error.message}") from None
         except OSError as error:
@@ -100,12 +97,38 @@ class Uploads:
             )
 
 
+def _upload_in(form: FormData, http: HttpRequest) -> Upload:
+    files = form.getlist("file")
+    if len(files) != 1 or not isinstance(files[0], UploadFile):
+        raise InvalidOption(
+            "Send one recording, as a part named file that has a filename. "
+            "With curl: -F file=@recording.mp3",
+            "file",
+        )
+    fields = [*http.query_params.multi_items(), *form.multi_items()]
+    warnings = check_peer_fields(fields, http.url.path.endswith("translations"))
+    return Upload(files[0].file, Request.parse(read_fields(form)), warnings)
+
+
+def _close_files(form: FormData) -> None:
+    for _, value in form.multi_items():
+        if isinstance(value, UploadFile):
+            with suppress(OSError):
+                value.file.close()
+
+
 class _Parser(MultiPartParser):
     """Starlette bounds each field alone. This bounds their sum, which is held in memory."""
 
-    def __init__(self, http: HttpRequest, chunks: AsyncGenerator[bytes], most_kb: int) -> None:
+    def __init__(
+        self,
+        http: HttpRequest,
+        chunks: AsyncGenerator[bytes],
+        most_kb: int,
+        on_low_priority: Callable[[], None],
+    ) -> None:
         super().__init__(http.headers, chunks, max_files=8, max_fields=2**30, max_part_size=2**40)
-        self._most_kb = most_kb
+        self._most_kb, self._on_low_priority = most_kb, on_low_priority
         self._held = 0
 
     def on_headers_finished(self) -> None:
@@ -119,6 +142,12 @@ class _Parser(MultiPartParser):
                 end = start if part.data else min(end, start + 1)  # enough to know that it came
             self._hold(end - start)
         super().on_part_data(data, start, end)
+
+    def on_part_end(self) -> None:
+        """Most clients send fields first, so a refusal comes before the recording is read."""
+        if self._current_part.field_name == "priority" and self._current_part.data == b"low":
+            self._on_low_priority()
+        super().on_part_end()
 
     def _hold(self, size: int) -> None:
         self._held += size

@@ -3,7 +3,6 @@
 PyAV brings FFmpeg's libraries with it, so no program has to be installed or supervised.
 """
 
-import threading
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -14,6 +13,7 @@ from av.audio.frame import AudioFrame
 from asr_server.audio.container import Container
 from asr_server.audio.frames import FrameReader
 from asr_server.audio.links import links_of
+from asr_server.audio.pace import Pace, PacedFile
 from asr_server.audio.tracks import TrackWish, describe_tracks
 from asr_server.errors import InvalidOption, TooLarge, UnreadableAudio
 from asr_server.transcript import SAMPLE_RATE, AudioLimits
@@ -27,12 +27,10 @@ SMALLEST_UNREAD_BYTES = 4096  # less after the end of a file is padding or a tag
 class Decoder:
     """One pass over one audio track. `warnings` is complete once `blocks` has ended."""
 
-    def __init__(
-        self, file: BinaryIO, wish: TrackWish, stop: threading.Event, limits: AudioLimits
-    ) -> None:
-        first, *self._later_links = links_of(file)
+    def __init__(self, file: BinaryIO, wish: TrackWish, pace: Pace, limits: AudioLimits) -> None:
+        first, *self._later_links = links_of(PacedFile(file, pace))
         self._container = Container(first, wish)
-        self._wish, self._stop, self._limits = wish, stop, limits
+        self._wish, self._pace, self._limits = wish, pace, limits
         self._readers: list[FrameReader] = []  # one for each link
         self._unread_bytes = 0
         self.channel_names: list[str] = []
@@ -55,11 +53,12 @@ class Decoder:
         for piece in self._pieces():
             held.append(piece)
             count += piece.shape[1]
+            self._pace.earn(piece.shape[1] / SAMPLE_RATE * max(1, len(piece) / 2))
             if count >= BLOCK:
                 *whole, rest = np.split(np.hstack(held), range(BLOCK, count + 1, BLOCK), axis=1)
                 yield from map(self._counted, whole)
                 held, count = [rest], rest.shape[1]
-            if self._stop.is_set():
+            if not self._pace.goes_on():
                 return
         if count:
             yield self._counted(np.hstack(held))
@@ -101,7 +100,7 @@ class Decoder:
     def _pieces(self) -> Iterator[Samples]:
         yield from self._link_pieces(self._container)
         for link in self._later_links:
-            if self._stop.is_set():
+            if not self._pace.goes_on():
                 return
             try:
                 container = Container(link, self._wish)
@@ -113,7 +112,7 @@ class Decoder:
 
     def _link_pieces(self, container: Container) -> Iterator[Samples]:
         resampler, source = None, None
-        self._readers.append(reader := FrameReader(container, self._stop))
+        self._readers.append(reader := FrameReader(container, self._pace))
         for gap, frame in reader.frames():
             if not self.channel_names:
                 self.channel_names = [channel.name for channel in frame.layout.channels]
@@ -149,7 +148,7 @@ class Decoder:
             yield piece
 
     def _report_damage(self) -> None:
-        if not self.samples and not self._container.may_be_empty and not self._stop.is_set():
+        if not self.samples and not self._container.may_be_empty and self._pace.goes_on():
             raise UnreadableAudio(
                 f"The file looks like {self._container.format}, but none of its audio decodes. "
                 "It is damaged or cut off: send a whole copy."

@@ -1,12 +1,12 @@
 """Decode one container's frames, keep them on its timeline, and note what is damaged."""
 
-import threading
 from collections.abc import Iterator
 
 import av
 from av.audio.frame import AudioFrame
 
 from asr_server.audio.container import Container
+from asr_server.audio.pace import Pace
 
 SMALLEST_GAP_SECONDS = 0.1  # less is jitter in the timestamps
 LONGEST_LEAD_IN_SECONDS = 60  # a file that starts later was cut from a longer stream
@@ -18,8 +18,8 @@ _TAGS = (b"TAG", b"ID3", b"APETAGEX")  # FFmpeg passes these on as packets in th
 
 
 class FrameReader:
-    def __init__(self, container: Container, stop: threading.Event) -> None:
-        self._container, self._stop = container, stop
+    def __init__(self, container: Container, pace: Pace) -> None:
+        self._container, self._pace = container, pace
         self._end = 0.0  # of the latest packet of any stream, in the container's seconds
         self._padding_seconds = 0.0  # all the silence that was put in
         self.bad_packets = 0
@@ -55,7 +55,7 @@ class FrameReader:
         while failed_reads < _MOST_FAILED_READS:
             try:
                 for packet in container.av.demux(*streams):
-                    if self._stop.is_set():
+                    if not self._pace.goes_on():
                         return
                     failed_reads = 0 if packet.size else failed_reads
                     if packet.pts is not None and packet.time_base:

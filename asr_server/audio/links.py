@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from typing import BinaryIO
 
+from asr_server.audio.pace import PacedFile
+
 MOST_LINKS = 10_000  # the last one takes the rest of the file
 _CHUNK = 2**20
 _OGG_FIRST_PAGE = b"OggS\0\2"
@@ -21,7 +23,7 @@ _ID3 = re.compile(rb"ID3[\2-\4]\0.[\0-\x7f]{4}", re.DOTALL)
 class Link:
     """A range of a file's bytes, as a file. It has no name, so its content gives its format."""
 
-    def __init__(self, file: BinaryIO, start: int, end: int) -> None:
+    def __init__(self, file: BinaryIO | PacedFile, start: int, end: int) -> None:
         self._file, self._start, self._position = file, start, 0
         self.size = end - start
 
@@ -47,7 +49,7 @@ class Link:
         return position
 
 
-def links_of(file: BinaryIO) -> list[Link]:
+def links_of(file: PacedFile) -> list[Link]:
     """At least one, even for an empty file."""
     whole = Link(file, 0, file.seek(0, io.SEEK_END))
     starts = sorted({0, *islice(_later_starts(whole), MOST_LINKS)})
@@ -97,7 +99,7 @@ def _later_starts(file: Link) -> Iterator[int]:
 def _find(file: Link, sign: bytes) -> Iterator[int]:
     for start in range(0, file.size, _CHUNK):
         chunk, at = file.at(start, _CHUNK + len(sign) - 1), -1
-        while (at := chunk.find(sign, at + 1)) >= 0:
+        while (at := chunk.find(sign, at + 1)) >= 0 and file.at(start + at, 1):  # or it has stopped
             yield start + at
 
 

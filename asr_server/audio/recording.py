@@ -1,7 +1,5 @@
 """A recording read from start to end, in memory that does not grow with its length."""
 
-import threading
-import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
@@ -9,6 +7,7 @@ from typing import BinaryIO
 
 from asr_server.audio.decode import Decoder
 from asr_server.audio.mix import downmix, without_offset
+from asr_server.audio.pace import Pace
 from asr_server.audio.speakers import ChannelSurvey
 from asr_server.audio.tracks import TrackWish
 from asr_server.audio.windows import WindowCutter
@@ -22,7 +21,7 @@ ONE_SPEAKER = (
 
 
 class Recording:
-    """`read` blocks, so belongs in a thread. `close` may come from another at any time."""
+    """`read` and `close` block, so belong in one thread. `pace.stop` hurries them from another."""
 
     def __init__(
         self,
@@ -35,30 +34,23 @@ class Recording:
         self._file = file
         self._options = options
         self._window_seconds = window_seconds
-        self._stop = threading.Event()
-        self._busy = threading.Lock()
+        self.pace = Pace(limits.reading_cost)
         self._steps = self._read()
         self.duration = 0  # samples read so far
         self.is_read = False  # to its end
         self.skipped = 0  # of those, samples that are in no window
         self.warnings: list[str] = []
-        self.reading_seconds = 0.0  # of CPU time
 
     def read(self) -> list[Window] | None:
         """The windows that a few more seconds of audio complete, or None after the end.
 
         Windows come in the order of their starts. Those of different speakers may overlap.
         """
-        with self._busy:
-            started = time.thread_time()
-            found = next(self._steps, None)
-            self.reading_seconds += time.thread_time() - started
-            return found
+        with self.pace.turn():
+            return next(self._steps, None)
 
     def close(self) -> None:
-        self._stop.set()
-        with self._busy:
-            self._steps.close()
+        self._steps.close()
 
     def _read(self) -> Generator[list[Window]]:
         survey = (yield from self._survey()) if self._options.by_channel else None
@@ -112,7 +104,7 @@ class Recording:
 
     def _decoder(self) -> Decoder:
         wish = TrackWish(self._options.track, self._options.languages)
-        return Decoder(self._file, wish, self._stop, self._limits)
+        return Decoder(self._file, wish, self.pace, self._limits)
 
     def _tagged(self, window: Window, channel: int) -> Window:
         return replace(window, channel=channel) if self._options.by_channel else window

@@ -29,9 +29,11 @@ class Local:
         if self._model:
             return False
         self._model = self._pool.find(self._name, self._translate)
-        # The default limit guards a server against strangers.
+        # The defaults of these limits guard a server against strangers.
         if "max_audio_seconds" not in self._settings.model_fields_set:
             self._model.limits = replace(self._model.limits, seconds=math.inf)
+        if "max_reading_cost" not in self._settings.model_fields_set:
+            self._model.limits = replace(self._model.limits, reading_cost=math.inf)
         return True
 
     def identity(self) -> Identity:

@@ -10,7 +10,7 @@ from asr_server.batch.inputs import Item
 from asr_server.batch.names import Destination
 from asr_server.batch.recipe import Recipe
 from asr_server.batch.record import Entry, Output, Record
-from asr_server.formats import bodies, stored
+from asr_server.formats import stored
 from asr_server.formats.render import Format, render
 from asr_server.request import Request
 from asr_server.transcript import Transcript, seconds
@@ -82,7 +82,7 @@ class Outputs:
         if not self.can_be_remade:
             return None
         with open(self._path("json"), "rb") as file:
-            return stored.transcript_of(bodies.Verbose.model_validate_json(file.read()))
+            return stored.read(file.read())
 
     @property
     def can_be_remade(self) -> bool:

@@ -11,7 +11,7 @@ import threading
 from collections import defaultdict
 from contextlib import suppress
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from asr_server.batch.inputs import RECORD_NAME
 from asr_server.errors import InvalidOption
@@ -50,7 +50,7 @@ class Record:
             with open(self.path, "rb") as lines:
                 self._check_version(lines.readline())
                 for line in lines:
-                    with suppress(ValueError, ValidationError):  # a line that was cut off
+                    with suppress(ValueError, RecursionError):  # a line that was cut off
                         self._note(Entry.model_validate(json.loads(line)))
         except (FileNotFoundError, NotADirectoryError):
             pass
@@ -88,7 +88,7 @@ class Record:
             return
         try:
             version = json.loads(line)["format_version"]
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             raise InvalidOption(
                 f"{self.path} is damaged. Delete it, and run with --overwrite to redo its files."
             ) from None

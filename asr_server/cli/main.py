@@ -42,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=int, help="default: 8000")
     serve.add_argument("--models", nargs="+", metavar="M", help="more models, beside the default")
-    serve.add_argument("--api-keys-file", type=Path, metavar="FILE", help="a key on each line")
+    serve.add_argument("--api-keys-file", type=Path, metavar="FILE", help="NAME: KEY on each line")
     serve.add_argument("--log-format", choices=["text", "json"])
 
     download = command("download", "Fetch and verify models, for a later start with no network.")

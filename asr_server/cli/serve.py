@@ -11,14 +11,13 @@ from ipaddress import ip_address
 import uvicorn
 
 from asr_server.api.app import create_app
+from asr_server.api.connections import server_config, set_socket_options
 from asr_server.audio import vad
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
 from asr_server.errors import InvalidSettings
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
-
-LARGEST_FRAME = 24 * 2**20  # of a WebSocket: 15 MiB of audio in base64, and room to refuse more
 
 log = logging.getLogger(__name__)
 
@@ -52,30 +51,18 @@ def _listen(settings: Settings) -> socket.socket:
             f"Cannot listen on {settings.host} port {settings.port}: {error.strerror}. "
             "Choose another --host or --port."
         ) from None
-    # Connections inherit this. Without it, an answer's body waits 40 ms for its header's ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    set_socket_options(listener, settings)
     return listener
 
 
 async def _serve(pool: Pool, settings: Settings, listener: socket.socket) -> int:
     say: Callable[[str], None] = log.info if settings.log_format == "json" else note
     admission = Admission(pool, settings)
-    config = uvicorn.Config(
-        create_app(pool, admission, settings),
-        log_config=None,
-        log_level="warning",
-        access_log=False,
-        timeout_keep_alive=75,  # longer than a proxy's, or it reuses a connection as we close it
-        timeout_graceful_shutdown=2,
-        ws_max_size=LARGEST_FRAME,
-        ws_ping_timeout=None,  # a pong may wait behind audio. TCP finds a peer that has gone.
-        ws_per_message_deflate=False,  # audio does not shrink, and a small frame could be a bomb
-    )
-    server = _Server(config)
+    server = _Server(server_config(create_app(pool, admission, settings), settings))
     serving = asyncio.create_task(server.serve([listener]))
     try:
         await asyncio.gather(_start(pool, say), asyncio.to_thread(vad.session))
-        _announce(listener, bool(settings.accepted_keys()), say)
+        _announce(listener, bool(settings.api_keys or settings.api_keys_file), say)
         await pool.watch()
     except asyncio.CancelledError:  # the first signal drains, and a second ends that
         if admission.active.total():
@@ -90,7 +77,7 @@ async def _serve(pool: Pool, settings: Settings, listener: socket.socket) -> int
 
 
 async def _start(pool: Pool, say: Callable[[str], None]) -> None:
-    for model in pool.models:
+    for model in pool.first_models:
         checkpoint = model.checkpoint
         say(f"Loading {checkpoint.name} ...")
         await model.start()
@@ -100,6 +87,10 @@ async def _start(pool: Pool, say: Callable[[str], None]) -> None:
             device = f"GPU {card.index} ({card.name})" if card else ready.device
             say(f"  engine   {ready.engine}, up to {ready.slots} windows at once")
             say(f"  device   {device}, {ready.dtype}, {ready.threads} threads")
+    pool.load_on_demand()
+    for model in pool.models:
+        if model.is_resting:
+            say(f"{model.checkpoint.name} will be loaded when it is asked for.")
 
 
 def _announce(listener: socket.socket, keyed: bool, say: Callable[[str], None]) -> None:

@@ -68,11 +68,14 @@ def _narrow(word: Word, width: int) -> list[Word]:
     """The word, or pieces of it where it is wider than a line."""
     if columns(word.text.strip()) <= width:
         return [word]
-    pieces = [""]
+    pieces, used = [""], 0
     for character in regex.findall(r"\X", word.text):
-        if columns((pieces[-1] + character).strip()) > width:
+        size = columns(character) if used or not character.isspace() else 0
+        if used + size > width and not character.isspace():
             pieces.append("")
+            used = 0
         pieces[-1] += character
+        used += size
     times = [
         word.start + (word.end - word.start) * n // len(pieces) for n in range(len(pieces) + 1)
     ]

@@ -5,8 +5,19 @@ Rendering the result with the same options gives the same JSON again.
 
 from collections.abc import Iterator
 
+from asr_server.errors import InvalidOption
 from asr_server.formats import bodies
 from asr_server.transcript import SAMPLE_RATE, Segment, Span, Token, Transcript, Word
+
+
+def read(data: bytes) -> Transcript:
+    try:
+        return transcript_of(bodies.Verbose.model_validate_json(data))
+    except (ValueError, OverflowError):
+        raise InvalidOption(
+            "The stored result is damaged, or is from a later release. Upgrade asr-server, or "
+            "transcribe the recording again with --overwrite."
+        ) from None
 
 
 def transcript_of(body: bodies.Verbose) -> Transcript:
@@ -27,6 +38,7 @@ def _segment(body: bodies.Segment, logprobs: Iterator[bodies.Logprob]) -> Segmen
     words = (
         Word(_samples(w.start), _samples(w.end), w.word, w.probability, body.speaker)
         for w in body.words or ()
+        if w.word.strip()
     )
     return Segment(
         start=_samples(body.start),

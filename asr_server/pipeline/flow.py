@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from asr_server.audio.recording import Recording
-from asr_server.machine import usable_cores
 from asr_server.messages import Outcome, WorkItem
 from asr_server.pool.model import Lease
 from asr_server.transcript import Options
@@ -15,8 +14,6 @@ from asr_server.window import FRAME, Window
 
 # The language is voted on by the first windows that hold this much speech.
 VOTE_SECONDS, MOST_VOTERS = 45, 6
-
-readers = ThreadPoolExecutor(max(2, usable_cores() // 2), thread_name_prefix="audio")
 
 
 class Origin(NamedTuple):
@@ -33,6 +30,7 @@ class Flow:
         """If someone watches the text arrive, the first window goes ahead at the others' cost."""
         self._is_watched = is_watched
         self._recording = recording
+        self._reader = ThreadPoolExecutor(1, thread_name_prefix="audio")
         self._options = options
         self._lease = lease
         self._in_flight: dict[int, float] = {}  # seconds of audio, by item
@@ -65,7 +63,9 @@ class Flow:
         finally:
             for task in (feeding, *self._items):
                 task.cancel()
-            closed = asyncio.wrap_future(readers.submit(self._recording.close))
+            self._recording.pace.stop()
+            closed = asyncio.wrap_future(self._reader.submit(self._recording.close))
+            self._reader.shutdown(wait=False)
             await asyncio.gather(
                 feeding, *self._items, asyncio.shield(closed), return_exceptions=True
             )
@@ -86,7 +86,7 @@ class Flow:
 
     async def _windows(self) -> AsyncIterator[Window]:
         loop = asyncio.get_running_loop()
-        while (found := await loop.run_in_executor(readers, self._recording.read)) is not None:
+        while (found := await loop.run_in_executor(self._reader, self._recording.read)) is not None:
             for window in found:
                 yield window
 

@@ -75,6 +75,10 @@ class LiveSession:
     def model(self) -> ServedModel:
         return self._transcriber.model
 
+    @property
+    def owes_text(self) -> bool:
+        return any(turn.committed_at or turn.waits_for_model for turn in self._unfinished)
+
     def update(self, model: ServedModel, options: Options, rules: TurnRules | None) -> None:
         """Another model or language also discards the language and the words of earlier turns."""
         if (model, options.languages) != (self.model, self._transcriber.options.languages):

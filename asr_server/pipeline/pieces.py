@@ -58,7 +58,6 @@ class PieceTranscriber:
         is_final, outcome = options.priority is Priority.LIVE, Outcome()
         window_seconds = self.model.capabilities.window_seconds
         async with self.model.lease(options.priority) as lease:
-            # This avoids the threads that read files, whose queue may be long.
             windows = await asyncio.to_thread(
                 speech_windows, audio, window_seconds, options.detection, detect_again=is_final
             )

@@ -54,7 +54,7 @@ async def stream(
                 channels.add(outcome.segments, origin.channel)
                 yield part(channels.take(origin.start if options.by_channel else math.inf), outcome)
     model.audio_seconds += seconds(recording.duration)
-    model.reading_seconds += recording.reading_seconds
+    model.reading_seconds += recording.pace.seconds
     last = (*recording.warnings, *overrides, *warnings, *wordless_warnings(wordless))
     yield part(channels.take(math.inf), Outcome((), last))
 

@@ -40,6 +40,10 @@ class Turn:
         self.text = ""  # all the deltas so far
         self.outcome = Outcome()
 
+    @property
+    def waits_for_model(self) -> bool:
+        return any(not piece.done() for piece in self._pieces)
+
     async def hear(self, audio: Window) -> None:
         self.samples += len(audio.samples)
         if seconds(self.samples) > self._transcriber().model.limits.seconds:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -10,13 +10,19 @@ from asr_server.errors import EngineUnavailable, Overloaded
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 
-Limit = Literal["max_requests", "max_live_connections"]
+Limit = Literal["max_requests", "max_low_priority_requests", "max_live_connections"]
 
 
 class Admission:
     def __init__(self, pool: Pool, settings: Settings) -> None:
         self._models = pool.models
         self._settings = settings
+        low = settings.max_low_priority_requests or max(1, settings.max_requests * 3 // 4)
+        self._limits: dict[Limit, int] = {
+            "max_requests": settings.max_requests,
+            "max_low_priority_requests": low,
+            "max_live_connections": settings.max_live_connections,
+        }
         self.draining = False
         self.active: Counter[Limit] = Counter()
         self.live_turns: set[object] = set()  # begun and not yet answered
@@ -24,23 +30,20 @@ class Admission:
     def require_open(self) -> None:
         if self.draining:
             raise EngineUnavailable("The server is shutting down. Send the request again.")
-        if not any(model.healthy for model in self._models):
+        if not any(model.is_available for model in self._models):
             self._models[0].require_healthy()
 
     @contextmanager
     def admit(self, limit: Limit) -> Iterator[None]:
-        self.require_open()
-        if self.active[limit] >= (most := getattr(self._settings, limit)):
+        if limit != "max_low_priority_requests":  # that request is in already
+            self.require_open()
+        if self.active[limit] >= (most := self._limits[limit]):
             raise Overloaded(f"The server is full ({limit} is {most}). Try again shortly.")
         self.active[limit] += 1
         try:
             yield
         finally:
             self.active[limit] -= 1
-
-    async def admit_request(self) -> AsyncIterator[None]:
-        with self.admit("max_requests"):
-            yield
 
     async def drain(self) -> None:
         """Let nothing more in, and wait for what is in flight, up to `shutdown_seconds`."""

@@ -37,12 +37,15 @@ class WorkerClient:
         self._supervising: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()  # healthy, or stopped for good
         self._stopped = False
+        self._failures: asyncio.Queue[Exception] = asyncio.Queue()
+        self._holds_cancelled = False  # the process may still be working on an item that we dropped
         self.healthy = False
         self.counts: Counter[str] = Counter()  # since the start: of all outcomes, and restarts
         self.stage_seconds: Counter[str] = Counter()
 
     async def start(self) -> None:
         """Always follow with `close`, also after a failure."""
+        self._stopped = False
         await self._start_process()
         self._supervising = asyncio.create_task(self._supervise())
 
@@ -55,8 +58,7 @@ class WorkerClient:
 
     async def watch(self) -> None:
         """Raises ModelLoadError once no new worker will start. Until then it does not return."""
-        assert self._supervising
-        await asyncio.shield(self._supervising)
+        raise await self._failures.get()
 
     async def wait_until_healthy(self) -> None:
         while not self._settled.is_set():
@@ -92,22 +94,28 @@ class WorkerClient:
         finally:
             if self._pending.pop(item.id, None) and pending.sent:
                 self._process.send(Cancel(item.id))
+                self._holds_cancelled = True
             if pending.lost:
                 self._dispatch()
 
     def _dispatch(self) -> None:
-        """Lost items are resent one recording at a time, so a second crash shows the cause."""
+        """Lost items are resent one recording at a time, and alone, so a crash shows the cause."""
         if not self.healthy:
             return
         lost = [pending for pending in self._pending.values() if pending.lost]
         suspect = max(lost, key=lambda pending: pending.sent).owner if lost else None
         for pending in self._pending.values():
-            is_retry = pending.lost and pending.owner is suspect
-            if not pending.sent and (not lost or is_retry or pending.item.options.priority.is_live):
+            if not pending.sent and (not lost or (pending.lost and pending.owner is suspect)):
                 pending.sent = True
                 self._process.send(pending.item)
 
     async def _supervise(self) -> None:
+        try:
+            await self._keep_running()
+        except Exception as error:
+            self._failures.put_nowait(error)
+
+    async def _keep_running(self) -> None:
         clock, deaths = asyncio.get_running_loop().time, 0
         while True:
             started = clock()
@@ -157,7 +165,7 @@ class WorkerClient:
     async def _start_process(self) -> None:
         self._process = WorkerProcess(self._load)
         self.ready = await self._process.start()
-        self.healthy = True
+        self.healthy, self._holds_cancelled = True, False
         self._settled.set()
         self._dispatch()
 
@@ -167,7 +175,7 @@ class WorkerClient:
         for id, pending in list(self._pending.items()):
             if pending.item.options.priority.is_live:  # too late to be of use, after a restart
                 self._resolve(id, EngineUnavailable("The model's process ended. Say that again."))
-            elif pending.sent and pending.lost:
+            elif pending.sent and pending.lost and not self._holds_cancelled:
                 message = (
                     "The model's process ended twice on this recording, so it was given up. "
                     + (f"The cause: {cause}." if cause else "The server's log has the cause.")

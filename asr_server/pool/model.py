@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.families import registry
@@ -27,12 +27,15 @@ class ServedModel:
         loads = [Load(checkpoint, settings, card) for card in cards] or [Load(checkpoint, settings)]
         self.workers = list(map(WorkerClient, loads))
         self.leases: Counter[Priority] = Counter()  # that are held now
+        # Where models are loaded on demand, a `Residency` sets these two.
+        self.is_resting = False  # unloaded, or being loaded for a caller
+        self.keep_loaded: Callable[[ServedModel], AbstractAsyncContextManager[object]] = nullcontext
         # Totals since the start, for the metrics.
         self.audio_seconds = self.reading_seconds = 0.0
         self.penalties_overridden = 0
 
     async def start(self) -> None:
-        """Always follow with `close`, also after a failure."""
+        """Always follow with `close`, also after a failure. It can then be started again."""
         first, *others = self.workers
         await first.start()  # it fills the caches of merged weights and compiled kernels
         starting = [asyncio.create_task(worker.start()) for worker in others]
@@ -41,6 +44,7 @@ class ServedModel:
         finally:
             for task in starting:
                 task.cancel()
+            await asyncio.gather(*starting, return_exceptions=True)
 
     async def close(self) -> None:
         await asyncio.gather(*(worker.close() for worker in self.workers))
@@ -51,13 +55,14 @@ class ServedModel:
 
     @asynccontextmanager
     async def lease(self, priority: Priority) -> AsyncIterator["Lease"]:
-        """The only way to send work to the model. Raises EngineUnavailable if it is not running."""
+        """The only way to send work to the model. It waits for a load, and not for a restart."""
         self.require_healthy()
-        self.leases[priority] += 1
-        try:
-            yield Lease(self, priority)
-        finally:
-            self.leases[priority] -= 1
+        async with self.keep_loaded(self):
+            self.leases[priority] += 1
+            try:
+                yield Lease(self, priority)
+            finally:
+                self.leases[priority] -= 1
 
     def least_busy(self) -> WorkerClient:
         return min(self.workers, key=lambda worker: (not worker.healthy, worker.waiting_seconds()))
@@ -66,7 +71,8 @@ class ServedModel:
         await self.least_busy().wait_until_healthy()
 
     def require_healthy(self) -> None:
-        self.least_busy().require_healthy()
+        if not self.is_resting:
+            self.least_busy().require_healthy()
 
     def has_time_for_partial(self) -> bool:
         """Partial results for live turns give way to finished turns."""
@@ -77,6 +83,10 @@ class ServedModel:
     @property
     def healthy(self) -> bool:
         return any(worker.healthy for worker in self.workers)
+
+    @property
+    def is_available(self) -> bool:
+        return self.is_resting or self.healthy
 
     @property
     def slots(self) -> int:

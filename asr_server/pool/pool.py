@@ -8,6 +8,7 @@ from asr_server.errors import InvalidOption, InvalidSettings
 from asr_server.pool.model import ServedModel
 from asr_server.pool.names import Names
 from asr_server.pool.options import checked
+from asr_server.pool.residency import Residency
 from asr_server.request import Request
 from asr_server.settings import Settings
 from asr_server.transcript import Options, Quality
@@ -20,6 +21,7 @@ class Pool:
         self._settings, self._revisions = settings, settings.named_models()
         self._by_name: dict[str, ServedModel] = {}
         self._by_folder: dict[Path, ServedModel] = {}  # two names may lead to one checkpoint
+        self._managing: asyncio.Task[None] | None = None
         self.names = Names(settings)
 
     @classmethod
@@ -44,6 +46,16 @@ class Pool:
         """The default comes first."""
         return list(dict.fromkeys(map(self._model, self._revisions)))
 
+    @property
+    def first_models(self) -> list[ServedModel]:
+        """Those that a server starts with."""
+        return self.models[: self._settings.max_loaded_models]
+
+    def load_on_demand(self) -> None:
+        """Call once the first models have started."""
+        if self._settings.idle_unload_seconds or self.first_models != self.models:
+            self._managing = asyncio.create_task(Residency(self.models, self._settings).run())
+
     def is_at_hand(self, name: str) -> bool:
         model = self.names.find(name).model
         return is_at_hand(model, self._revisions[model])
@@ -62,6 +74,7 @@ class Pool:
 
     def resolve(self, request: Request, translate: bool = False) -> tuple[ServedModel, Options]:
         """The model for a request, and the options as that model will apply them."""
+        request.check_sizes(self._settings.max_text_chars, self._settings.max_list_items)
         name = request.model.strip()
         model = self.find(name, translate)
         options = request.options(self.names.find(name).preset, translate, self.quality(name))
@@ -69,9 +82,13 @@ class Pool:
 
     async def watch(self) -> None:
         """Raises once any model's worker cannot be replaced."""
-        await asyncio.gather(*(model.watch() for model in self.models))
+        managing = [asyncio.shield(self._managing)] if self._managing else []
+        await asyncio.gather(*managing, *(model.watch() for model in self.models))
 
     async def close(self) -> None:
+        if self._managing:
+            self._managing.cancel()
+            await asyncio.wait([self._managing])
         await asyncio.gather(*(model.close() for model in self._by_folder.values()))
 
     def _model(self, name: str) -> ServedModel:

@@ -28,7 +28,8 @@ def environment(settings: Settings, card: Card | None = None) -> dict[str, str]:
         inherited["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA numbers cards in another order
     # Waking a thread that sleeps between kernels can cost a virtual machine a third of its speed.
     # So threads spin, unless that would take the cores from another model.
-    inherited.setdefault("GOMP_SPINCOUNT", "3000" if len(settings.named_models()) > 1 else "300000")
+    is_alone = 1 in (len(settings.named_models()), settings.max_loaded_models)
+    inherited.setdefault("GOMP_SPINCOUNT", "300000" if is_alone else "3000")
     threads = str(settings.threads or usable_cores())
     return inherited | {
         "OMP_NUM_THREADS": threads,

@@ -1,12 +1,12 @@
 import io
 import socket
 import struct
-import threading
 
 import numpy as np
 import pytest
 
 from asr_server.audio.decode import Decoder
+from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
 from asr_server.errors import InvalidOption, UnreadableAudio
 from asr_server.transcript import AudioLimits
@@ -119,10 +119,10 @@ def test_more_than_eight_channels(speech):
 
 
 def test_the_decoder_stops_when_told(speech):
-    stop = threading.Event()
-    blocks = Decoder(io.BytesIO(wav(speech)), TrackWish(), stop, AudioLimits()).blocks()
+    pace = Pace()
+    blocks = Decoder(io.BytesIO(wav(speech)), TrackWish(), pace, AudioLimits()).blocks()
     next(blocks)
-    stop.set()
+    pace.stop()
     assert list(blocks) == []
 
 

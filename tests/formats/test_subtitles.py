@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asr_server.formats import cues as cues_module
 from asr_server.formats.cues import columns, cues
 from asr_server.formats.subtitles import srt, vtt
 from asr_server.text import split_words
@@ -108,3 +109,11 @@ def test_no_speech_gives_valid_empty_files():
         "",
         "WEBVTT\n\n",
     )
+
+
+def test_breaking_a_long_word_measures_each_character_once(monkeypatch):
+    measured, columns = [], cues_module.columns
+    monkeypatch.setattr(cues_module, "columns", lambda t: measured.append(len(t)) or columns(t))
+    text = "\u2060" * 2000 + "a" * 50
+    pieces = cues_module._narrow(Word(0, 16_000, text, 0), 42)
+    assert [columns(piece.text) for piece in pieces] == [42, 8] and sum(measured) <= 2 * len(text)

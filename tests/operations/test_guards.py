@@ -9,10 +9,9 @@ import openai
 import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
 from tests.support.digits import FOLDER
-from tests.support.media import encode, wav
+from tests.support.media import encode, tiny_packets, wav
 from tests.support.server import MODEL, form_around, started, wait_for
 from tests.support.speech import SENTENCES, errors, say, silence
 
@@ -28,6 +27,7 @@ SETTINGS = {
     "ASR_MAX_CHANNELS": "2",
     "ASR_MAX_SAMPLE_RATE": "48000",
     "ASR_MAX_FIELD_KB": "8",
+    "ASR_MAX_READING_COST": "0.05",
     "ASR_UPLOAD_STALL_SECONDS": "3",
     "HF_HUB_OFFLINE": "1",
 }
@@ -50,10 +50,6 @@ def clip():
 
 def opus(**options):
     return encode(silence(70), codec="libopus", **options)
-
-
-def socket_to(server, **options):
-    return connect(server.url.replace("http", "ws") + "/v1/realtime", **options)
 
 
 def test_models_are_chosen_by_name_and_a_translation_finds_one_that_can(guarded, clip):
@@ -86,6 +82,17 @@ def test_a_full_server_says_so_at_once_and_stalled_uploads_give_up_their_places(
     wait_for(lambda: not guarded.metric("asr_requests_in_flight"))
 
 
+def test_low_priority_requests_leave_room_for_others(guarded, clip):
+    body = form_around(clip, priority="low")
+    with guarded.raw(len(body), AUTHORIZED) as first:
+        first.sendall(body[:5000])
+        wait_for(lambda: guarded.metric("asr_requests_in_flight") == 1)
+        refusal = guarded.post(clip, priority="low")
+        assert refusal.status_code == 429 and "max_low_priority_requests" in refusal.text
+        assert guarded.post(clip).status_code == 200
+    wait_for(lambda: guarded.post(clip, priority="low").status_code == 200)
+
+
 @pytest.mark.parametrize(
     ("setting", "data", "fields"),
     [
@@ -97,6 +104,10 @@ def test_a_full_server_says_so_at_once_and_stalled_uploads_give_up_their_places(
         ("max_sample_rate", lambda: wav(silence(1), rate=96_000), {}),
         ("max_field_kb", lambda: wav(silence(1)), {"prompt": "a" * 9000}),
         ("max_field_kb", lambda: wav(silence(1)), {"keywords[]": ["a"] * 2000}),
+        ("max_text_chars", lambda: wav(silence(1)), {"known_speaker_names[]": "\u2060" * 2500}),
+        ("max_text_chars", lambda: wav(silence(1)), {"audio_track": "a" * 2500}),
+        ("max_list_items", lambda: wav(silence(1)), {"hotwords": "," * 6000}),
+        ("max_reading_cost", lambda: tiny_packets(), {}),
     ],
 )  # fmt: skip
 def test_past_a_limit_the_answer_names_its_setting(guarded, setting, data, fields):
@@ -144,12 +155,12 @@ def test_only_listed_origins_get_cors_headers(guarded):
 def test_keys_origins_and_limits_apply_to_live_connections(guarded):
     def refused(**options):
         with pytest.raises(InvalidStatus) as refusal:
-            socket_to(guarded, **options)
+            guarded.websocket(**options)
         return refusal.value.response.status_code
 
     browser = {"subprotocols": ["realtime", f"openai-insecure-api-key.{KEY}"]}
     assert (refused(), refused(origin="https://b.example", **browser)) == (401, 403)
-    with socket_to(guarded, origin="https://app.example", **browser) as socket:
+    with guarded.websocket(origin="https://app.example", **browser) as socket:
         assert socket.subprotocol == "realtime" and "session.created" in socket.recv()
         assert refused(origin=guarded.url, **browser) == 429
 

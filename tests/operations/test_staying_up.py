@@ -8,9 +8,10 @@ import openai
 import pytest
 
 from tests.support import live
-from tests.support.media import wav
+from tests.support.digits import FOLDER
+from tests.support.media import encode, wav
 from tests.support.server import MODEL, has_ended, started, wait_for
-from tests.support.speech import SENTENCES, errors, say, talk
+from tests.support.speech import SENTENCES, errors, pink_noise, say, talk
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +80,15 @@ def test_a_suspended_worker_outlives_neither_the_deadline_nor_the_front(number):
             assert answer.result().status_code == 503 and b" 503 " in uploading.recv(4096)
             assert server.process.wait(30) == 0 and "Traceback" not in server.log
         uploading.close()
+
+
+def test_a_stream_in_a_long_silence_ends_with_an_error_event_on_sigterm():
+    """The gaps in its timestamps make a small file hold many hours."""
+    link = encode(pink_noise(2, 0.001), format="matroska", codec="flac", gap=(1, 3500))
+    limits = {"ASR_SHUTDOWN_SECONDS": "0", "ASR_MAX_AUDIO_SECONDS": "1e9"}
+    with started("--model", FOLDER, "--engine", "transformers", variables=limits) as server:
+        events = server.wait_until_ready().transcribe(link * 200, stream=True)
+        server.process.terminate()
+        with pytest.raises(openai.APIError, match="shutting down"):
+            list(events)
+        assert server.process.wait(60) == 0 and "Traceback" not in server.log

@@ -101,3 +101,29 @@ def test_two_lost_recordings_are_never_on_trial_together(worker):
         return [item.id for item in sent] == [items[0].id, items[2].id]
 
     assert asyncio.run(run())
+
+
+@pytest.mark.parametrize("culprit", ["a live turn", "a suspect who hangs up"])
+def test_a_recording_is_not_blamed_for_a_crash_during_its_trial(worker, culprit):
+    calls = []
+
+    def submit(**options):
+        item = WorkItem((), Options(**options), None)
+        calls.append(asyncio.create_task(worker.run(item, object())))
+        return calls[-1]
+
+    async def run():
+        await worker.start()
+        priority = Priority.LIVE if culprit == "a live turn" else Priority.NORMAL
+        first, innocent = submit(prompt="poison", priority=priority), submit(prompt="a")
+        while not worker.counts["restarts"]:
+            await asyncio.sleep(0)
+        if not first.cancel():
+            submit(prompt="poison", priority=priority)
+        try:
+            return await innocent
+        finally:
+            await worker.close()
+            await asyncio.gather(*calls, return_exceptions=True)
+
+    assert asyncio.run(run())[0].warnings == ("a",)

@@ -2,6 +2,7 @@
 
 import io
 from fractions import Fraction
+from functools import cache
 
 import av
 import numpy as np
@@ -54,6 +55,20 @@ def encode(
                         (starts_at + late) / packet.time_base
                     )
                 out.mux(packet)
+    return buffer.getvalue()
+
+
+@cache
+def tiny_packets(count=200_000):
+    """Matroska with one sample in each packet."""
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format="matroska") as out:
+        stream = out.add_stream("pcm_s16le", rate=48_000, layout="mono")
+        for number in range(count):
+            packet = av.Packet(b"\1\0")
+            packet.stream, packet.time_base = stream, Fraction(1, 48_000)
+            packet.pts = packet.dts = number
+            out.mux(packet)
     return buffer.getvalue()
 
 

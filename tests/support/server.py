@@ -14,6 +14,7 @@ import httpx
 import openai
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
+from websockets.sync.client import connect
 
 MODEL = "openai/whisper-tiny"
 COMMAND = [sys.executable, "-m", "asr_server"]
@@ -92,10 +93,16 @@ class Server:
                 targets.append(str(link.readlink()))
         return [target for target in targets if target.endswith("(deleted)")]
 
+    def connect(self):
+        address = httpx.URL(self.url)
+        return socket.create_connection((address.host, address.port), timeout=60)
+
+    def websocket(self, **options):
+        return connect(self.url.replace("http", "ws") + "/v1/realtime", **options)
+
     def raw(self, length, *headers):
         """A connection that has sent a request's head, and none of its body."""
-        address = httpx.URL(self.url)
-        connection = socket.create_connection((address.host, address.port), timeout=60)
+        connection = self.connect()
         head = ["POST /v1/audio/transcriptions HTTP/1.1", "Host: test", f"Content-Length: {length}"]
         head += ["Content-Type: multipart/form-data; boundary=x", *headers, "", ""]
         connection.sendall("\r\n".join(head).encode())
@@ -119,10 +126,12 @@ def started(*arguments, variables=None, port=0):
         command = [*COMMAND, "serve", "--port", str(port), *map(str, arguments)]
         environment = os.environ | (variables or {})
         process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        server = Server(process, log.name)
         try:
-            yield Server(process, log.name)
+            yield server
         finally:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(40)
             process.kill()
+            server.last_log = server.log

@@ -2,23 +2,27 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from asr_server.api.access import Access
 from asr_server.api.metrics import Metrics
 from asr_server.api.peer_fields import check_peer_fields
 from asr_server.api.realtime import events
 from asr_server.api.realtime.inbox import Inbox
 from asr_server.api.realtime.session import LOGPROBS, Session, Transcription
 from asr_server.audio.live import RawDecoder
-from asr_server.errors import AsrError, InvalidOption
+from asr_server.errors import AsrError, Idle, InvalidOption, Unauthorized
 from asr_server.pipeline import live
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
+from asr_server.transcript import seconds
 
 SHORTEST_COMMIT_SECONDS = 0.1
+CHECK_EVERY_SECONDS, REVOKED_FOR_SECONDS = 1, 3
 
 
 class Connection:
@@ -26,12 +30,13 @@ class Connection:
         self,
         socket: WebSocket,
         pool: Pool,
+        access: Access,
         admission: Admission,
         metrics: Metrics,
         settings: Settings,
     ) -> None:
         self._socket, self._pool, self._metrics = socket, pool, metrics
-        self._most_field_kb = settings.max_field_kb
+        self._access, self._settings = access, settings
         self._id = events.new_id("sess")
         check_peer_fields(socket.query_params.multi_items())  # only its refusals matter
         named = Transcription(model=socket.query_params.get("model", "")).model_dump()
@@ -41,6 +46,8 @@ class Connection:
         self._inbox = Inbox()
         self._decoder = RawDecoder(*session.audio.input.format.encoding)
         self._buffered_seconds = 0.0  # since the last commit
+        self._transcribed = 0  # samples
+        self._used_at = time.monotonic()
 
     async def run(self) -> None:
         try:
@@ -49,17 +56,40 @@ class Connection:
                 group.create_task(self._inbox.fill_from(self._socket))
                 group.create_task(self._read())
                 group.create_task(self._live.report())
+                group.create_task(self._close_when_due())
         except* WebSocketDisconnect:
             pass
         finally:
             self._live.close()
+            self._socket.state.logged = {"audio_seconds": seconds(self._transcribed)}
+
+    async def _close_when_due(self) -> None:
+        """Once the session is idle, or its key has been revoked."""
+        patience = self._settings.live_idle_seconds
+        try:
+            while self._live.owes_text or time.monotonic() < self._used_at + patience:
+                await asyncio.sleep(CHECK_EVERY_SECONDS)
+                await self._check_key()
+            raise Idle(f"No audio came for {patience:g} s (live_idle_seconds). Connect again.")
+        except AsrError as error:
+            await self._send("error", error=events.error_detail(error))
+            with suppress(RuntimeError):  # the client has closed it first
+                await self._socket.close(events.POLICY_VIOLATION, str(error))
+        raise WebSocketDisconnect
+
+    async def _check_key(self) -> None:
+        try:
+            await self._access.check_key(self._socket)
+        except Unauthorized:  # a key file is empty for a moment while it is written anew
+            await asyncio.sleep(REVOKED_FOR_SECONDS)
+            await self._access.check_key(self._socket)
 
     async def _read(self) -> None:
         while True:
             message = await self._inbox.next()
             event: dict[str, Any] = {}
             try:
-                await self._handle(event := events.parse(message, self._most_field_kb))
+                await self._handle(event := events.parse(message, self._settings.max_field_kb))
             except AsrError as error:
                 cause = event.get("event_id")
                 cause = cause[:512] if isinstance(cause, str) else None
@@ -98,6 +128,7 @@ class Connection:
         size = self._decoder.bytes_per_second // 4  # a few milliseconds of work
         for chunk in (data[at : at + size] for at in range(0, len(data), size)):
             self._buffered_seconds += len(chunk) / self._decoder.bytes_per_second
+            self._used_at = time.monotonic()
             await self._live.hear(self._decoder.decode(chunk))
 
     async def _commit(self) -> None:
@@ -109,13 +140,16 @@ class Connection:
         await self._live.commit()
 
     async def _relay(self, event: live.Event) -> None:
-        committed_at = event.turn.committed_at
+        committed_at, self._used_at = event.turn.committed_at, time.monotonic()
         match event:
             case live.Committed():
                 self._buffered_seconds = 0
             case live.Completed():
                 self._metrics.turns.labels("completed").inc()
                 self._metrics.turn_latency.observe(time.perf_counter() - (committed_at or 0))
+                self._transcribed += event.turn.samples
+                if name := getattr(self._socket.state, "key_name", None):
+                    self._metrics.key_audio.labels(name).inc(seconds(event.turn.samples))
             case live.Failed():
                 self._metrics.turns.labels("failed" if committed_at else "cleared").inc()
         for kind, fields in events.frames_for(event, LOGPROBS in self._session.include):

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import string
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,8 @@ from asr_server.transcript import Transcript, seconds
 
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
 LARGEST_APPEND = 15 * 2**20
+POLICY_VIOLATION = 1008  # a close code after which clients do not reconnect
+_SPACES = string.whitespace.encode()  # some encoders break base64 into lines
 BETA = (
     "The beta dialect of the realtime protocol is not served. Upgrade the client: send no "
     "OpenAI-Beta header, and use session.update in place of transcription_session.update."
@@ -62,7 +65,7 @@ def parse(message: Message, most_field_kb: int) -> dict[str, Any]:
 
 def audio_of(event: dict[str, Any]) -> bytes:
     try:
-        data = base64.b64decode("".join(event["audio"].split()), validate=True)
+        data = base64.b64decode(event["audio"].encode().translate(None, _SPACES), validate=True)
     except (KeyError, AttributeError, ValueError):
         raise InvalidOption("audio must be a string of base64.", "audio") from None
     if len(data) > LARGEST_APPEND:

@@ -1,6 +1,7 @@
 """A client's frames, read ahead of their handling, so that pings and a hang-up are still seen."""
 
 import asyncio
+import sys
 
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -33,4 +34,5 @@ class Inbox:
 
 
 def _size(message: Message) -> int:
-    return 300 + len(message.get("text") or message.get("bytes") or "")  # 300: the dict itself
+    """One wide character makes a whole string take four bytes for each."""
+    return 300 + sys.getsizeof(message.get("text") or message.get("bytes"))  # 300: the dict itself

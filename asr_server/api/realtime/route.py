@@ -11,8 +11,6 @@ from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 
-POLICY_VIOLATION = 1008  # a close code after which clients do not reconnect
-
 
 def realtime_route(
     pool: Pool, access: Access, admission: Admission, metrics: Metrics, settings: Settings
@@ -22,15 +20,14 @@ def realtime_route(
     @router.websocket("/v1/realtime")
     async def realtime(socket: WebSocket) -> None:
         """An error raised before `accept` refuses the handshake, with its usual status and body."""
-        access.check_origin(socket)
         await access.check_key(socket)
         with admission.admit("max_live_connections"):
-            connection = Connection(socket, pool, admission, metrics, settings)
+            connection = Connection(socket, pool, access, admission, metrics, settings)
             await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
             if "realtime=v1" in socket.headers.get("openai-beta", ""):
                 detail = events.error_detail(InvalidOption(events.BETA))
                 await socket.send_text(events.frame("error", error=detail))
-                await socket.close(POLICY_VIOLATION, "The beta dialect is not served.")
+                await socket.close(events.POLICY_VIOLATION, "The beta dialect is not served.")
             else:
                 await connection.run()
 
