@@ -121,7 +121,7 @@ def test_a_long_window_that_loops_is_halved_at_once(decode):
 def test_which_windows_are_paired(decode, whisper, monkeypatch, quality, languages, voted, paired):
     monkeypatch.setattr(whisper, "_paired_after", {"balanced": 2, "fast": 2})
     speech, options = talk(SPOKEN[:2]), Options(languages=languages, quality=quality)
-    _, [prompt] = decode(speech, options=options, voted=voted)
+    _, [prompt, *_] = decode(speech, options=options, voted=voted)
     assert (len(prompt.rows) < len(speech) / 320) == paired
     assert (len(prompt.rows) == 1500) == (quality == "accurate")
 
