@@ -12,6 +12,7 @@ from asr_server.errors import AsrError
 from asr_server.gpu import Card
 from asr_server.settings import Settings
 from asr_server.transcript import Options, Segment
+from asr_server.voice import Snippets, SpeakerModel
 from asr_server.window import Window
 
 HEADER = struct.Struct("!Q")  # the length of the pickle that follows
@@ -48,6 +49,8 @@ class WorkItem:
     backlog: float = 0  # seconds of the same recording that are in flight before these
     follows: Segment | None = None  # in live speech, what was said a moment before
     bulk: bool = False  # more of the recording follows, and nobody waits for these alone
+    transcribe: bool = True
+    speaker_model: SpeakerModel | None = None  # given where the voices are wanted
     id: int = field(default_factory=itertools.count().__next__)
 
     @property
@@ -81,6 +84,7 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     counts: Counter[str] = field(default_factory=Counter)
     wordless: tuple[str, ...] = ()  # the times of brief sounds that may be speech, and have no text
+    voices: Snippets | None = None  # of the whole window
 
     def __add__(self, later: "Outcome") -> "Outcome":
         return Outcome(
@@ -88,6 +92,7 @@ class Outcome:
             self.warnings + later.warnings,
             self.counts + later.counts,
             self.wordless + later.wordless,
+            self.voices or later.voices,
         )
 
 

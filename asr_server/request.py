@@ -1,6 +1,8 @@
 """What a caller can ask for, under the names that the API, presets and the command line share."""
 
+import base64
 import hashlib
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -10,9 +12,11 @@ from asr_server.languages import asks_for_traditional, language_code
 from asr_server.sampling import SamplingRequest
 from asr_server.transcript import CueLimits, Options, Priority, Quality, SpeechDetection
 
-ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json"]
+ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json", "md"]
 Parsed = TypeVar("Parsed", bound="Request")
 
+MOST_SPEAKERS = 50
+_COUNTS = ("speakers", "min_speakers", "max_speakers")
 _LONG_FIELDS = ("prompt", "initial_prompt", "known_speaker_references")
 
 
@@ -90,9 +94,17 @@ class Request(BaseModel):
         "one marked as default",
         union_mode="left_to_right",
     )
-    channels: bool = _field(False, "Take each channel for a speaker. `diarized_json` implies it")
-    known_speaker_names: list[str] = _field([], "Names for the channels, in order")
-    known_speaker_references: list[str] = _field([], "Not used, and the answer says so")
+    diarize: bool | None = _field(None, "Say who speaks. `diarized_json` or a count implies it")
+    speakers: int | None = _field(None, "How many speak. Default: found", ge=1, le=MOST_SPEAKERS)
+    min_speakers: int | None = _field(None, "At least so many speak", ge=1, le=MOST_SPEAKERS)
+    max_speakers: int | None = _field(None, "At most so many speak", ge=1)
+    channels: bool = _field(False, "Take each channel for a speaker")
+    known_speaker_names: list[str] = _field(
+        [], "A name for each reference. With none: for the channels or speakers, in order"
+    )
+    known_speaker_references: list[str] = _field(
+        [], "A few seconds of each named person, as data URLs or files", repr=False
+    )
     max_line_width: int = _field(CueLimits.columns, "Of subtitles, in columns", ge=8, le=500)
     max_line_count: int = _field(CueLimits.lines, "Of a subtitle cue", ge=1, le=10)
     max_cue_seconds: float = _field(CueLimits.seconds, "Of a subtitle cue", ge=1, le=60)
@@ -110,6 +122,11 @@ class Request(BaseModel):
     def _null_is_off(cls, value: Any) -> Any:
         return False if value in (None, "null", "None") else value
 
+    @field_validator("diarize", *_COUNTS, mode="before")
+    @classmethod
+    def _null_is_unstated(cls, value: Any) -> Any:
+        return None if str(value).lower() in ("null", "none", "auto") else value
+
     @classmethod
     def parse(cls: type[Parsed], fields: dict[str, Any]) -> Parsed:
         try:
@@ -120,7 +137,7 @@ class Request(BaseModel):
             raise InvalidOption(f"{name} is not valid: {problem['msg']}.", name) from None
 
     def check_sizes(self, most_characters: int, most_items: int) -> None:
-        """Prompts and references are bounded only with the whole form, by `max_field_kb`."""
+        """Prompts and references are bounded only as the form is read."""
         fields = dict(self) | {"hotwords": self._hotwords}
         for name, value in fields.items():
             items = value if isinstance(value, list) else [value]
@@ -149,6 +166,16 @@ class Request(BaseModel):
     def wants_words(self) -> bool:
         return "word" in self.timestamp_granularities
 
+    @property
+    def by_voice(self) -> bool:
+        is_counted = any(getattr(self, name) for name in _COUNTS)
+        asked = is_counted if self.diarize is None else self.diarize
+        return asked or self.response_format == "diarized_json"
+
+    @property
+    def has_speakers(self) -> bool:
+        return self.channels or self.by_voice
+
     def options(
         self, preset: Preset | None = None, translate: bool = False, quality: Quality = "balanced"
     ) -> Options:
@@ -164,8 +191,9 @@ class Request(BaseModel):
         source = self if self.language.strip() or self.languages else preset
         prompts = dict.fromkeys([self.initial_prompt, self.prompt])
         keywords = map(_tidy, [*self.keywords, *self._hotwords, *preset.keywords])
-        channels = self.channels or self.response_format == "diarized_json"
-        subtitles = self.response_format in ("srt", "vtt") or "subtitles" in self.include
+        channels = self.has_speakers
+        fewest, most = self._speaker_counts() if self.by_voice else (1, None)
+        subtitles = self.response_format in ("srt", "vtt", "md") or "subtitles" in self.include
         verbose = self.response_format == "verbose_json"
         timed = channels or subtitles or (verbose and self.timestamp_granularities != ["window"])
         timed = timed or self.word_timestamps
@@ -186,7 +214,36 @@ class Request(BaseModel):
             speaker_names=tuple(map(_tidy, self.known_speaker_names)),
             priority=Priority[self.priority.upper()],
             quality=self.quality or quality,
+            by_voice=self.by_voice,
+            fewest_speakers=fewest,
+            most_speakers=most,
+            references=self._references() if self.by_voice else (),
         )
+
+    def _speaker_counts(self) -> tuple[int, int | None]:
+        fewest, most = self.min_speakers or 1, self.max_speakers
+        if most and fewest > most:
+            raise InvalidOption(
+                f"min_speakers ({fewest}) is above max_speakers ({most}). Change one.",
+                "min_speakers",
+            )
+        if self.speakers and not fewest <= self.speakers <= (most or self.speakers):
+            raise InvalidOption(
+                f"speakers ({self.speakers}) is outside min_speakers and max_speakers. Give "
+                "either the count or its bounds.",
+                "speakers",
+            )
+        return self.speakers or fewest, self.speakers or most
+
+    def _references(self) -> tuple[bytes, ...]:
+        urls, names = self.known_speaker_references, self.known_speaker_names
+        if urls and (len(urls) != len(names) or len(urls) > MOST_SPEAKERS):
+            raise InvalidOption(
+                f"There are {len(urls)} known_speaker_references and {len(names)} "
+                f"known_speaker_names. Send one name for each, and {MOST_SPEAKERS} at most.",
+                "known_speaker_references",
+            )
+        return tuple(_from_data_url(url, number, names[number]) for number, url in enumerate(urls))
 
     def _detection(self) -> SpeechDetection:
         strategy = self.chunking_strategy
@@ -198,6 +255,24 @@ class Request(BaseModel):
             padding_ms=strategy.prefix_padding_ms,
             silence_ms=strategy.silence_duration_ms,
         )
+
+
+def bad_reference(number: int, name: str, fault: str) -> InvalidOption:
+    message = f"The voice sample for {name[:100]!r} (known_speaker_references[{number}]) {fault}"
+    return InvalidOption(message, "known_speaker_references")
+
+
+def data_url(audio: bytes) -> str:
+    return f"data:application/octet-stream;base64,{base64.b64encode(audio).decode()}"
+
+
+def _from_data_url(url: str, number: int, name: str) -> bytes:
+    head, _, data = url.strip().partition(",")
+    with suppress(ValueError):
+        if head.lower().startswith("data:") and head.lower().endswith(";base64"):
+            return base64.b64decode(data)
+    fault = "is not a data URL. Send `data:audio/wav;base64,` and the file in Base64."
+    raise bad_reference(number, name, fault)
 
 
 def _tidy(text: str) -> str:

@@ -88,6 +88,7 @@ class Settings(BaseSettings):
     model: str | None = None
     revision: str | None = None
     models: Names = []
+    speaker_model: str | None = None
     presets: dict[str, Preset] = {}
     engine: Literal["auto", "vllm", "transformers"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -120,6 +121,7 @@ class Settings(BaseSettings):
     max_sample_rate: int = Field(AudioLimits.sample_rate, ge=1)
     max_reading_cost: float = Field(AudioLimits.reading_cost, gt=0)
     max_field_kb: int = Field(256, ge=1)
+    max_reference_mb: float = Field(16, gt=0)
     max_text_chars: int = Field(2000, ge=32)
     max_list_items: int = Field(5000, ge=8)
     max_header_kb: int = Field(64, ge=1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import regex
+import wcwidth
 
 # Scripts that put no spaces between words, with their punctuation. Korean does use spaces.
 UNSPACED = (
@@ -61,6 +62,16 @@ def ends_sentence(word: str) -> bool:
 
 def ends_clause(word: str) -> bool:
     return bool(_CLAUSE_END.search(word))
+
+
+def columns(text: str) -> int:
+    """Wide characters count double, and combining marks not at all."""
+    return len(text) if text.isascii() else wcwidth.width(text, control_codes="ignore")
+
+
+def may_part(word: str, following: str) -> bool:
+    """Whether a segment may end between two words: joining must give back the very same text."""
+    return separator(word, following.strip()) + following.strip() == following
 
 
 def bare(text: str) -> str:

@@ -70,10 +70,14 @@ class Options:
     speaker_names: tuple[str, ...] = ()
     priority: Priority = Priority.NORMAL
     quality: Quality = "balanced"
+    by_voice: bool = False  # speakers are told apart by voice, unless channels do that
+    fewest_speakers: int = 1
+    most_speakers: int | None = None
+    references: tuple[bytes, ...] = field(default=(), repr=False)  # an audio file for each name
 
     @property
     def speakers(self) -> tuple[str, ...] | None:
-        """The two fields above, as older families and the batch record know them."""
+        """`by_channel` and `speaker_names`, as older families and the batch record know them."""
         return self.speaker_names if self.by_channel else None
 
 
@@ -136,6 +140,7 @@ class Transcript:
     skipped: int = 0  # samples that were left out as not speech
     counts: Counter[str] = field(default_factory=Counter)  # tokens, retries, finish reasons
     server_version: str = __version__
+    reached: int = field(default=0, compare=False)  # in a part: the work is done up to this sample
 
     @property
     def languages(self) -> list[str]:

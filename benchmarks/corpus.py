@@ -47,7 +47,7 @@ def read_clips(folder: Path | None) -> list[Clip]:
             manifest.parent / row["audio"],
             row["text"],
             row.get("language"),
-            row.get("duration") or len(_decoded(manifest.parent / row["audio"])) / SAMPLE_RATE,
+            row.get("duration") or len(decoded(manifest.parent / row["audio"])) / SAMPLE_RATE,
             "/".join(filter(None, [manifest.parent.name, row.get("subset")])),
             row,
         )
@@ -90,10 +90,10 @@ def pooled(clips: list[Clip], texts: list[str]) -> dict[str, Score]:
 
 
 def samples_of(clip: Clip) -> np.ndarray:
-    return _decoded(clip.path)
+    return decoded(clip.path)
 
 
-def _decoded(path: Path) -> np.ndarray:
+def decoded(path: Path) -> np.ndarray:
     """Mono, at 16 kHz."""
     with path.open("rb") as file:
         blocks = Decoder(file, TrackWish(), Pace(), AudioLimits()).blocks()

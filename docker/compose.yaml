@@ -18,6 +18,7 @@ x-common: &common
   environment:
     ASR_CONFIG: /etc/asr-server/cpu.toml
     ASR_MODEL: ${ASR_MODEL:-}
+    ASR_SPEAKER_MODEL: ${ASR_SPEAKER_MODEL:-}
     ASR_API_KEYS: ${ASR_API_KEYS:-}
     ASR_API_KEY: ${ASR_API_KEY:-}
     ASR_ALLOWED_HOSTS: ${ASR_ALLOWED_HOSTS:-}

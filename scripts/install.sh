@@ -39,3 +39,5 @@ else
 fi
 # Without compiled bytecode the first start takes minutes.
 "$venv/bin/uv" pip install --quiet --compile-bytecode --override "$pins/overrides.txt" "$@"
+# The second speaker model. Only its weights are used, and its dependencies need a compiler.
+"$venv/bin/uv" pip install --quiet --no-deps resemblyzer==0.1.4

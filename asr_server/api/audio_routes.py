@@ -27,7 +27,7 @@ _DOCUMENTED: dict[str, Any] = {
     | {
         200: {
             "model": bodies.Verbose | bodies.Diarized | bodies.Transcription,
-            "description": "JSON; plain text for `text`, `srt` and `vtt`; events for `stream`",
+            "description": "JSON; text for `text`, `md`, `srt` and `vtt`; events for `stream`",
             "content": {"text/plain": _STRING, "text/event-stream": _STRING},
         }
     },

@@ -23,6 +23,7 @@ _KINDS: dict[type[Exception], tuple[int, str]] = {
     errors.HeadersTooLarge: (431, "limit_exceeded"),
     errors.HarmfulAudio: (500, "harmful_audio"),
     errors.EngineUnavailable: (503, "engine_unavailable"),
+    errors.ModelLoadError: (503, "model_unavailable"),
     errors.DiskFull: (507, "disk_full"),
 }
 _HEADERS: dict[type[Exception], dict[str, str]] = {
@@ -31,6 +32,7 @@ _HEADERS: dict[type[Exception], dict[str, str]] = {
     errors.Overloaded: {"Retry-After": "2"},
     errors.EngineUnavailable: {"Retry-After": "10"},
     errors.HarmfulAudio: {"x-should-retry": "false"},  # OpenAI's clients obey it
+    errors.ModelLoadError: {"x-should-retry": "false"},
 }
 
 

@@ -77,7 +77,7 @@ class _Models(Collector):
         for model in self._models:
             name = model.checkpoint.name
             stages.add_metric([name, "audio"], model.reading_seconds)
-            for stage in ("encode", "decode", "align"):
+            for stage in ("encode", "decode", "align", "speakers"):
                 stages.add_metric([name, stage], model.stage_seconds[stage])
             for reason in _FINISH_REASONS:
                 finishes.add_metric([name, reason], model.counts[f"finish:{reason}"])

@@ -25,6 +25,7 @@ class Model(BaseModel):
     translation: bool
     word_times: bool
     itn_switch: bool = Field(description="Whether it takes `itn=false`")
+    speaker_model: str | None = Field(description="The setting, where the operator chose one")
 
 
 class ModelList(BaseModel):
@@ -50,6 +51,7 @@ def model_routes(pool: Pool) -> APIRouter:
             translation=model.capabilities.translates,
             word_times=model.capabilities.word_times,
             itn_switch=model.capabilities.itn_switch,
+            speaker_model=model.speaker_model.name,
         )
 
     @router.get("")

@@ -9,7 +9,6 @@ from typing import Any
 from asr_server.errors import InvalidOption
 from asr_server.request import Request
 
-_SPEAKERS = "Use response_format=diarized_json, which tells speakers apart by channel."
 _VAD = "Use chunking_strategy, with threshold, prefix_padding_ms and silence_duration_ms."
 _ADVICE = {
     "beam_size best_of patience length_penalty use_beam_search num_beams": (
@@ -24,8 +23,8 @@ _ADVICE = {
     ),
     "vad_parameters vad_options vad_threshold vad_onset vad_offset no_speech_threshold "
     "no_speech_thold min_silence_duration_ms speech_pad_ms chunk_length chunk_size": _VAD,
-    "diarize diarization diarize_model speaker_labels speakers num_speakers min_speakers "
-    "max_speakers speakers_expected tinydiarize spk": _SPEAKERS,
+    "diarization diarize_model speaker_labels tinydiarize spk": "Use diarize=true.",
+    "num_speakers speakers_expected": "Use speakers.",
     "multichannel dual_channel": "Use channels=true.",
     "task translate to_language target_lang": "For English, use /v1/audio/translations.",
     "output output_format format": "Use response_format.",

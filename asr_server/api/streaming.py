@@ -96,6 +96,8 @@ class EventStream(Response):
         before = earlier[-1].text if earlier else ""
         delta: dict[str, Any] = {"type": "transcript.text.delta"}
         [delta["delta"]] = spaced([segment.text], before)
+        if segment.speaker:
+            delta["speaker"] = segment.speaker
         if "logprobs" in self._request.include:
             delta["logprobs"] = [entry.wire() for entry in to_json.logprobs([segment])]
         if self._request.response_format == "verbose_json":

@@ -1,8 +1,8 @@
 """Read a multipart upload to disk, enforcing the limits as its bytes arrive."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import BinaryIO
@@ -14,13 +14,14 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from asr_server.api.forms import read_fields
 from asr_server.api.peer_fields import check_peer_fields
-from asr_server.errors import DiskFull, InvalidOption, TooLarge, UploadStalled
+from asr_server.errors import DiskFull, InvalidOption, Overloaded, TooLarge, UploadStalled
 from asr_server.pool.admission import Admission
-from asr_server.request import Request
+from asr_server.request import MOST_SPEAKERS, Request, data_url
 from asr_server.settings import Settings
 
 LEAST_PROGRESS = 4096  # bytes in `upload_stall_seconds`, or an upload could hold its slot for ever
-_UNUSED = "known_speaker_references"  # megabytes of audio in a text field
+MOST_FULL_REFERENCES = 16  # times `max_reference_mb` that all requests together hold in memory
+_REFERENCES = "known_speaker_references"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Upload:
 class Uploads:
     def __init__(self, admission: Admission, settings: Settings) -> None:
         self._admission, self._settings = admission, settings
+        self._reference_bytes = 0
 
     async def read(self, http: HttpRequest) -> AsyncIterator[Upload]:
         """The request holds its place, and its file, until the response has ended in any way."""
@@ -40,14 +42,46 @@ class Uploads:
             held.enter_context(self._admission.admit("max_requests"))
             admit_low = self._admission.admit("max_low_priority_requests")
             count_as_low = cache(lambda: held.enter_context(admit_low))
-            form = await self._form(http, count_as_low)
+            form = await self._form(
+                http, count_as_low, held.enter_context(self._reference_counter())
+            )
             held.callback(_close_files, form)
             upload = await run_in_threadpool(_upload_in, form, http)
             if upload.request.priority == "low":
                 count_as_low()
             yield upload
 
-    async def _form(self, http: HttpRequest, on_low_priority: Callable[[], None]) -> FormData:
+    @contextmanager
+    def _reference_counter(self) -> Iterator[Callable[[int], None]]:
+        """Voice samples are far larger than other fields, so they have limits of their own."""
+        own, most_mb = 0, self._settings.max_reference_mb
+
+        def count(size: int) -> None:
+            nonlocal own
+            own += size
+            self._reference_bytes += size
+            if own > most_mb * 2**20:
+                raise InvalidOption(
+                    f"{_REFERENCES} are too large: over {most_mb:g} MB together. Shorten or "
+                    "compress them, or raise max_reference_mb.",
+                    _REFERENCES,
+                )
+            if self._reference_bytes > MOST_FULL_REFERENCES * most_mb * 2**20:
+                raise Overloaded(
+                    "The server has no room for more voice samples. Try again shortly."
+                )
+
+        try:
+            yield count
+        finally:
+            self._reference_bytes -= own
+
+    async def _form(
+        self,
+        http: HttpRequest,
+        on_low_priority: Callable[[], None],
+        on_reference: Callable[[int], None],
+    ) -> FormData:
         if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             raise InvalidOption(
                 "Send multipart/form-data, with the audio in a part named file.", "file"
@@ -56,7 +90,9 @@ class Uploads:
         self._check_size(int(stated) if stated.isdecimal() else 0)
         try:
             most_kb = self._settings.max_field_kb
-            return await _Parser(http, self._chunks(http), most_kb, on_low_priority).parse()
+            return await _Parser(
+                http, self._chunks(http), most_kb, on_low_priority, on_reference
+            ).parse()
         except MultiPartException as error:
             raise InvalidOption(f"The form cannot be read: {error.message}") from None
         except OSError as error:
@@ -105,9 +141,17 @@ def _upload_in(form: FormData, http: HttpRequest) -> Upload:
             "With curl: -F file=@recording.mp3",
             "file",
         )
+    form = FormData([(key, _with_data_url(key, value)) for key, value in form.multi_items()])
     fields = [*http.query_params.multi_items(), *form.multi_items()]
     warnings = check_peer_fields(fields, http.url.path.endswith("translations"))
     return Upload(files[0].file, Request.parse(read_fields(form)), warnings)
+
+
+def _with_data_url(key: str, value: UploadFile | str) -> UploadFile | str:
+    """OpenAI's clients send a voice sample as a data URL. With curl, a file is easier."""
+    if isinstance(value, UploadFile) and key.startswith(_REFERENCES):
+        return data_url(value.file.read())
+    return value
 
 
 def _close_files(form: FormData) -> None:
@@ -126,20 +170,28 @@ class _Parser(MultiPartParser):
         chunks: AsyncGenerator[bytes],
         most_kb: int,
         on_low_priority: Callable[[], None],
+        on_reference: Callable[[int], None],
     ) -> None:
-        super().__init__(http.headers, chunks, max_files=8, max_fields=2**30, max_part_size=2**40)
+        super().__init__(
+            http.headers, chunks, max_files=8 + MOST_SPEAKERS, max_fields=2**30, max_part_size=2**40
+        )
         self._most_kb, self._on_low_priority = most_kb, on_low_priority
-        self._held = 0
+        self._on_reference = on_reference
+        self._held = self._other_files = 0
 
     def on_headers_finished(self) -> None:
         super().on_headers_finished()
         self._hold(len(self._current_part.field_name) + 1)
+        part = self._current_part
+        self._other_files += part.file is not None and not part.field_name.startswith(_REFERENCES)
+        if self._other_files > 8:  # each may hold a megabyte of memory
+            raise MultiPartException("It has too many files. Send one recording.")
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
         part = self._current_part
-        if part.file is None:
-            if part.field_name.startswith(_UNUSED):
-                end = start if part.data else min(end, start + 1)  # enough to know that it came
+        if part.field_name.startswith(_REFERENCES):
+            self._on_reference(end - start)
+        elif part.file is None:
             self._hold(end - start)
         super().on_part_data(data, start, end)
 

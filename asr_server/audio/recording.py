@@ -15,8 +15,8 @@ from asr_server.transcript import AudioLimits, Options
 from asr_server.window import FRAME, Window
 
 ONE_SPEAKER = (
-    "Speakers cannot be told apart: that needs each on a channel of their own, and this "
-    "recording's channels do not differ. All the text is given to the first speaker."
+    "This recording's channels do not differ, so all the text is given to the first speaker. "
+    "To tell speakers apart by voice, use diarize."
 )
 
 
@@ -40,6 +40,14 @@ class Recording:
         self.is_read = False  # to its end
         self.skipped = 0  # of those, samples that are in no window
         self.warnings: list[str] = []
+        self._is_surveyed = not options.by_channel
+        self._survey: ChannelSurvey | None = None  # where channels hold different speakers
+
+    def rewound(self) -> "Recording":
+        """For a second pass, which gives the same windows."""
+        again = Recording(self._file, self._options, self._window_seconds, self._limits)
+        again._is_surveyed, again._survey = self._is_surveyed, self._survey
+        return again
 
     def read(self) -> list[Window] | None:
         """The windows that a few more seconds of audio complete, or None after the end.
@@ -53,7 +61,9 @@ class Recording:
         self._steps.close()
 
     def _read(self) -> Generator[list[Window]]:
-        survey = (yield from self._survey()) if self._options.by_channel else None
+        if not self._is_surveyed:
+            self._survey, self._is_surveyed = (yield from self._survey_channels()), True
+        survey = self._survey
         cutters = {
             channel: WindowCutter(self._window_seconds, self._options.detection, bool(survey))
             for channel in (survey.speakers() if survey else [0])
@@ -87,7 +97,7 @@ class Recording:
         self.is_read = True
         yield last
 
-    def _survey(self) -> Generator[list[Window], None, ChannelSurvey | None]:
+    def _survey_channels(self) -> Generator[list[Window], None, ChannelSurvey | None]:
         """A first pass over the file, to learn whether its channels hold different people."""
         survey = None
         with closing(self._decoder()) as decoder:
@@ -97,9 +107,12 @@ class Recording:
                 survey = survey or ChannelSurvey(len(block))
                 survey.add(without_offset(block))
                 yield []
-        if survey and survey.speakers():
+        count, options = len(survey.speakers()) if survey else 0, self._options
+        # A stated count that the channels cannot meet means that some share one.
+        if options.fewest_speakers <= count <= (options.most_speakers or count):
             return survey
-        self.warnings.append(ONE_SPEAKER)
+        if not options.by_voice:
+            self.warnings.append(ONE_SPEAKER)
         return None
 
     def _decoder(self) -> Decoder:
@@ -107,4 +120,5 @@ class Recording:
         return Decoder(self._file, wish, self.pace, self._limits)
 
     def _tagged(self, window: Window, channel: int) -> Window:
-        return replace(window, channel=channel) if self._options.by_channel else window
+        by_channel = self._survey or (self._options.by_channel and not self._options.by_voice)
+        return replace(window, channel=channel) if by_channel else window

@@ -45,7 +45,12 @@ class Local:
         extras = [target.preset.digest] if target.preset else []
         extras += [f"{name}={value}" for name, value in chosen.items()]
         identity = Identity(
-            "", None, target.automatic, tuple(extras), self._pool.quality(self._name)
+            "",
+            None,
+            target.automatic,
+            tuple(extras),
+            self._pool.quality(self._name),
+            self._settings.speaker_model,
         )
         if not self._model:
             return identity
@@ -66,12 +71,12 @@ class Local:
     ) -> Transcript:
         assert self._model
         await self._model.wait_until_healthy()
-        parts = []
+        parts, furthest = [], 0
         async with aclosing(recording.stream(self._model, file, self._options(request))) as stream:
             async for part in stream:
                 parts.append(part)
-                if part.segments:
-                    reached(seconds(part.segments[-1].end))
+                furthest = max(furthest, part.reached, *(s.end for s in part.segments))
+                reached(seconds(furthest))
         return merged(parts)
 
     async def close(self) -> None:

@@ -22,6 +22,7 @@ FORMATS: dict[str, Format] = {
     "vtt": "vtt",
     "json": "verbose_json",
     "tsv": "tsv",
+    "md": "md",
 }
 _EMPTY = hashlib.sha256().hexdigest()
 
@@ -102,7 +103,7 @@ class Outputs:
 
     def text(self) -> str | None:
         """As the model wrote it, from whichever output still holds that."""
-        if self._is_intact("txt") and not self._wanted.request.channels:
+        if self._is_intact("txt") and not self._wanted.request.has_speakers:
             with open(self._path("txt"), encoding="utf-8", newline="") as file:
                 return file.read().removesuffix("\n")
         return saved.text if (saved := self.saved()) else None

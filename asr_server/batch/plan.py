@@ -102,7 +102,7 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
 def _file_formats(inputs: Inputs, choices: Choices) -> tuple[str, ...]:
     formats = tuple(kind for kind in choices.formats if kind != "jsonl")
     # A resumed run must still find the text of the files that it skips.
-    scorable = "txt" in formats and not choices.fields.get("channels")
+    scorable = "txt" in formats and not Request.parse(choices.fields).has_speakers
     scored = any(item.reference for item in inputs.items)
     needs_json = choices.to_files and ("jsonl" in choices.formats or (scored and not scorable))
     return (*formats, "json") if needs_json and "json" not in formats else formats

@@ -34,6 +34,7 @@ class Identity:
     automatic: bool = False  # nobody named the model
     extras: tuple[str, ...] = ()  # a preset's digest, and settings that change the text
     quality: Quality = "balanced"  # where the run's own flags choose none
+    speaker_model: str | None = None  # where one is named
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,10 @@ class Recipe:
 
 def recipe(model: Identity, options: Options) -> Recipe:
     given, defaults = _described(options), _described(Options())
+    extras = [*model.extras, *filter(None, [model.speaker_model] * options.by_voice)]
 
     def digest(revision: str, defaults: dict[str, Any] = defaults) -> str:
-        described = [" ".join([revision, *model.extras]), _changed(given, defaults)]
+        described = [" ".join([revision, *extras]), _changed(given, defaults)]
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:32]
 
     revisions = [model.revision, *filter(None, [model.earlier_revision])]
@@ -61,6 +63,7 @@ def recipe(model: Identity, options: Options) -> Recipe:
 
 def _described(options: Options) -> dict[str, Any]:
     described = asdict(options) | {"speakers": options.speakers}
+    described["references"] = [hashlib.sha256(audio).hexdigest() for audio in options.references]
     for name in ("by_channel", "speaker_names", *_SAME_WORDS):
         del described[name]
     return described

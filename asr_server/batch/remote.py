@@ -62,6 +62,7 @@ class Remote:
             self._named.get("automatic", False),
             tuple(filter(None, [self._named.get("preset")])),
             self._named.get("quality", "balanced"),
+            self._model.get("speaker_model"),
         )
 
     def check(self, request: Request) -> None:
@@ -76,6 +77,8 @@ class Remote:
         )
         if request.quality not in (None, "balanced") and "quality" not in self._model:
             raise InvalidOption(f"{self._url} is too old for --quality. Upgrade it, or omit that.")
+        if request.by_voice and "speaker_model" not in self._model:
+            raise InvalidOption(f"{self._url} is too old for --diarize. Upgrade it, or omit that.")
         checked(request.options(None, self._translate), self._model["root"], able)
 
     async def start(self) -> int:

@@ -11,7 +11,7 @@ from asr_server.batch.backend import Backend
 from asr_server.batch.plan import Task
 from asr_server.batch.progress import Progress
 from asr_server.batch.report import Report
-from asr_server.errors import AsrError, DiskFull, EngineUnavailable
+from asr_server.errors import AsrError, DiskFull, EngineUnavailable, ModelLoadError
 from asr_server.formats.render import with_format_warnings
 from asr_server.transcript import Transcript, seconds
 
@@ -65,7 +65,7 @@ class Runner:
             result = saved or await self._transcribe(task)
             if task.outputs:
                 await asyncio.to_thread(task.outputs.write, result)
-        except EngineUnavailable:
+        except (EngineUnavailable, ModelLoadError):
             raise
         except AsrError as error:
             task.failure = str(error)

@@ -58,6 +58,15 @@ def tokenizer_of(name: str) -> Path:
     return Path(file).parent
 
 
+def one_file(name: str, file: str, commit: str, again: bool = False) -> Path:
+    """The network is asked only if the file is not on disk, or is wanted `again`."""
+    from huggingface_hub import hf_hub_download
+
+    with _explained(name, commit):
+        found = None if again else _cached_file(name, file, commit)
+        return found or Path(hf_hub_download(name, file, revision=commit, force_download=again))
+
+
 def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import constants, hf_hub_download, model_info
 

@@ -3,17 +3,25 @@
 from argparse import Namespace
 
 from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.checkpoints.speaker_models import SEGMENTATION, find_speaker_model
 from asr_server.checkpoints.verify import verified
 from asr_server.cli.common import configure, note, run_until_signal
+from asr_server.errors import ModelLoadError
 from asr_server.families import registry
 from asr_server.pool.model import ServedModel
 from asr_server.settings import Settings
+from asr_server.voice import CALIBRATIONS
+
+SPEAKER_NAMES = ("speakers", SEGMENTATION, *CALIBRATIONS)
 
 
 def run(arguments: Namespace) -> int:
     settings = configure(arguments)
     wanted = dict.fromkeys(arguments.names, settings.revision) or settings.named_models()
     for name, revision in wanted.items():
+        if name in SPEAKER_NAMES:
+            print(_speaker_model(name if name in CALIBRATIONS else settings.speaker_model))
+            continue
         note(f"Fetching and checking {name} ...")
         checkpoint = verified(name, revision, arguments.update)
         # The first load writes out a decoder or a merged adapter, which a read-only cache forbids.
@@ -21,7 +29,20 @@ def run(arguments: Namespace) -> int:
         if exports and (status := run_until_signal(_load_once(checkpoint, settings))):
             return status
         print(f"{checkpoint.name}\t{checkpoint.revision}\t{checkpoint.folder}")
+    try:
+        if not arguments.names:
+            note(_speaker_model(settings.speaker_model))
+    except ModelLoadError as error:
+        if settings.speaker_model:
+            raise
+        note(f"Warning: {error} Everything else works.")
     return 0
+
+
+def _speaker_model(name: str | None) -> str:
+    note("Fetching and checking the speaker model ...")
+    model = find_speaker_model(name)
+    return f"{model.kind}\t{model.weights}\t{model.segmentation}"
 
 
 async def _load_once(checkpoint: Checkpoint, settings: Settings) -> int:

@@ -22,6 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
         add = sub.add_argument_group("model").add_argument
         add("--model", help="a Hub name, NAME@REVISION or a folder (default: a Whisper that fits)")
         add("--revision", help="a branch, tag or commit on the Hub")
+        add("--speaker-model", metavar="M", help="campplus (default), resemblyzer or a folder")
         add("--engine", choices=["auto", "vllm", "transformers"], help="auto: vLLM if installed")
         add("--device", choices=["auto", "cpu", "cuda"])
         add("--gpus", metavar="0,1|all", help="the cards to use, with a replica on each")
@@ -46,7 +47,9 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--log-format", choices=["text", "json"])
 
     download = command("download", "Fetch and verify models, for a later start with no network.")
-    download.add_argument("names", nargs="*", metavar="MODEL", help="default: all that serve needs")
+    download.add_argument(
+        "names", nargs="*", metavar="MODEL", help="or `speakers` (default: all that serve needs)"
+    )
     download.add_argument("--update", action="store_true", help="ask the Hub for a newer revision")
 
     command("doctor", "Check this machine, and print what a bug report needs.")

@@ -9,6 +9,7 @@ from io import TextIOWrapper
 
 from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Inputs, collect
+from asr_server.batch.known_speakers import known_speaker_fields
 from asr_server.batch.plan import Choices, Task, plan
 from asr_server.batch.progress import clock
 from asr_server.batch.record import lock_folder
@@ -19,7 +20,7 @@ from asr_server.errors import InvalidOption
 from asr_server.request import Request
 from asr_server.settings import Settings
 
-FORMATS = ("txt", "srt", "vtt", "json", "tsv", "jsonl")
+FORMATS = ("txt", "md", "srt", "vtt", "json", "tsv", "jsonl")
 
 
 def run(arguments: Namespace) -> int:
@@ -72,6 +73,10 @@ def _choices(arguments: Namespace) -> Choices:
         raise InvalidOption("--concurrency must be at least 1.")
     given = vars(arguments) | {"model": None, "languages": _split(arguments.languages)}
     given["known_speaker_names"] = _split(arguments.known_speaker_names)
+    if arguments.known_speakers and given["known_speaker_names"]:
+        raise InvalidOption("Give either --known-speakers or --known-speaker-names, not both.")
+    if arguments.known_speakers:
+        given |= known_speaker_fields(arguments.known_speakers)
     with suppress(TypeError, ValueError):
         given["chunking_strategy"] = json.loads(arguments.chunking_strategy)
     fields = {name: given[name] for name in Request.model_fields if given.get(name) is not None}

@@ -18,7 +18,12 @@ def add_flags(parser: ArgumentParser) -> None:
         help="write the results into this folder (default: print)",
     )
     place("--beside", action="store_true", help="write beside each source, as movie.en.srt")
-    add("-f", "--format", action="append", help="any of txt,srt,vtt,json,tsv,jsonl (default: txt)")
+    add(
+        "-f",
+        "--format",
+        action="append",
+        help="any of txt,md,srt,vtt,json,tsv,jsonl (default: txt)",
+    )
     add("--overwrite", action="store_true", help="replace outputs that are edited or not ours")
     add("--dry-run", action="store_true", help="say what would be done")
     add("--server", metavar="URL", help="send the work there; ASR_API_KEY holds its key")
@@ -40,8 +45,13 @@ def add_flags(parser: ArgumentParser) -> None:
         help="short for --timestamp-granularities word",
     )
     add("--include", action="append", choices=["logprobs"], help="in the JSON")
+    add("--diarize", action="store_true", default=None, help="say who speaks")
+    add("--speakers", type=int, metavar="N", help="how many speak (default: found)")
+    add("--min-speakers", type=int, metavar="N")
+    add("--max-speakers", type=int, metavar="N")
+    add("--known-speakers", type=Path, metavar="FOLDER", help="voice samples, such as Alice.wav")
     add("--channels", action="store_true", help="take each channel for a speaker")
-    add("--known-speaker-names", action="append", metavar="A,B", help="names for the channels")
+    add("--known-speaker-names", action="append", metavar="A,B", help="for speakers, in order")
     add("--audio-track", metavar="TRACK", help="a number from 0, a title or a language")
     add("--max-line-width", type=int, metavar="N", help="of subtitles (default: 42)")
     add("--max-line-count", type=int, metavar="N", help="of a cue (default: 2)")

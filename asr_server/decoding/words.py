@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from asr_server.decoding.chinese import Script, in_script
-from asr_server.text import UNSPACED, ends_sentence, separator, split_words
+from asr_server.text import UNSPACED, ends_sentence, may_part, split_words
 from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
 from asr_server.window import Window
 
@@ -106,12 +106,7 @@ def sentences(words: Sequence[Word]) -> Iterator[slice]:
     start = 0
     for place, (word, following) in enumerate(pairwise(words), 1):
         ended = ends_sentence(word.text) or following.start - word.end >= SEGMENT_PAUSE
-        # Joining the segments again must give back the very same text.
-        if (
-            ended
-            and separator(word.text, following.text.strip()) + following.text.strip()
-            == following.text
-        ):
+        if ended and may_part(word.text, following.text):
             yield slice(start, place)
             start = place
     yield slice(start, len(words))

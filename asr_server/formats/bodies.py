@@ -30,6 +30,7 @@ class Word(Body):
     start: float
     end: float
     probability: float
+    speaker: str | None = None
 
 
 class Segment(Body):
@@ -67,6 +68,7 @@ class Transcription(Body):
     warnings: list[str] | None = None
     srt: str | None = None
     vtt: str | None = None
+    md: str | None = None
     words: list[Word] | None = None
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
 import regex
-import wcwidth
 
-from asr_server.text import ends_clause, ends_sentence, spaced, split_words
+from asr_server.segments import words_of
+from asr_server.text import columns, ends_clause, ends_sentence, spaced
 from asr_server.transcript import SAMPLE_RATE, CueLimits, Segment, Transcript, Word
 
 LONG_PAUSE = SAMPLE_RATE  # no cue spans one, or lingers longer after its speech
@@ -21,11 +21,6 @@ class Cue:
     start: int
     end: int
     lines: tuple[str, ...]
-
-
-def columns(text: str) -> int:
-    """Wide characters count double, and combining marks not at all."""
-    return len(text) if text.isascii() else wcwidth.width(text, control_codes="ignore")
 
 
 def cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
@@ -42,26 +37,10 @@ def cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
 def _words(segments: list[Segment], speaker: str | None, limits: CueLimits) -> list[Word]:
     words: list[Word] = []
     for segment, text in zip(segments, spaced(s.text for s in segments), strict=True):
-        first, *rest = segment.words or _spread(segment)
+        first, *rest = words_of(segment)
         lead = f"{speaker}: " if speaker and not words else text[: len(text) - len(segment.text)]
         words += [replace(first, text=lead + first.text), *rest]
     return [piece for word in words for piece in _narrow(word, limits.columns)]
-
-
-def _spread(segment: Segment) -> Iterator[Word]:
-    """Estimated words: each takes its share, by width, of the segment's detected speech."""
-    speech = segment.speech or ((segment.start, segment.end),)
-    per_column = sum(end - start for start, end in speech) / max(1, columns(segment.text))
-    spans, passed, written = iter(speech), 0, 0.0
-    start, end = next(spans)
-    for text in split_words(segment.text):
-        length = columns(text) * per_column
-        while written + length / 2 > passed + end - start and (following := next(spans, None)):
-            passed += end - start
-            start, end = following
-        at = start + written - passed
-        yield Word(max(start, round(at)), min(end, round(at + length)), text, 0)
-        written += length
 
 
 def _narrow(word: Word, width: int) -> list[Word]:

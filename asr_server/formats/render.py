@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Literal
 
 from asr_server.formats import bodies, subtitles, table, to_json
+from asr_server.formats.markdown import markdown
 from asr_server.request import Request, ResponseFormat
 from asr_server.transcript import Transcript, text_of
 
@@ -18,8 +19,7 @@ ESTIMATED_CUES = (
 )
 UNTIMED_WORDS = "word_timestamps was not applied to all the text: the model gave no word times."
 UNUSED_REFERENCES = (
-    "known_speaker_references were not used: speakers are told apart by channel, not by voice, "
-    "and known_speaker_names go to the channels in order."
+    "known_speaker_references were not used. Add diarize=true, or use diarized_json."
 )
 
 
@@ -32,8 +32,10 @@ def render(transcript: Transcript, kind: Format, request: Request) -> str:
             return subtitles.srt(transcript, request.cue_limits)
         case "vtt":
             return subtitles.vtt(transcript, request.cue_limits)
+        case "md":
+            return markdown(transcript)
         case "tsv":
-            return table.tsv(transcript, with_speakers=request.channels)
+            return table.tsv(transcript, with_speakers=request.has_speakers)
     return json.dumps(as_body(transcript, kind, request).wire(), ensure_ascii=False) + "\n"
 
 
@@ -42,7 +44,7 @@ def as_body(transcript: Transcript, kind: ResponseFormat, request: Request) -> b
     body: bodies.Transcription
     if kind == "verbose_json":
         body = to_json.verbose(transcript)
-    elif kind == "diarized_json":
+    elif kind == "diarized_json" or request.by_voice:
         body = to_json.diarized(transcript)
     else:
         body = to_json.plain(transcript)
@@ -54,6 +56,8 @@ def as_body(transcript: Transcript, kind: ResponseFormat, request: Request) -> b
         body.srt = render(transcript, "srt", request)
     if "subtitles" in request.include or kind == "vtt":
         body.vtt = render(transcript, "vtt", request)
+    if kind == "md":
+        body.md = markdown(transcript)
     return body
 
 
@@ -64,7 +68,7 @@ def with_format_warnings(
     warnings = list(transcript.warnings)
     if not all(segment.words for segment in transcript.segments):
         warnings += [ESTIMATED_CUES] * cues + [UNTIMED_WORDS] * request.word_timestamps
-    if request.known_speaker_references:
+    if request.known_speaker_references and not request.by_voice:
         warnings.append(UNUSED_REFERENCES)
     return replace(transcript, warnings=tuple(dict.fromkeys(warnings)))
 

@@ -102,7 +102,10 @@ def _detailed(transcript: Transcript) -> dict[str, Any]:
 
 def _word(word: Word, text: str) -> bodies.Word:
     start, end = seconds(word.start), seconds(word.end)
-    return bodies.Word(word=text, start=start, end=end, probability=round(word.probability, 4))
+    probability = round(word.probability, 4)
+    return bodies.Word(
+        word=text, start=start, end=end, probability=probability, speaker=word.speaker
+    )
 
 
 def _bare(text: str) -> str:

@@ -2,18 +2,24 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
 from asr_server.audio.recording import Recording
 from asr_server.messages import Outcome, WorkItem
 from asr_server.pool.model import Lease
 from asr_server.transcript import Options
+from asr_server.voice import SpeakerModel
 from asr_server.window import FRAME, Window
 
 # The language is voted on by the first windows that hold this much speech.
 VOTE_SECONDS, MOST_VOTERS = 45, 6
+
+
+# Gives the model with which to hear the voices in a window, or None if they are not needed.
+Listen = Callable[[Window], Awaitable[SpeakerModel | None]]
 
 
 class Origin(NamedTuple):
@@ -25,13 +31,20 @@ class Origin(NamedTuple):
 
 class Flow:
     def __init__(
-        self, recording: Recording, options: Options, lease: Lease, is_watched: bool
+        self,
+        recording: Recording,
+        options: Options,
+        lease: Lease,
+        is_watched: bool = False,
+        listen: Listen | None = None,
+        transcribe: bool = True,
     ) -> None:
         """If someone watches the text arrive, the first window goes ahead at the others' cost."""
+        self._listen, self._transcribe = listen, transcribe
         self._is_watched = is_watched
         self._recording = recording
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="audio")
-        self._options = options
+        self._options = replace(options, references=())  # it travels with every item
         self._lease = lease
         self._in_flight: dict[int, float] = {}  # seconds of audio, by item
         self._room = asyncio.Event()
@@ -72,9 +85,15 @@ class Flow:
 
     async def _feed(self) -> None:
         windows = self._windows()
-        language = None if self._options.languages else await self._vote(windows)
+        votes = self._transcribe and not self._options.languages
+        language = await self._vote(windows) if votes else None
         async for window in windows:
+            if not self._transcribe and not await self._speaker_model(window):
+                return
             await self._submit([window], language)
+
+    async def _speaker_model(self, window: Window) -> SpeakerModel | None:
+        return await self._listen(window) if self._listen else None
 
     async def _vote(self, windows: AsyncIterator[Window]) -> str | None:
         voters = []
@@ -94,12 +113,21 @@ class Flow:
         self, windows: list[Window], language: str | None
     ) -> asyncio.Future[str | None]:
         """Start an item once there is room, and return the future result of its vote."""
+        speaker_model = await self._speaker_model(windows[0])
         while len(self._in_flight) >= self._lease.share:
             self._room.clear()
             await self._room.wait()
         bulk = not (self._is_watched or self._recording.is_read)
         backlog = sum(self._in_flight.values())
-        item = WorkItem(tuple(windows), self._options, language, backlog, bulk=bulk)
+        item = WorkItem(
+            tuple(windows),
+            self._options,
+            language,
+            backlog,
+            bulk=bulk,
+            transcribe=self._transcribe,
+            speaker_model=speaker_model,
+        )
         self._in_flight[item.id] = item.seconds
         voted: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 

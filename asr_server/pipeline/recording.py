@@ -7,10 +7,11 @@ from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
 from asr_server.messages import Outcome, wordless_warnings
-from asr_server.pipeline.flow import Flow
-from asr_server.pipeline.speakers import ChannelMerger
+from asr_server.pipeline.flow import Flow, Listen
+from asr_server.pipeline.speakers import Speakers
 from asr_server.pool.model import ServedModel
 from asr_server.sampling import overridden_penalties
+from asr_server.speakers.channels import ChannelMerger
 from asr_server.transcript import Options, Segment, Transcript, merged, seconds
 
 
@@ -30,10 +31,10 @@ async def stream(
 ) -> AsyncGenerator[Transcript]:
     """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
-    channels = ChannelMerger(options.speaker_names)
+    channels, speakers = ChannelMerger(), Speakers(model, options)
     wordless: list[str] = []
 
-    def part(segments: list[Segment], outcome: Outcome) -> Transcript:
+    def part(segments: list[Segment], outcome: Outcome, reached: int) -> Transcript:
         return Transcript(
             segments=tuple(segments),
             duration=recording.duration,
@@ -43,20 +44,37 @@ async def stream(
             revision=model.checkpoint.revision,
             skipped=recording.skipped,
             counts=outcome.counts,
+            reached=reached,
         )
 
     async with model.lease(options.priority) as lease:
         overrides = _penalty_warnings(model, options)
         model.penalties_overridden += bool(overrides)
-        async with aclosing(Flow(recording, options, lease, is_watched).outcomes()) as outcomes:
+        await speakers.hear_references(lease)
+        listen: Listen | None = speakers.listen
+        if options.by_voice and is_watched:
+            await speakers.hear_ahead(
+                Flow(recording, options, lease, listen=listen, transcribe=False)
+            )
+            model.reading_seconds += recording.pace.seconds
+            recording, listen = recording.rewound(), None
+        flow = Flow(recording, options, lease, is_watched, listen)
+        async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless
-                channels.add(outcome.segments, origin.channel)
-                yield part(channels.take(origin.start if options.by_channel else math.inf), outcome)
+                channels.add(outcome.segments)
+                ready = channels.take(math.inf if origin.channel is None else origin.start)
+                yield part(ready, outcome, origin.start)
     model.audio_seconds += seconds(recording.duration)
     model.reading_seconds += recording.pace.seconds
-    last = (*recording.warnings, *overrides, *warnings, *wordless_warnings(wordless))
-    yield part(channels.take(math.inf), Outcome((), last))
+    last = (
+        *recording.warnings,
+        *overrides,
+        *warnings,
+        *speakers.warnings,
+        *wordless_warnings(wordless),
+    )
+    yield part(channels.take(math.inf), Outcome((), last), recording.duration)
 
 
 def _penalty_warnings(model: ServedModel, options: Options) -> list[str]:

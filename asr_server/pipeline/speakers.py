@@ -1,27 +1,99 @@
-"""Give each channel's words their speaker, and merge the channels in time order."""
+"""Give a recording's segments their speakers: by channel where those differ, or else by voice."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from asr_server.transcript import Segment
+from asr_server.audio.references import reference_windows
+from asr_server.messages import Outcome, WorkItem
+from asr_server.pipeline.flow import Flow, Origin
+from asr_server.pool.model import Lease, ServedModel
+from asr_server.speakers.names import SpeakerNames
+from asr_server.transcript import Options
+from asr_server.voice import SpeakerModel
+from asr_server.window import Window
+
+if TYPE_CHECKING:
+    from asr_server.speakers.voices import Voices
 
 
-class ChannelMerger:
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
-        self._held: list[Segment] = []
+class Speakers:
+    """Who is who is known only once every window has been heard. Until then, text must wait."""
 
-    def add(self, segments: Iterable[Segment], channel: int | None) -> None:
-        speaker = None if channel is None else self._speaker(channel)
-        self._held += (segment.spoken_by(speaker) if speaker else segment for segment in segments)
-        self._held.sort(key=lambda segment: segment.start)
+    def __init__(self, model: ServedModel, options: Options) -> None:
+        self._model, self._options = model, options
+        self._names = SpeakerNames(options)
+        self._voices: Voices | None = None
 
-    def take(self, until: float) -> list[Segment]:
-        """The segments that start by that sample. Another channel may yet precede later ones."""
-        ready = [segment for segment in self._held if segment.start <= until]
-        del self._held[: len(ready)]
-        return ready
+    async def listen(self, window: Window) -> SpeakerModel | None:
+        options = self._options
+        if not options.by_voice or (window.channel is not None and not options.references):
+            return None
+        speaker_model = await self._model.speaker_model.get()
+        if not self._voices:
+            from asr_server.speakers.voices import Voices  # SciPy takes 30 MB
 
-    def _speaker(self, channel: int) -> str:
-        if channel < len(self._names):
-            return self._names[channel]
-        return chr(ord("A") + channel) if channel < 26 else str(channel + 1)
+            self._voices = Voices(options, self._names, speaker_model)
+        return speaker_model
+
+    async def hear_references(self, lease: Lease) -> None:
+        """Before the recording, so that a bad one is refused at once."""
+        if not self._options.references:
+            return
+        found = await asyncio.to_thread(reference_windows, self._options, self._model.limits)
+        plain = Options(priority=self._options.priority)
+        for name, windows in zip(self._options.speaker_names, found, strict=True):
+            speaker_model = await self.listen(windows[0])
+            item = WorkItem(
+                tuple(windows), plain, None, transcribe=False, speaker_model=speaker_model
+            )
+            for outcome in await lease.run(item):
+                assert self._voices and outcome.voices
+                self._voices.hear_reference(outcome.voices, name)
+
+    async def hear_ahead(self, flow: Flow) -> None:
+        """A pass for the voices alone, after which text can be labelled as it comes."""
+        async with aclosing(flow.outcomes()) as outcomes:
+            async for origin, outcome in outcomes:
+                self._hear(origin, outcome)
+        await self._settle()
+
+    async def labelled(self, flow: Flow) -> AsyncGenerator[tuple[Origin, Outcome]]:
+        """The flow's outcomes. For one that must wait, an empty one shows the progress."""
+        held = []
+        async with aclosing(flow.outcomes()) as outcomes:
+            async for origin, outcome in outcomes:
+                if self._hear(origin, outcome):
+                    held.append((origin, replace(outcome, voices=None)))
+                    yield origin, Outcome()
+                else:
+                    yield origin, self._labelled(origin, outcome)
+        if held:
+            await self._settle()
+        for origin, outcome in held:
+            yield origin, self._labelled(origin, outcome)
+            await asyncio.sleep(0)  # hours of words would hold up other requests
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._voices.warnings() if self._voices else []
+
+    def _hear(self, origin: Origin, outcome: Outcome) -> bool:
+        if self._voices and outcome.voices:
+            self._voices.hear(outcome.voices, origin.channel)
+        return outcome.voices is not None
+
+    async def _settle(self) -> None:
+        if self._voices:
+            await asyncio.to_thread(self._voices.settle)
+
+    def _labelled(self, origin: Origin, outcome: Outcome) -> Outcome:
+        segments = list(outcome.segments)
+        if origin.channel is not None:
+            name = self._names.of(origin.channel, origin.channel)
+            segments = [segment.spoken_by(name) for segment in segments]
+        elif self._voices:
+            segments = self._voices.label(segments)
+        return replace(outcome, segments=tuple(segments))

@@ -9,6 +9,7 @@ from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.families import registry
 from asr_server.messages import Load, Outcome, WorkItem
 from asr_server.pool.client import WorkerClient
+from asr_server.pool.speaker_model import LazySpeakerModel
 from asr_server.settings import Settings
 from asr_server.transcript import Priority
 
@@ -23,6 +24,7 @@ class ServedModel:
         self.capabilities = registry.capabilities(checkpoint)
         self.created = int(checkpoint.weight_files()[0].stat().st_mtime)
         self.limits = settings.audio_limits
+        self.speaker_model = LazySpeakerModel(settings.speaker_model)
         cards = settings.cards_for(name, checkpoint.name)
         loads = [Load(checkpoint, settings, card) for card in cards] or [Load(checkpoint, settings)]
         self.workers = list(map(WorkerClient, loads))

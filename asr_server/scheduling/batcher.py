@@ -57,6 +57,7 @@ class Batcher:
         self._to_encode: list[_Ticket[_Encoding]] = []
         self._to_decode: list[_Ticket[tuple[Prompt, Sampling]]] = []
         self._to_align: list[_Ticket[Callable[[], Any]]] = []
+        self._to_listen: list[_Ticket[Callable[[], Any]]] = []
         self._decoding: dict[str, _Ticket[None]] = {}
         self._keys = map(str, itertools.count())
         self._wake = asyncio.Event()
@@ -88,10 +89,16 @@ class Batcher:
         result: Work = await self._enqueue(self._to_align, compute, rank)
         return result
 
+    async def listen(self, compute: Callable[[], Work], rank: Rank) -> Work:
+        """Run the speaker model. It takes as long as an encoder, and gives way like one."""
+        result: Work = await self._enqueue(self._to_listen, compute, rank)
+        return result
+
     async def run(self) -> NoReturn:
         """Raises only if the engine does, after which the process must end."""
         while True:
-            if not (self._to_encode or self._to_decode or self._decoding or self._to_align):
+            queues = (self._to_encode, self._to_decode, self._to_align, self._to_listen)
+            if not (any(queues) or self._decoding):
                 self._wake.clear()
                 await self._wake.wait()
             with self._timed("align"):
@@ -99,6 +106,8 @@ class Batcher:
                     _settle([ticket], lambda work: [work[0]()])
             with self._timed("encode"):
                 self._encode_batch()
+            with self._timed("speakers"):
+                self._listen_once()
             await self.callers.until_all_wait()
             with self._timed("decode"):
                 self._admit()
@@ -116,12 +125,27 @@ class Batcher:
         self._wake.set()
         return await self.callers.wait(queue[-1].result)
 
+    def _busy(self) -> list[Rank]:
+        return [t.rank for t in self._decoding.values()] + [t.rank for t in self._to_decode]
+
     def _encode_batch(self) -> None:
-        busy = [t.rank for t in self._decoding.values()] + [t.rank for t in self._to_decode]
-        started = time.monotonic()
+        busy, started = self._busy(), time.monotonic()
         batch = self._next_to_encode(busy)
         for way in {ticket.work[1:] for ticket in batch}:
             _settle([ticket for ticket in batch if ticket.work[1:] == way], self._encode_alike)
+        self._note_served(batch, busy, started)
+
+    def _listen_once(self) -> None:
+        if not self._to_listen:
+            return
+        busy, started = self._busy(), time.monotonic()
+        anyone = started >= self._outranked_from
+        batch = _take(self._to_listen, 1, lambda t: anyone or not t.rank.is_outranked(busy))
+        for ticket in batch:
+            _settle([ticket], lambda work: [work[0]()])
+        self._note_served(batch, busy, started)
+
+    def _note_served(self, batch: list[_Ticket[Work]], busy: list[Rank], started: float) -> None:
         for ticket in batch:
             self.clock.serve(ticket.rank)
             if ticket.rank.is_outranked(busy):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
@@ -18,6 +19,8 @@ from asr_server.families.base import SupportsBeamSearch, SupportsTuning, Tuning
 from asr_server.messages import Cancel, Done, Load, Outcome, Pulse, Ready, Voted, WorkItem
 from asr_server.scheduling.batcher import Batcher
 from asr_server.settings import Settings
+from asr_server.voice import Snippets, SpeakerModel
+from asr_server.window import Window
 from asr_server.worker.warm_up import warm_up
 
 IDLE_PULSES = 10  # seconds without work, after which memory is given back
@@ -30,6 +33,7 @@ class Service:
         self._send, self._check_coverage = send, load.settings.check_coverage
         capabilities = registry.capabilities(load.checkpoint)
         placement = choose_placement(load.settings, capabilities.allows_float16)
+        self._device = placement.device
         torchaudio_import.load()
         self._model = registry.load_model(
             lora.merged(load.checkpoint), placement.device, placement.dtype, _tuning(load.settings)
@@ -85,16 +89,29 @@ class Service:
                 case Cancel(id) if id in self._items:
                     self._items.pop(id).cancel()
 
-    async def _answer(self, item: WorkItem) -> None:
-        result: tuple[Outcome, ...] | AsrError
-        try:
-            result = await transcribe_item(
+    async def _outcomes(self, item: WorkItem) -> tuple[Outcome, ...]:
+        rank = self._batcher.clock.rank(
+            item.options.priority, item.seconds, item.backlog, item.bulk
+        )
+        outcomes = [Outcome() for _ in item.windows]
+        if item.transcribe:
+            outcomes[:] = await transcribe_item(
                 item,
                 self._model,
                 self._batcher,
                 lambda code: self._send(Voted(item.id, code)),
                 self._check_coverage,
             )
+        if speaker_model := item.speaker_model:
+            for number, window in enumerate(item.windows):
+                hear = partial(_snippets, window, speaker_model, self._device)
+                outcomes[number] += Outcome(voices=await self._batcher.listen(hear, rank))
+        return tuple(outcomes)
+
+    async def _answer(self, item: WorkItem) -> None:
+        result: tuple[Outcome, ...] | AsrError
+        try:
+            result = await self._outcomes(item)
         except AsrError as error:
             result = error
         except Exception as error:  # a fault of ours fails this item, and no other
@@ -106,6 +123,12 @@ class Service:
             )
         self._items.pop(item.id, None)
         self._send(Done(item.id, result))
+
+
+def _snippets(window: Window, model: SpeakerModel, device: torch.device) -> Snippets:
+    from asr_server.voices.listener import loaded  # nothing of it, until speakers are asked for
+
+    return loaded(model, device).snippets(window)
 
 
 def _tuning(settings: Settings) -> Tuning:

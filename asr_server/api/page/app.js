@@ -19,7 +19,9 @@ let stopRecording = null;
 
 function choices() {
   const keywords = $("keywords").value.split(/[,，、]/).map((word) => word.trim()).filter(Boolean);
-  return { model: $("model").value, language: $("language").value, keywords };
+  const count = $("speakers").value;
+  const speakers = { ...(count && { diarize: "true" }), ...(Number(count) && { speakers: count }) };
+  return { model: $("model").value, language: $("language").value, keywords, speakers };
 }
 
 function showError(error) {
@@ -146,10 +148,17 @@ async function record() {
   showControls();
 }
 
+function plainText({ segments }) {
+  const lines = segments.map(({ speaker, text }, index) =>
+    speaker === segments[index - 1]?.speaker ? text : `\n${speaker}: ${text.trimStart()}`,
+  );
+  return `${lines.join("").trimStart()}\n`;
+}
+
 function download(kind) {
   const { type, srt, vtt, ...json } = result;
   json.usage = { type: "duration", seconds: Math.ceil(json.duration) };
-  const content = { txt: `${json.text}\n`, srt, vtt, json: JSON.stringify(json) }[kind];
+  const content = { txt: plainText(json), srt, vtt, json: JSON.stringify(json) }[kind];
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([content]));
   link.download = `${file.name.replace(/\.[^.]*$/, "")}.${kind}`;
@@ -186,7 +195,7 @@ $("file").onchange = () => {
 $("again").onclick = () => send(file);
 $("cancel").onclick = () => work?.abort();
 $("model").onchange = showLanguages;
-$("language").onchange = $("keywords").oninput = showControls;
+$("language").onchange = $("speakers").onchange = $("keywords").oninput = showControls;
 $("downloads").onclick = ({ target }) => target.dataset.kind && download(target.dataset.kind);
 $("calls").addEventListener("click", ({ target }) => target.dataset.copy && copy(target));
 $("key-form").onsubmit = (event) => {

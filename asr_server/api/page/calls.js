@@ -9,6 +9,7 @@ export function curlCall(base, name, choices, keyed) {
     `model=${choices.model}`,
     ...(choices.language ? [`language=${choices.language}`] : []),
     ...choices.keywords.map((keyword) => `keywords[]=${keyword}`),
+    ...Object.entries(choices.speakers).map((field) => field.join("=")),
     "response_format=verbose_json",
   ];
   return [
@@ -20,6 +21,7 @@ export function curlCall(base, name, choices, keyed) {
 }
 
 export function pythonCall(base, name, choices, keyed) {
+  const extra = { ...(choices.keywords.length && { keywords: choices.keywords }), ...choices.speakers };
   const key = keyed ? 'os.environ["ASR_API_KEY"]' : '"none"';
   return [
     ...(keyed ? ["import os"] : []),
@@ -30,7 +32,7 @@ export function pythonCall(base, name, choices, keyed) {
     `    file=open(${python(name)}, "rb"),`,
     `    model=${python(choices.model)},`,
     ...(choices.language ? [`    language=${python(choices.language)},`] : []),
-    ...(choices.keywords.length ? [`    extra_body={"keywords": ${python(choices.keywords)}},`] : []),
+    ...(Object.keys(extra).length ? [`    extra_body=${python(extra)},`] : []),
     '    response_format="verbose_json",',
     ")",
     "print(result.text)",

@@ -32,6 +32,7 @@ export function transcribe(file, choices, { signal, onUpload, onSegment }) {
   form.set("model", choices.model);
   form.set("language", choices.language);
   for (const keyword of choices.keywords) form.append("keywords[]", keyword);
+  for (const field of Object.entries(choices.speakers)) form.set(...field);
   form.set("response_format", "verbose_json");
   form.set("include[]", "subtitles");
   form.set("stream", "true");
@@ -68,7 +69,7 @@ export function transcribe(file, choices, { signal, onUpload, onSegment }) {
 }
 
 // Returns { send(Int16Array), close() }.
-export function openLive(choices, rate, { onDelta, onError }) {
+export function openLive({ speakers, ...choices }, rate, { onDelta, onError }) {
   const url = new URL("realtime?intent=transcription", base);
   url.protocol = url.protocol.replace("http", "ws");
   const keyed = credentials.key ? [`openai-insecure-api-key.${credentials.key}`] : [];

@@ -34,7 +34,13 @@ export class TranscriptView {
     const last = this.box.lastElementChild;
     const pause = segment.start - (this.#words.at(-1)?.end ?? 0);
     const full = last?.textContent.length > PARAGRAPH_CHARACTERS;
-    const paragraph = !last || full || pause > PARAGRAPH_PAUSE_SECONDS ? this.#paragraph() : last;
+    const isNewTurn = segment.speaker !== last?.dataset.speaker;
+    const opens = !last || full || isNewTurn || pause > PARAGRAPH_PAUSE_SECONDS;
+    const paragraph = opens ? this.#paragraph() : last;
+    if (opens && segment.speaker) {
+      paragraph.dataset.speaker = segment.speaker;
+      paragraph.appendChild(document.createElement("b")).textContent = `${segment.speaker}: `;
+    }
     paragraph.append(segment.text.match(/^\s*/)[0]);
     // A model with no word times gives one stretch to click on.
     for (const word of segment.words ?? [{ ...segment, word: segment.text.trimStart() }]) {

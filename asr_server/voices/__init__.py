@@ -1,0 +1,1 @@
+"""In the worker: where in a window each voice speaks, and an embedding of how it sounds."""
