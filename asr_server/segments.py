@@ -15,11 +15,11 @@ def words_of(segment: Segment) -> Sequence[Word]:
     return segment.words or list(_spread(segment))
 
 
-def split(segment: Segment, places: Sequence[int]) -> list[Segment]:
-    """Cut it before the words with these numbers."""
+def split(segment: Segment, words: Sequence[Word], places: Sequence[int]) -> list[Segment]:
+    """Cut it before those of its `words` that have these numbers."""
     if not places:
         return [segment]
-    words, parts = words_of(segment), []
+    parts = []
     # Replacements may have changed the text, so tokens are shared out by their length.
     spelt = list(accumulate((len(token.data.strip()) for token in segment.tokens), initial=0))
     written = list(accumulate((len("".join(w.text.split()).encode()) for w in words), initial=0))

@@ -29,14 +29,13 @@ class Calibration:
 
     distance: float  # beyond which two long groups are two people
     noise: float  # the distance that chance adds to a group of one second
-    link_weight: float  # the distance that unanimous links add or take away
     sharpness: float  # log odds for a speaker, for each second and unit of cosine similarity
     match: float  # the least cosine similarity between a speaker and their reference
 
 
 CALIBRATIONS = {
-    "campplus": Calibration(distance=0.3, noise=1.3, link_weight=0.2, sharpness=25, match=0.45),
-    "resemblyzer": Calibration(distance=0.14, noise=0.8, link_weight=0.1, sharpness=45, match=0.76),
+    "campplus": Calibration(distance=0.3, noise=1.3, sharpness=25, match=0.45),
+    "resemblyzer": Calibration(distance=0.14, noise=0.8, sharpness=45, match=0.76),
 }
 
 

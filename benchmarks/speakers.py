@@ -116,24 +116,25 @@ def added_time(server: servers.Server, rows: list[Row]) -> None:
 
 def long_recordings(server: servers.Server, rows: list[Row], hours: float) -> None:
     """A lone speaker for an hour, and a conversation for longer. Each is repeated to fill that."""
-    for count, lengths in ((1, [1]), (2, [0.5, hours])):
+    runs = {2: [(0.5, "false"), (0.5, "true"), (hours, "true")], 1: [(1, "true")]}
+    for count, lengths in runs.items():
         row = max(
             (row for row in rows if len(row.get("speakers") or [1]) == count),
             key=lambda row: row.get("duration", 0),
         )
         samples = decoded(row["path"])
-        for length in lengths:
+        for length, diarize in lengths:
             with tempfile.TemporaryFile() as file:
                 with soundfile.SoundFile(file, "w", SAMPLE_RATE, 1, "PCM_16", format="WAV") as out:
                     for _ in range(repeats := round(length * 3600 * SAMPLE_RATE / len(samples))):
                         out.write(samples)
                 file.seek(0)
                 server.peak_mb, started = 0, time.perf_counter()
-                answer = ask(server, file, response_format="diarized_json")
+                answer = ask(server, file, response_format="verbose_json", diarize=diarize)
             speed = answer["duration"] / (time.perf_counter() - started)
             line = f"{row['audio']} for {length:g} h: {speed:.1f}x, {server.peak_mb:.0f} MB at most"
-            line += f", speakers {Counter(segment['speaker'] for segment in answer['segments'])}"
-            if count > 1:
+            line += f", speakers {Counter(s.get('speaker') for s in answer['segments'])}"
+            if count > 1 and diarize == "true":
                 wrong, total = wrong_words(row["turns"] * repeats, answer["segments"])
                 line += f", {100 * wrong / total:.2f}% of words wrong"
             print(line, flush=True)

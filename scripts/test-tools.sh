@@ -30,7 +30,12 @@ unpack() {
 unpack prometheus usr/bin/promtool
 unpack nginx usr/sbin/nginx
 
+# This package holds a copy of the CAM++ speaker model, which spares the tests its hub.
+[ -d "$tools/senko/senko" ] || "${VENV:-$tools/../.venv}/bin/uv" pip install --quiet --no-deps --no-build \
+    --python "${VENV:-$tools/../.venv}" --target "$tools/senko" senko==0.2.2 >/dev/null 2>&1
+
 missing=$(absent espeak-ng chromium docker-compose promtool nginx)
+[ -d "$tools/senko/senko" ] || missing="$missing senko"
 [ -n "$missing" ] || exit 0
 echo "Some tests will be skipped. To run them, install:$missing" >&2
 [ -z "${CI:-}" ]

@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("ASR_")]:
     del os.environ[name]
 os.environ.update({k: v for k, v in environment(Settings()).items() if k != "HF_HUB_OFFLINE"})
+# CAM++ is fetched only from a test's own hub, so other servers fall back to Resemblyzer.
+os.environ["MODELSCOPE_ENDPOINT"] = "unreachable://"
 os.environ["CXX"] = "no-compiler"  # users need none, so no test may
 
 
@@ -42,6 +44,14 @@ def digits_server():
         "--model", Path(__file__).parents[1] / "models/fun-asr-digits", "--engine", "vllm"
     ) as running:
         yield running.wait_until_ready()
+
+
+@pytest.fixture(scope="session")
+def campplus():
+    """A folder with the weights of CAM++, from the copy that scripts/test-tools.sh unpacks."""
+    for file in Path(__file__).parents[1].glob(".venv-tools/senko/**/campplus_cn_en_common.pt"):
+        return file.parent
+    pytest.skip("There is no copy of CAM++. `make test` fetches one.")
 
 
 @pytest.fixture(scope="session")

@@ -65,7 +65,7 @@ def test_stored_results():
 
     def parse(data):
         transcript = stored.read(data)
-        for kind in ("text", "srt", "vtt", "tsv", "verbose_json", "diarized_json"):
+        for kind in ("text", "srt", "vtt", "tsv", "md", "verbose_json", "diarized_json"):
             render.render(transcript, kind, Request(word_timestamps=True)).encode()
 
     assert survives(parse, damaged_bytes(*originals))

@@ -19,6 +19,9 @@ from asr_server.window import Samples
 ANCHOR_SECONDS = 1.0  # a shorter snippet is given a speaker, and does not shape one
 BLOCK, GROUPS_PER_BLOCK = 1000, 40  # snippets. Linkage takes memory by the square of their number
 LINK_DOUBT = 10.0  # seconds squared of linked speech, at which the links count by half
+# How far unanimous links move the distance that makes two groups two people. The segmentation
+# misses a change of speaker more often than it invents one.
+LINKED_ALIKE, LINKED_APART = 0.4, 0.6
 LINK_PULL = 0.5  # log odds that one linked second adds for its own speaker
 ROUNDS = 3
 # Over an hour, one person's laughs and mutters add up to groups of their own. So a group with
@@ -99,10 +102,11 @@ def _merged(
     while len(left) > 1:
         pairs, sizes = np.ix_(left, left), seconds[left]
         means = products[pairs] / np.outer(sizes, sizes)
-        spread = means.diagonal() - tuned.noise / sizes
         agreement = signed[pairs] / (linked[pairs] + LINK_DOUBT)
-        margins = np.add.outer(spread, spread) - 2 * means
-        margins -= tuned.distance + tuned.link_weight * agreement
+        distances = np.add.outer(means.diagonal(), means.diagonal()) - 2 * means
+        by_chance = tuned.noise * np.add.outer(1 / sizes, 1 / sizes)
+        leaning = 1 + np.where(agreement > 0, LINKED_ALIKE, LINKED_APART) * agreement
+        margins = distances - (tuned.distance + by_chance) * leaning
         np.fill_diagonal(margins, np.inf)
         if margins.min() > 0:  # only now, or a large group would take another's parts one by one
             shares = np.minimum.outer(sizes, sizes) / np.add.outer(sizes, sizes)

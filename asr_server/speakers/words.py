@@ -6,18 +6,18 @@ from itertools import accumulate, chain, islice, pairwise
 
 import numpy as np
 
-from asr_server.segments import split, words_of
+from asr_server.segments import split
+from asr_server.speakers.untimed import fitted_words
 from asr_server.text import ends_clause, ends_sentence, may_part
 from asr_server.transcript import SAMPLE_RATE, Segment, Word
 from asr_server.window import Samples
 
-# How far a word's time may be off, in seconds: as the model aligns it, and as we estimate it.
-ALIGNED_BLUR, ESTIMATED_BLUR = 0.05, 1.0
+BLUR = 0.05  # seconds by which a word's time may be off
 # Costs, in log odds, of a change of speaker after a word. A pause lowers them.
-AFTER_SENTENCE, AFTER_CLAUSE, MID_CLAUSE = 0.5, 3.0, 4.0
+AFTER_SENTENCE, AFTER_CLAUSE, MID_CLAUSE = 0.5, 1.5, 4.0
 HALVING_PAUSE = 0.3  # seconds
 NEIGHBOURS = 8  # snippets on each side of a word that are looked at
-DOUBT = 0.05  # the chance that the sound misleads about a word
+DOUBT = 0.02  # the chance that the sound misleads about a word
 
 
 def speakers_of(
@@ -27,12 +27,8 @@ def speakers_of(
 
     `spans` (in seconds) and `chances` are those of all the recording's snippets, in order.
     """
-    said = list(map(words_of, segments))
-    heard = [
-        _heard(word, ALIGNED_BLUR if segment.words else ESTIMATED_BLUR, spans, chances)
-        for segment, words in zip(segments, said, strict=True)
-        for word in words
-    ]
+    said = [s.words or fitted_words(s, spans, chances.argmax(axis=1)) for s in segments]
+    heard = [_heard(word, spans, chances) for word in chain(*said)]
     changes = [0.0, *(_change_cost(*pair) for pair in pairwise(chain(*said)))]
     for first, words in zip(accumulate(map(len, said), initial=0), said, strict=False):
         for place, (word, following) in enumerate(pairwise(words), first + 1):
@@ -41,7 +37,9 @@ def speakers_of(
     for segment, words in zip(segments, said, strict=True):
         speakers = list(islice(path, len(words)))
         places = [n for n in range(1, len(words)) if speakers[n] != speakers[n - 1]]
-        yield from zip(split(segment, places), (speakers[n] for n in [0, *places]), strict=True)
+        yield from zip(
+            split(segment, words, places), (speakers[n] for n in [0, *places]), strict=True
+        )
 
 
 def _likeliest(heard: Sequence[Samples], changes: Sequence[float]) -> list[int]:
@@ -66,11 +64,11 @@ def _change_cost(word: Word, following: Word) -> float:
     return (AFTER_SENTENCE if ends_sentence(word.text) else unended) / (1 + pause / HALVING_PAUSE)
 
 
-def _heard(word: Word, blur: float, spans: Samples, chances: Samples) -> Samples:
+def _heard(word: Word, spans: Samples, chances: Samples) -> Samples:
     """The chance of each speaker, from the snippets that overlap the word or lie nearest to it."""
     start, end = word.start / SAMPLE_RATE, word.end / SAMPLE_RATE
     place = bisect(spans[:, 0], start)
     near = slice(max(0, place - NEIGHBOURS), place + NEIGHBOURS)
     overlaps = np.minimum(spans[near, 1], end) - np.maximum(spans[near, 0], start)
-    weights = np.logaddexp(0, (overlaps - min(0, overlaps.max())) / blur)
+    weights = np.logaddexp(0, (overlaps - min(0, overlaps.max())) / BLUR)
     return np.asarray(weights @ chances[near] / weights.sum())

@@ -97,10 +97,8 @@ def test_models_are_listed_and_found_by_any_of_their_names(server):
         {"chunking_strategy": json.dumps({"type": "server_vad", "threshold": 0.4})},
         {"chunking_strategy[type]": "server_vad", "chunking_strategy[prefix_padding_ms]": "300"},
         {"response_format": "verbose_json", "timestamp_granularities": "word"},
-        {
-            "response_format": "diarized_json",
-            "known_speaker_references[]": "data:," + "A" * 1_500_000,
-        },
+        {"known_speaker_references[]": "data:," + "A" * 1_500_000},
+        {"diarize": "false", "min_speakers": "2", "max_speakers": "null"},
     ],
     ids=lambda fields: ",".join(fields),
 )
@@ -157,5 +155,5 @@ def test_a_bad_file_is_a_400_even_when_streamed(server):
 
 
 def test_voice_references_are_said_to_be_unused(server, clip):
-    fields = {"response_format": "diarized_json", "known_speaker_references[]": "data:,AAAA"}
+    fields = {"known_speaker_references[]": "data:,AAAA"}
     assert "known_speaker_references" in str(server.post(clip, **fields).json()["warnings"])

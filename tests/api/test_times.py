@@ -92,7 +92,5 @@ def test_speakers_can_be_named_and_streamed(server):
 @pytest.mark.parametrize("gains", [[1], [1, 1], [1, 0.2], [1, 0]])
 def test_channels_that_do_not_differ_are_one_speaker_with_a_warning(server, gains):
     data = wav([gain * talk(SENTENCES[:1]) for gain in gains])
-    answer = server.transcribe(data, response_format="diarized_json")
-    assert (
-        words(answer.text) == words(SENTENCES[0]) and "cannot be told apart" in answer.warnings[0]
-    )
+    answer = server.post(data, channels="true").json()
+    assert words(answer["text"]) == words(SENTENCES[0]) and "do not differ" in answer["warnings"][0]

@@ -14,7 +14,11 @@ from piper import PiperVoice, SynthesisConfig
 from asr_server.scoring import score
 
 RATE = 16_000
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+VOICES = {
+    "Linda": "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+    "John": "en/en_US/john/medium/en_US-john-medium.onnx",
+    "Cori": "en/en_GB/cori/high/en_GB-cori-high.onnx",
+}
 
 SENTENCES = [
     "The garden behind the old house has many yellow flowers.",
@@ -37,20 +41,25 @@ SENTENCES = [
 
 
 @cache
-def _voice():
-    hf_hub_download("rhasspy/piper-voices", VOICE + ".json")
-    return PiperVoice.load(hf_hub_download("rhasspy/piper-voices", VOICE))
+def _voice(name):
+    hf_hub_download("rhasspy/piper-voices", VOICES[name] + ".json")
+    return PiperVoice.load(hf_hub_download("rhasspy/piper-voices", VOICES[name]))
 
 
 @cache
-def say(text):
+def say(text, voice="Linda"):
     """With no noise in the synthesiser, the same text always gives the same samples."""
-    chunks = list(_voice().synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0)))
+    chunks = list(_voice(voice).synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0)))
     return 0.5 * resample(join(*(c.audio_float_array for c in chunks)), chunks[0].sample_rate, RATE)
 
 
 def talk(sentences, pause=0.5):
     return join(*(part for sentence in sentences for part in (say(sentence), silence(pause))))
+
+
+def conversation(turns, pause=0.4):
+    """`turns` has a voice and a text for each."""
+    return join(*(part for voice, text in turns for part in (say(text, voice), silence(pause))))
 
 
 def say_in(voice, text):

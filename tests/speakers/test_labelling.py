@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asr_server.formats.markdown import markdown
+from asr_server.speakers.clustering import cluster, unit
+from asr_server.speakers.names import SpeakerNames
+from asr_server.speakers.words import speakers_of
+from asr_server.text import split_words
+from asr_server.transcript import SAMPLE_RATE, Options, Segment, Token, Transcript, Word, text_of
+from asr_server.voice import CALIBRATIONS, Snippets
+
+
+def segment(text, start=0.0, each=0.3, timed=True):
+    texts = split_words(text)
+    times = [round((start + each * n) * SAMPLE_RATE) for n in range(len(texts) + 1)]
+    words = tuple(Word(a, b, word, 1) for a, b, word in zip(times, times[1:], texts, strict=False))
+    tokens = tuple(Token(n, word.encode(), -0.1) for n, word in enumerate(texts))
+    return Segment(times[0], times[-1], text, "en", tokens, 0, 0, "stop", words * timed)
+
+
+def labelled(segments, *turns):
+    """`turns` has the start, end and speaker of each snippet."""
+    table = np.array(turns)
+    found = speakers_of(segments, table[:, :2], np.eye(2)[table[:, 2].astype(int)])
+    return list(found)
+
+
+def test_an_interjection_keeps_its_speaker_and_its_tokens():
+    said = segment("I went there, yeah, and came back.", each=0.4)
+    parts = labelled([said], (0, 1.1, 0), (1.2, 1.6, 1), (1.7, 2.8, 0))
+    assert [(part.text, speaker) for part, speaker in parts] == [
+        ("I went there,", 0),
+        ("yeah,", 1),
+        ("and came back.", 0),
+    ]
+    assert [[token.id for token in part.tokens] for part, _ in parts] == [[0, 1, 2], [3], [4, 5, 6]]
+
+
+def test_a_change_that_is_heard_a_little_late_moves_to_the_end_of_the_sentence():
+    said = [segment("Did it hurt?"), segment("No it did not.", 0.9)]
+    parts = labelled(said, (0, 1.1, 0), (1.1, 2.1, 1))
+    assert parts == [(said[0], 0), (said[1], 1)]
+
+
+def test_text_with_no_word_times_is_shared_out_at_sentence_ends():
+    said = segment("Where does it hurt today? Here. And since when is that?", timed=False)
+    parts = labelled([said], (0, 1.2, 0), (1.7, 2.0, 1), (2.3, 3.3, 0))
+    assert [part.text for part, _ in parts] == [
+        "Where does it hurt today?",
+        "Here.",
+        "And since when is that?",
+    ]
+    assert not any(part.words for part, _ in parts)
+
+
+@given(
+    st.lists(st.sampled_from(["a", " b", "你", "好。", " OK", "-c", " d.", "，"]), min_size=1),
+    st.lists(st.integers(0, 1), min_size=1, max_size=9),
+    st.booleans(),
+)
+def test_cutting_never_changes_the_text(pieces, speakers, timed):
+    said = segment("".join(pieces).strip(), timed=timed)
+    found = labelled([said], *((n / 2, n / 2 + 0.5, who) for n, who in enumerate(speakers)))
+    parts = [part for part, _ in found]
+    assert text_of(parts) == said.text and sum((p.tokens for p in parts), ()) == said.tokens
+    assert all(part.start <= part.end for part in parts)
+
+
+@pytest.mark.parametrize("count", [1, 2, 12])
+def test_speakers_hold_across_many_blocks_of_snippets(count):
+    random = np.random.default_rng(count)
+    voices, who = unit(random.normal(size=(count, 192))), random.integers(count, size=(300, 10))
+    windows = [
+        Snippets(
+            np.zeros((10, 2), int),
+            np.full(10, 2.0, np.float32),
+            unit(voices[own] + 0.8 * unit(random.normal(size=(10, 192)))),
+            np.zeros((10, 10), np.float32),
+        )
+        for own in who
+    ]
+    found = cluster(windows, CALIBRATIONS["campplus"], 1, 50)
+    assert len(found.centroids) == count
+    assert len(set(zip(who.flat, found.chances.argmax(axis=1), strict=True))) == count
+
+
+def test_a_letter_is_never_somebody_s_name():
+    names = SpeakerNames(Options(speaker_names=("A",), references=(b"",)))
+    names.know(7, "A")
+    assert [names.of(speaker, place) for place, speaker in enumerate([3, 7, 5])] == ["B", "A", "C"]
+
+
+def test_markdown_breaks_at_turns_pauses_and_sentence_ends():
+    sentence = "This is one of several sentences that follow each other closely."
+    speech = [segment(sentence, 3.3 * n).spoken_by("A") for n in range(14)]
+    speech += [segment("Yes.", 3600).spoken_by("A"), segment("Good.", 3601).spoken_by("B")]
+    blocks = markdown(Transcript(tuple(speech), 0)).split("\n\n")
+    assert [block[:15] for block in blocks] == [
+        "**A** (0:00:00)",
+        "**A** (0:00:33)",
+        "**A** (1:00:00)",
+        "**B** (1:00:01)",
+    ]
+    assert blocks[0].endswith("closely.")
+
+
+def test_markdown_needs_neither_speakers_nor_punctuation_and_keeps_text_as_text():
+    endless = segment("word " * 499 + "word", timed=False)
+    blocks = markdown(Transcript((endless,), 0)).split("\n\n")
+    assert len(blocks) == 3 and sum(block.count("word") for block in blocks) == 500
+    marked = markdown(Transcript((segment("# <b>R&D</b> *x* [a](b) &lt;"),), 0))
+    assert marked == r"(0:00:00) # \<b\>R&D\</b\> \*x\* \[a\](b) \&lt;" + "\n"
