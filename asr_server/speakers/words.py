@@ -14,7 +14,7 @@ from asr_server.window import Samples
 
 BLUR = 0.05  # seconds by which a word's time may be off
 # Costs, in log odds, of a change of speaker after a word. A pause lowers them.
-AFTER_SENTENCE, AFTER_CLAUSE, MID_CLAUSE = 0.5, 1.5, 4.0
+AFTER_SENTENCE, AFTER_CLAUSE, MID_CLAUSE = 0.5, 1.0, 4.0
 HALVING_PAUSE = 0.3  # seconds
 NEIGHBOURS = 8  # snippets on each side of a word that are looked at
 DOUBT = 0.02  # the chance that the sound misleads about a word
