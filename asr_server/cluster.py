@@ -10,9 +10,12 @@ from ray import serve
 
 from asr_server import logs
 from asr_server.api.app import create_app
+from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.settings import load_settings
+
+NO_DATABASE = "On Ray, jobs need a database_url, and a data_dir that all the replicas share."
 
 
 class Replica:
@@ -26,10 +29,15 @@ class Replica:
         for model in self._pool.first_models:
             await model.start()
         self._pool.load_on_demand()
+        self._jobs = Jobs(
+            self._pool, self._settings, None if settings.database_url else NO_DATABASE
+        )
+        self._jobs.resume()
         self._watching = asyncio.create_task(self._pool.watch())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return create_app(self._pool, Admission(self._pool, self._settings), self._settings)
+        admission = Admission(self._pool, self._settings)
+        return create_app(self._pool, admission, self._jobs, self._settings)
 
     async def check_health(self) -> None:
         """A replica replaces its own worker. Ray replaces the replica if that fails."""
@@ -39,6 +47,7 @@ class Replica:
     async def __del__(self) -> None:
         if hasattr(self, "_watching"):
             self._watching.cancel()
+            await self._jobs.close()
             await self._pool.close()
 
 

@@ -4,6 +4,8 @@
 class AsrError(Exception):
     """A failure that is reported by its message, never by a traceback."""
 
+    code: str | None = None  # for programs, in the API's error body
+
     def __init__(self, message: str, param: str | None = None) -> None:
         super().__init__(message)
         self.param = param  # the request field at fault, where there is one
@@ -12,13 +14,19 @@ class AsrError(Exception):
 class InvalidOption(AsrError):
     """A request option is malformed, or the model cannot honour it."""
 
+    code = "invalid_value"
+
 
 class UnreadableAudio(AsrError):
     """No audio can be decoded from the input."""
 
+    code = "invalid_audio"
+
 
 class UnknownModel(AsrError):
     """A request names a model that is not served."""
+
+    code = "model_not_found"
 
 
 class InvalidSettings(AsrError):
@@ -28,6 +36,8 @@ class InvalidSettings(AsrError):
 class ModelLoadError(AsrError):
     """A checkpoint cannot be fetched or loaded, or the machine cannot run it."""
 
+    code = "model_unavailable"
+
 
 class InvalidPrompt(AsrError):
     """A prompt would harm the engine, and was refused before it got there."""
@@ -35,6 +45,8 @@ class InvalidPrompt(AsrError):
 
 class EngineUnavailable(AsrError):
     """The model's process is not running. The same request may succeed later."""
+
+    code = "engine_unavailable"
 
 
 class TranscriptionFailed(AsrError):
@@ -44,13 +56,19 @@ class TranscriptionFailed(AsrError):
 class HarmfulAudio(AsrError):
     """The model's process died twice on this recording. Sending it again would do the same."""
 
+    code = "harmful_audio"
+
 
 class TooLarge(AsrError):
     """An input is past one of the limits in the settings."""
 
+    code = "limit_exceeded"
+
 
 class HeadersTooLarge(AsrError):
     """A request's line and headers are past their limit."""
+
+    code = "limit_exceeded"
 
     def __init__(self, most_kb: int) -> None:
         super().__init__(
@@ -62,29 +80,61 @@ class HeadersTooLarge(AsrError):
 class Idle(AsrError):
     """A connection was held open and not used."""
 
+    code = "idle_timeout"
+
 
 class UploadStalled(AsrError):
     """A client stopped sending."""
+
+    code = "upload_stalled"
 
 
 class DiskFull(AsrError):
     """An upload or a result cannot be written."""
 
+    code = "disk_full"
+
 
 class Overloaded(AsrError):
     """No more work is let in just now."""
+
+    code = "rate_limit_exceeded"
+
+
+class JobsUnavailable(AsrError):
+    """The server cannot store jobs, or cannot reach those that it has stored."""
+
+    code = "jobs_unavailable"
+
+
+class UnknownJob(AsrError):
+    """The caller has no job with this id."""
+
+    code = "job_not_found"
+
+
+class Conflict(AsrError):
+    """The request does not fit the job as it now stands."""
+
+    code = "conflict"
 
 
 class Unauthorized(AsrError):
     """The API key is missing or wrong."""
 
+    code = "invalid_api_key"
+
 
 class Forbidden(AsrError):
     """The caller's page is not from an allowed origin."""
 
+    code = "origin_not_allowed"
+
 
 class ForeignHost(AsrError):
     """The server was called by a name that is not known to be its own."""
+
+    code = "host_not_allowed"
 
 
 def out_of_gpu_memory(error: BaseException | None) -> str | None:

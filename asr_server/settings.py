@@ -64,6 +64,30 @@ def _hosts(given: list[str]) -> list[str]:
     return hosts
 
 
+def _webhook_hosts(given: list[str]) -> list[str]:
+    for host in given:
+        if not re.fullmatch(r"((\*\.)?[\w.-]+|\[[\dA-Fa-f:]+\])(:\d+)?", host):
+            raise ValueError(f"{host!r} should look like example.com, *.example.com or app:8080")
+    return [host.lower() for host in given]
+
+
+def _webhook_secret(secret: SecretStr) -> SecretStr:
+    key = secret.get_secret_value().removeprefix("whsec_").rstrip("=")
+    if not re.fullmatch(r"[A-Za-z\d+/]{32,}", key) or len(key) % 4 == 1:
+        raise ValueError("it should be whsec_ and then what `openssl rand -base64 32` prints")
+    return secret
+
+
+def _postgresql(url: SecretStr) -> SecretStr:
+    if not re.match(r"postgres(ql)?(\+\w+)?://", url.get_secret_value()):
+        raise ValueError("it should look like postgresql://USER:PASSWORD@HOST/DATABASE")
+    return url
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "asr-server")
+
+
 def _networks(given: list[str]) -> list[str]:
     return [entry if entry == "*" else str(ip_network(entry, strict=False)) for entry in given]
 
@@ -131,6 +155,13 @@ class Settings(BaseSettings):
     upload_stall_seconds: float = Field(30, gt=0)
     stall_seconds: float = Field(60, ge=2)
     shutdown_seconds: float = Field(30, ge=0)
+    data_dir: Path = Field(default_factory=_default_data_dir)
+    database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
+    job_retention_hours: float = Field(168, gt=0, le=1e6)
+    max_queued_jobs: int = Field(10_000, ge=0)
+    min_free_disk_mb: float = Field(256, ge=0)
+    webhook_hosts: Annotated[Names, AfterValidator(_webhook_hosts)] = []
+    webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] | None = None
     log_format: Literal["text", "json"] = "text"
     verbose: bool = False
 
@@ -206,7 +237,7 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
         from_variables = EnvSettingsSource(Settings)()
         if key := os.environ.get("ASR_API_KEY"):  # so easy a slip must not leave the server open
             from_variables["api_keys"] = f"{from_variables.get('api_keys', '')},{key}"
-        return Settings(**from_file | from_variables | flags)
+        settings = Settings(**from_file | from_variables | flags)
     except SettingsError as error:
         raise InvalidSettings(f"An ASR_* variable must hold JSON: {error}.") from None
     except ValidationError as error:
@@ -219,6 +250,12 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
         else:
             source = f"{'.'.join(map(str, problem['loc']))} in {file}"
         raise InvalidSettings(f"{source} is not valid: {problem['msg']}.") from None
+    if settings.webhook_hosts and not settings.webhook_secret:
+        raise InvalidSettings(
+            "webhook_hosts is set, and webhook_secret is not. Set it to whsec_ and then what "
+            "`openssl rand -base64 32` prints."
+        )
+    return settings
 
 
 def _text_of(file: Path, role: str) -> str:

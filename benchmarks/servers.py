@@ -50,10 +50,10 @@ def running(command: list[str], variables: dict[str, str] | None = None) -> Iter
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     started = time.perf_counter()
-    with tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryDirectory() as data_dir:
         process = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", str(port)],
-            env=os.environ | (variables or {}),
+            env=os.environ | {"ASR_DATA_DIR": data_dir} | (variables or {}),
             stdout=log,
             stderr=log,
             start_new_session=True,

@@ -24,14 +24,15 @@ RUN apt-get update \
         $([ "${TARGET}" = cpu ] || echo gcc libc6-dev python3-dev) \
     && apt-get clean && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --gid 0 --create-home asr \
-    && install -d -o asr -g 0 -m 775 /models /home/asr
+    && install -d -o asr -g 0 -m 775 /models /data /home/asr
 COPY --from=build /opt/venv /opt/venv
 COPY configs /etc/asr-server
 # USER and HOME are set so that any other user id works too.
-ENV PATH=/opt/venv/bin:$PATH USER=asr HOME=/home/asr HF_HOME=/models ASR_HOST=0.0.0.0
+ENV PATH=/opt/venv/bin:$PATH USER=asr HOME=/home/asr HF_HOME=/models \
+    ASR_DATA_DIR=/data ASR_HOST=0.0.0.0
 USER 1000
 WORKDIR /home/asr
-VOLUME /models
+VOLUME /models /data
 EXPOSE 8000
 # The start period covers the first download: 1.6 GB at 1 MB/s.
 HEALTHCHECK --interval=15s --timeout=10s --start-period=30m --retries=12 CMD ["python3", "-c", \

@@ -25,6 +25,10 @@ x-common: &common
     ASR_TRUSTED_PROXIES: ${ASR_TRUSTED_PROXIES:-}
     ASR_CORS_ORIGINS: ${ASR_CORS_ORIGINS:-}
     ASR_IDLE_UNLOAD_SECONDS: ${ASR_IDLE_UNLOAD_SECONDS:-}
+    ASR_DATABASE_URL: ${ASR_DATABASE_URL:-}
+    ASR_JOB_RETENTION_HOURS: ${ASR_JOB_RETENTION_HOURS:-}
+    ASR_WEBHOOK_HOSTS: ${ASR_WEBHOOK_HOSTS:-}
+    ASR_WEBHOOK_SECRET: ${ASR_WEBHOOK_SECRET:-}
     HF_TOKEN: ${HF_TOKEN:-}
 
 services:
@@ -36,6 +40,7 @@ services:
       - ${ASR_BIND:-127.0.0.1}:${ASR_PORT:-8000}:8000
     volumes:
       - models:/models
+      - data:/data
       - ../configs:/etc/asr-server:ro
     logging:
       driver: local  # rotates
@@ -65,4 +70,5 @@ services:
 
 volumes:
   models:
+  data:
   metrics:

@@ -4,18 +4,26 @@
 set -u
 tools=$(cd "$(dirname "$0")/.." && pwd)/.venv-tools
 PATH=$tools/bin:$PATH
+for folder in /usr/lib/postgresql/*/bin; do PATH=$PATH:$folder; done
 
 absent() {
     for program in "$@"; do command -v "$program" >/dev/null || printf ' %s' "$program"; done
 }
 
-if [ -n "$(absent espeak-ng chromium promtool nginx)" ]; then
+if [ -n "$(absent espeak-ng chromium promtool nginx pg_ctl)" ]; then
     sudo=
     [ "$(id -u)" = 0 ] || sudo="sudo -n"
     # shellcheck disable=SC2046
     { $sudo apt-get update -qq
       $sudo apt-get install -qq -y --no-install-recommends $(absent espeak-ng chromium); } \
         >/dev/null 2>&1
+    if [ -n "$(absent pg_ctl)" ]; then
+        # The tests start their own server, so the package must not make and start one.
+        { $sudo apt-get install -qq -y --no-install-recommends postgresql-common
+          echo "create_main_cluster = false" | $sudo tee -a /etc/postgresql-common/createcluster.conf
+          $sudo apt-get install -qq -y --no-install-recommends postgresql; } >/dev/null 2>&1
+        for folder in /usr/lib/postgresql/*/bin; do PATH=$PATH:$folder; done
+    fi
 fi
 if [ -n "$(absent docker-compose)" ] && command -v micromamba >/dev/null; then
     micromamba create --quiet --yes --prefix "$tools" --override-channels --channel conda-forge \
@@ -34,7 +42,7 @@ unpack nginx usr/sbin/nginx
 [ -d "$tools/senko/senko" ] || "${VENV:-$tools/../.venv}/bin/uv" pip install --quiet --no-deps --no-build \
     --python "${VENV:-$tools/../.venv}" --target "$tools/senko" senko==0.2.2 >/dev/null 2>&1
 
-missing=$(absent espeak-ng chromium docker-compose promtool nginx)
+missing=$(absent espeak-ng chromium docker-compose promtool nginx pg_ctl)
 [ -d "$tools/senko/senko" ] || missing="$missing senko"
 [ -n "$missing" ] || exit 0
 echo "Some tests will be skipped. To run them, install:$missing" >&2

@@ -8,6 +8,7 @@ from hypothesis import settings
 from asr_server.checkpoints.find import find_checkpoint
 from asr_server.pool.process import environment
 from asr_server.settings import Settings
+from tests.support.receiver import WEBHOOKS
 from tests.support.server import MODEL, started
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -34,7 +35,8 @@ def scratch_exports(tmp_path_factory):
 def server():
     """whisper-tiny on the real vLLM engine, shared by every test that leaves it unharmed."""
     presets = Path(__file__).with_name("support") / "presets.toml"
-    with started("--model", MODEL, "--engine", "vllm", "--config", presets) as running:
+    flags = ["--model", MODEL, "--engine", "vllm", "--config", presets]
+    with started(*flags, variables=WEBHOOKS) as running:
         yield running.wait_until_ready()
 
 

@@ -24,7 +24,8 @@ class Access:
         self._names = self._read()
 
     async def check_key(self, connection: HTTPConnection) -> None:
-        """Leaves the key's name in the connection's state."""
+        """Leaves the key's name, and the `owner` of its jobs, in the connection's state."""
+        connection.state.owner = ""
         if not self.needs_key:
             return
         scheme, _, key = connection.headers.get("authorization", "").partition(" ")
@@ -40,6 +41,9 @@ class Access:
         if not found:
             raise Unauthorized("The API key is not valid. Ask the server's operator for one.")
         connection.state.key_name = found[0]
+        # Jobs follow a name, so that they outlast a change of its key.
+        is_named = found[0] != keys.UNNAMED
+        connection.state.owner = found[0] if is_named else f"{keys.UNNAMED}:{digest.hex()}"
 
     def _follow_file(self) -> None:
         if (stamp := self._file_stamp()) == self._stamp:

@@ -10,13 +10,16 @@ from asr_server import __version__
 from asr_server.api import errors
 from asr_server.api.access import Access
 from asr_server.api.audio_routes import audio_routes
+from asr_server.api.content_routes import content_routes
 from asr_server.api.guard import Guarded
+from asr_server.api.job_routes import job_routes
 from asr_server.api.metrics import Metrics
 from asr_server.api.model_routes import model_routes
 from asr_server.api.observe import Observed
 from asr_server.api.page_routes import page_routes
 from asr_server.api.realtime.route import realtime_route
 from asr_server.api.uploads import Uploads
+from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
@@ -24,12 +27,15 @@ from asr_server.settings import Settings
 BEARER = HTTPBearer(auto_error=False)  # only puts the key in the schema; `Access` checks it
 
 
-def create_app(pool: Pool, admission: Admission, settings: Settings) -> FastAPI:
+def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings) -> FastAPI:
     app = FastAPI(title="asr-server", version=__version__, redoc_url=None)
     errors.install(app)
-    access, metrics = Access(settings), Metrics(pool, admission)
+    access, metrics = Access(settings), Metrics(pool, admission, jobs.tallies)
     keyed = [Depends(access.check_key), *([Depends(BEARER)] if access.needs_key else [])]
-    app.include_router(audio_routes(pool, Uploads(admission, settings)), dependencies=keyed)
+    uploads = Uploads(admission, settings)
+    app.include_router(audio_routes(pool, uploads), dependencies=keyed)
+    app.include_router(job_routes(pool, jobs, uploads), dependencies=keyed)
+    app.include_router(content_routes(jobs), dependencies=keyed)
     app.include_router(model_routes(pool), dependencies=keyed)
     app.include_router(realtime_route(pool, access, admission, metrics, settings))
     app.include_router(page_routes())
@@ -38,7 +44,7 @@ def create_app(pool: Pool, admission: Admission, settings: Settings) -> FastAPI:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.cors_origins,
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
             allow_headers=["*"],
             expose_headers=["x-request-id", "x-asr-warnings", "retry-after"],
         )

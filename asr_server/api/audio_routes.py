@@ -1,6 +1,5 @@
 """/v1/audio/transcriptions and /v1/audio/translations"""
 
-import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
@@ -8,30 +7,15 @@ from fastapi import Request as HttpRequest
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 
-from asr_server.api.errors import ERROR_RESPONSES
 from asr_server.api.forms import form_schema
+from asr_server.api.responses import TRANSCRIPT_RESPONSES, transcript_response
 from asr_server.api.streaming import EventStream
 from asr_server.api.uploads import Upload, Uploads
-from asr_server.formats import bodies, render
 from asr_server.pipeline import recording
 from asr_server.pool.pool import Pool
-from asr_server.request import Request
-from asr_server.transcript import Transcript, seconds
+from asr_server.transcript import seconds
 
-MOST_WARNING_BYTES = 2000  # proxies refuse large headers
-
-_STRING = {"schema": {"type": "string"}}
-_DOCUMENTED: dict[str, Any] = {
-    "openapi_extra": form_schema(),
-    "responses": ERROR_RESPONSES
-    | {
-        200: {
-            "model": bodies.Verbose | bodies.Diarized | bodies.Transcription,
-            "description": "JSON; text for `text`, `md`, `srt` and `vtt`; events for `stream`",
-            "content": {"text/plain": _STRING, "text/event-stream": _STRING},
-        }
-    },
-}
+_DOCUMENTED: dict[str, Any] = {"openapi_extra": form_schema(), "responses": TRANSCRIPT_RESPONSES}
 
 
 def audio_routes(pool: Pool, uploads: Uploads) -> APIRouter:
@@ -47,7 +31,7 @@ def audio_routes(pool: Pool, uploads: Uploads) -> APIRouter:
             return EventStream(parts, upload.request)
         transcript = await recording.transcribe(model, upload.file, options, upload.warnings)
         http.state.logged["audio_seconds"] = seconds(transcript.duration)
-        return await run_in_threadpool(_response, transcript, upload.request)
+        return await run_in_threadpool(transcript_response, transcript, upload.request)
 
     @router.post("/transcriptions", **_DOCUMENTED)
     async def transcribe(
@@ -64,21 +48,3 @@ def audio_routes(pool: Pool, uploads: Uploads) -> APIRouter:
         return await answer(http, upload, translate=True)
 
     return router
-
-
-def _response(transcript: Transcript, request: Request) -> Response:
-    kind = request.response_format
-    transcript = render.with_format_warnings(transcript, [kind], request)
-    media_type = "application/json" if kind.endswith("json") else "text/plain"
-    headers = _warnings_header(transcript.warnings)
-    return Response(render.render(transcript, kind, request), 200, headers, media_type)
-
-
-def _warnings_header(warnings: tuple[str, ...]) -> dict[str, str]:
-    """A JSON list in ASCII, for the formats that have no other place for warnings."""
-    shown = list(warnings[:20])
-    while len(json.dumps(shown)) > MOST_WARNING_BYTES:
-        shown.pop()
-    if len(shown) < len(warnings):
-        shown.append(f"And {len(warnings) - len(shown)} more, which the JSON formats list.")
-    return {"x-asr-warnings": json.dumps(shown)} if shown else {}

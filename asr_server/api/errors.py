@@ -3,28 +3,32 @@
 from typing import Any
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from asr_server import errors
 
-_KINDS: dict[type[Exception], tuple[int, str]] = {
-    errors.InvalidOption: (400, "invalid_value"),
-    errors.UnreadableAudio: (400, "invalid_audio"),
-    errors.Unauthorized: (401, "invalid_api_key"),
-    errors.Forbidden: (403, "origin_not_allowed"),
-    errors.ForeignHost: (403, "host_not_allowed"),
-    errors.UnknownModel: (404, "model_not_found"),
-    errors.UploadStalled: (408, "upload_stalled"),
-    errors.Idle: (408, "idle_timeout"),
-    errors.TooLarge: (413, "limit_exceeded"),
-    errors.Overloaded: (429, "rate_limit_exceeded"),
-    errors.HeadersTooLarge: (431, "limit_exceeded"),
-    errors.HarmfulAudio: (500, "harmful_audio"),
-    errors.EngineUnavailable: (503, "engine_unavailable"),
-    errors.ModelLoadError: (503, "model_unavailable"),
-    errors.DiskFull: (507, "disk_full"),
+_STATUSES: dict[type[Exception], int] = {
+    errors.InvalidOption: 400,
+    errors.UnreadableAudio: 400,
+    errors.Unauthorized: 401,
+    errors.Forbidden: 403,
+    errors.ForeignHost: 403,
+    errors.UnknownModel: 404,
+    errors.UnknownJob: 404,
+    errors.UploadStalled: 408,
+    errors.Idle: 408,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Overloaded: 429,
+    errors.HeadersTooLarge: 431,
+    errors.HarmfulAudio: 500,
+    errors.EngineUnavailable: 503,
+    errors.ModelLoadError: 503,
+    errors.JobsUnavailable: 503,
+    errors.DiskFull: 507,
 }
 _HEADERS: dict[type[Exception], dict[str, str]] = {
     errors.Unauthorized: {"WWW-Authenticate": "Bearer"},
@@ -32,6 +36,8 @@ _HEADERS: dict[type[Exception], dict[str, str]] = {
     errors.Overloaded: {"Retry-After": "2"},
     errors.EngineUnavailable: {"Retry-After": "10"},
     errors.HarmfulAudio: {"x-should-retry": "false"},  # OpenAI's clients obey it
+    errors.Conflict: {"x-should-retry": "false"},
+    errors.JobsUnavailable: {"Retry-After": "10"},
     errors.ModelLoadError: {"x-should-retry": "false"},
 }
 
@@ -55,10 +61,10 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 def describe(error: Exception) -> tuple[int, dict[str, Any]]:
     """The status and the body."""
-    status, code = _KINDS.get(type(error), (500, None))
+    status, code = _STATUSES.get(type(error), 500), None
     message, param = "The server failed on this request. Its log has the details.", None
     if isinstance(error, errors.AsrError):
-        message, param = str(error), error.param
+        message, param, code = str(error), error.param, error.code
     elif isinstance(error, HTTPException):
         status, message = error.status_code, f"{error.detail.rstrip('.')}. /docs lists the routes."
     kind = "server_error" if status >= 500 else "invalid_request_error"
@@ -77,5 +83,13 @@ def install(app: FastAPI) -> None:
         request.state.logged = {"error": describe(error)[1]["error"]["code"] or "other"}
         return error_response(error)
 
+    async def handle_invalid(request: Request, error: Exception) -> JSONResponse:
+        assert isinstance(error, RequestValidationError)
+        problem = error.errors()[0]
+        name = str(problem["loc"][:2][-1])
+        message = f"{name} is not valid: {problem['msg']}."
+        return await handle(request, errors.InvalidOption(message, name))
+
+    app.add_exception_handler(RequestValidationError, handle_invalid)
     for kind in (errors.AsrError, HTTPException):
         app.add_exception_handler(kind, handle)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any, get_origin
 
 from starlette.datastructures import FormData
@@ -41,11 +42,12 @@ def _from_json(value: str, kind: type) -> Any:
     return parsed if isinstance(parsed, kind) else None
 
 
-def form_schema() -> dict[str, Any]:
-    """For /docs. FastAPI cannot derive it, because FastAPI does not read the form."""
+def form_schema(own: dict[str, str] | None = None) -> dict[str, Any]:
+    """For /docs, since FastAPI does not read the form. `own` describes a route's own fields."""
     schema = Request.model_json_schema()
     chunking = schema.pop("$defs")["Chunking"]["properties"]
     fields = {"file": {"type": "string", "format": "binary", "description": "Audio or video"}}
+    fields |= {name: {"type": "string", "description": text} for name, text in (own or {}).items()}
     for name, field in schema["properties"].items():
         kinds = field.pop("anyOf", [{}])  # a form has no null, and no nested object
         field |= {"type": "string"} if {"type": "string"} in kinds else kinds[0]
@@ -60,3 +62,9 @@ def form_schema() -> dict[str, Any]:
 def _without_default(field: dict[str, Any]) -> dict[str, Any]:
     """The form in /docs would send a default, and so override `chunking_strategy`."""
     return {"description": f"Default: {field.pop('default')}"} | field
+
+
+def query_schema(names: Iterable[str]) -> dict[str, Any]:
+    fields = Request.model_json_schema()["properties"]
+    parameters = [{"name": n, "in": "query", "schema": _without_default(fields[n])} for n in names]
+    return {"parameters": parameters}

@@ -6,6 +6,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from asr_server.jobs.job import Job
+from asr_server.jobs.tallies import Tallies
 from asr_server.pool.admission import Admission
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
@@ -15,7 +17,7 @@ _FINISH_REASONS = ("stop", "length", "repetition", "abort", "error")
 
 
 class Metrics:
-    def __init__(self, pool: Pool, admission: Admission) -> None:
+    def __init__(self, pool: Pool, admission: Admission, jobs: Tallies) -> None:
         self.registry = registry = CollectorRegistry()
         self.requests = Counter(
             "asr_requests", "Requests that ended", ["route", "outcome", "status"], registry=registry
@@ -48,6 +50,27 @@ class Metrics:
         )
         ProcessCollector(registry=registry)
         registry.register(_Models(pool))
+        registry.register(_Jobs(jobs))
+        jobs.on_completed = self._count_job
+
+    def _count_job(self, job: Job) -> None:
+        if name := job.owner.partition(":")[0]:
+            self.key_audio.labels(name).inc(job.processed_seconds)
+
+
+class _Jobs(Collector):
+    def __init__(self, tallies: Tallies) -> None:
+        self._tallies = tallies
+
+    def collect(self) -> Iterator[Metric]:
+        jobs, gauge = self._tallies, GaugeMetricFamily
+        yield gauge("asr_jobs_queued", "Jobs that wait, for any replica", jobs.queued)
+        yield gauge("asr_jobs_running", "Jobs in work, on any replica", jobs.running)
+        yield gauge("asr_jobs_oldest_queued_seconds", "Its age", jobs.oldest_queued_seconds)
+        ended = CounterMetricFamily("asr_jobs_ended", "Jobs that ended here", labels=["status"])
+        for status in ("completed", "failed", "cancelled"):
+            ended.add_metric([status], jobs.ended[status])
+        yield ended
 
 
 class _Models(Collector):

@@ -1,8 +1,8 @@
 """Read a multipart upload to disk, enforcing the limits as its bytes arrive."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import BinaryIO
@@ -29,6 +29,8 @@ class Upload:
     file: BinaryIO
     request: Request
     warnings: list[str]
+    filename: str
+    own: FormData  # the fields that the route reads for itself
 
 
 class Uploads:
@@ -38,15 +40,26 @@ class Uploads:
 
     async def read(self, http: HttpRequest) -> AsyncIterator[Upload]:
         """The request holds its place, and its file, until the response has ended in any way."""
+        async with self.receive(http) as upload:
+            yield upload
+
+    @asynccontextmanager
+    async def receive(
+        self,
+        http: HttpRequest,
+        own: Collection[str] = (),
+        needs_model: bool = True,
+    ) -> AsyncIterator[Upload]:
+        """`own` names the route's own fields."""
         with ExitStack() as held:
-            held.enter_context(self._admission.admit("max_requests"))
+            held.enter_context(self._admission.admit("max_requests", needs_model))
             admit_low = self._admission.admit("max_low_priority_requests")
             count_as_low = cache(lambda: held.enter_context(admit_low))
             form = await self._form(
                 http, count_as_low, held.enter_context(self._reference_counter())
             )
             held.callback(_close_files, form)
-            upload = await run_in_threadpool(_upload_in, form, http)
+            upload = await run_in_threadpool(_upload_in, form, http, own)
             if upload.request.priority == "low":
                 count_as_low()
             yield upload
@@ -133,7 +146,7 @@ class Uploads:
             )
 
 
-def _upload_in(form: FormData, http: HttpRequest) -> Upload:
+def _upload_in(form: FormData, http: HttpRequest, own: Collection[str]) -> Upload:
     files = form.getlist("file")
     if len(files) != 1 or not isinstance(files[0], UploadFile):
         raise InvalidOption(
@@ -141,10 +154,16 @@ def _upload_in(form: FormData, http: HttpRequest) -> Upload:
             "With curl: -F file=@recording.mp3",
             "file",
         )
-    form = FormData([(key, _with_data_url(key, value)) for key, value in form.multi_items()])
+    parts = [(key.partition("[")[0] in own, key, value) for key, value in form.multi_items()]
+    form = FormData([(key, _with_data_url(key, value)) for mine, key, value in parts if not mine])
     fields = [*http.query_params.multi_items(), *form.multi_items()]
-    warnings = check_peer_fields(fields, http.url.path.endswith("translations"))
-    return Upload(files[0].file, Request.parse(read_fields(form)), warnings)
+    return Upload(
+        files[0].file,
+        Request.parse(read_fields(form)),
+        check_peer_fields(fields, http.url.path.endswith("translations")),
+        files[0].filename or "",
+        FormData([(key, value) for mine, key, value in parts if mine]),
+    )
 
 
 def _with_data_url(key: str, value: UploadFile | str) -> UploadFile | str:

@@ -26,4 +26,7 @@ class Backend(Protocol):
     ) -> Transcript:
         """`reached` is told the seconds done. EngineUnavailable ends the run, not just the file."""
 
+    async def release(self, result: Transcript) -> None:
+        """The result is safe with the user, so no copy need be kept."""
+
     async def close(self) -> None: ...

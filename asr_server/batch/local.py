@@ -70,14 +70,17 @@ class Local:
         self, file: BinaryIO, request: Request, reached: Callable[[float], None]
     ) -> Transcript:
         assert self._model
-        await self._model.wait_until_healthy()
+        await self._model.wait_until_available()
         parts, furthest = [], 0
         async with aclosing(recording.stream(self._model, file, self._options(request))) as stream:
             async for part in stream:
                 parts.append(part)
-                furthest = max(furthest, part.reached, *(s.end for s in part.segments))
+                furthest = max(furthest, part.reached)
                 reached(seconds(furthest))
         return merged(parts)
+
+    async def release(self, result: Transcript) -> None:
+        pass
 
     async def close(self) -> None:
         await self._pool.close()

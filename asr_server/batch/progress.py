@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from asr_server.batch.inputs import Item
-from asr_server.errors import AsrError
 
 LINE_EVERY_SECONDS = 30
 
@@ -32,19 +31,15 @@ class Progress:
 
     def measure(self, items: Iterable[Item]) -> None:
         """Read the lengths from the files' headers. Blocks, so runs while the model loads."""
-        from asr_server.audio.container import Container
-        from asr_server.audio.links import Link
-        from asr_server.audio.tracks import TrackWish
+        from asr_server.audio.length import header_seconds
 
         for item in items:
             if self._closed:
                 return
             try:
                 with item.open() as file:
-                    whole = Link(file, 0, file.seek(0, os.SEEK_END))
-                    with Container(whole, TrackWish()).av as container:
-                        self._lengths[item] = (container.duration or 0) / 1e6
-            except (AsrError, OSError):
+                    self._lengths[item] = header_seconds(file) or 0
+            except OSError:
                 continue  # reported in its turn
             self._total += self._lengths[item]
 

@@ -14,6 +14,8 @@ import httpx
 from httpx_sse import EventSource, SSEError
 
 from asr_server.batch.recipe import Identity
+from asr_server.batch.refusals import TryAgain, message_of, refuse
+from asr_server.batch.remote_jobs import RemoteJobs
 from asr_server.errors import EngineUnavailable, InvalidOption, TranscriptionFailed
 from asr_server.families.base import Capabilities
 from asr_server.formats import bodies, stored
@@ -23,14 +25,6 @@ from asr_server.transcript import Transcript
 
 PATIENCE_SECONDS = 300  # for a server that is full or away; a restart takes up to 150
 MOST_FAILURES = 5  # of one file, once the server has taken it
-_BUSY = (429, 502, 503)
-_FATAL = (401, 403, 404)  # these would fail every other file too
-
-
-class _TryAgain(Exception):
-    def __init__(self, cause: str, taken: bool, after: float = 0) -> None:
-        super().__init__(cause.rstrip("."))
-        self.taken, self.after = taken, after
 
 
 class Remote:
@@ -51,6 +45,7 @@ class Remote:
             timeout=httpx.Timeout(120, connect=15),  # a working server sends keep-alives
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
+        self._jobs = RemoteJobs(self._url, self._http, repr(self.identity()))
 
     def fetch(self) -> bool:
         return False
@@ -88,13 +83,18 @@ class Remote:
         self, file: BinaryIO, request: Request, reached: Callable[[float], None]
     ) -> Transcript:
         failures, started, pause = 0, time.monotonic(), 0.5
+
+        def note_progress(seconds: float) -> None:
+            self._last_success = time.monotonic()
+            reached(seconds)
+
         while True:
             try:
-                result = await self._send(file, request, reached)
+                result = await self._send(file, request, note_progress)
                 self._last_success = time.monotonic()
                 self._check_model(result)
                 return result
-            except _TryAgain as cause:
+            except TryAgain as cause:
                 failures += cause.taken
                 started = time.monotonic() if cause.taken else started
                 if failures >= MOST_FAILURES:
@@ -105,6 +105,9 @@ class Remote:
                     ) from None
                 await asyncio.sleep(max(cause.after, pause) * random.uniform(1, 1.5))
                 pause = min(2 * pause, 15)
+
+    async def release(self, result: Transcript) -> None:
+        await self._jobs.release(result)
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -134,7 +137,7 @@ class Remote:
         if response.status_code == 401:
             raise InvalidOption(f"{self._url} needs a valid API key. Set ASR_API_KEY.")
         if response.is_error:
-            raise InvalidOption(f"{self._url} answered: {_message(response)}")
+            raise InvalidOption(f"{self._url} answered: {message_of(response)}")
         with suppress(ValueError, TypeError):
             if ("revision" if name else "data") in (model := response.json()):
                 return dict(model)
@@ -147,31 +150,23 @@ class Remote:
         if quality := self._named.get("quality"):  # as recorded, even if the server's changes
             fields.setdefault("quality", quality)
         form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in fields.items()}
-        form |= {"model": self._name, "stream": "true", "priority": "low"}
+        form |= {"model": self._name, "priority": "low"}
         url = f"{self._url}/v1/audio/{'translations' if self._translate else 'transcriptions'}"
-        file.seek(0)
+        task = {"task": "translate" if self._translate else "transcribe"}
         try:
+            if result := await self._jobs.transcribe(file, form | task, reached):
+                return result
+            file.seek(0)
             async with self._http.stream(
-                "POST", url, data=form, files={"file": ("audio", file)}
+                "POST", url, data=form | {"stream": "true"}, files={"file": ("audio", file)}
             ) as r:
                 if not r.is_success:
                     await r.aread()
-                    _refuse(r)
+                    refuse(r)
                 return await _read_events(r, reached)
         except httpx.RequestError as error:
             away = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            raise _TryAgain(str(error) or type(error).__name__, taken=not away) from None
-
-
-def _refuse(response: httpx.Response) -> None:
-    status, message = response.status_code, _message(response)
-    if status in _FATAL:
-        raise EngineUnavailable(message)
-    retry = status >= 500 or status in (408, 429)
-    if not retry or response.headers.get("x-should-retry") == "false":
-        raise TranscriptionFailed(message)
-    after = response.headers.get("retry-after", "")
-    raise _TryAgain(message, status not in _BUSY, min(60, int(after)) if after.isdecimal() else 0)
+            raise TryAgain(str(error) or type(error).__name__, taken=not away) from None
 
 
 async def _read_events(response: httpx.Response, reached: Callable[[float], None]) -> Transcript:
@@ -180,8 +175,8 @@ async def _read_events(response: httpx.Response, reached: Callable[[float], None
             if event.data and (result := _read_event(event.json(), reached)):
                 return result
     except (ValueError, KeyError, TypeError, SSEError):
-        raise _TryAgain("The server's answer cannot be read", taken=True) from None
-    raise _TryAgain("The server's answer was cut off", taken=True)
+        raise TryAgain("The server's answer cannot be read", taken=True) from None
+    raise TryAgain("The server's answer was cut off", taken=True)
 
 
 def _read_event(event: dict[str, Any], reached: Callable[[float], None]) -> Transcript | None:
@@ -190,15 +185,8 @@ def _read_event(event: dict[str, Any], reached: Callable[[float], None]) -> Tran
         return stored.transcript_of(bodies.Verbose.model_validate(event | {"usage": usage}))
     if error := event.get("error"):
         if error["type"] == "server_error" and error["code"] != "harmful_audio":
-            raise _TryAgain(error["message"], taken=True)
+            raise TryAgain(error["message"], taken=True)
         raise TranscriptionFailed(error["message"])
     if "segment" in event:
         reached(event["segment"]["end"])
     return None
-
-
-def _message(response: httpx.Response) -> str:
-    try:
-        return str(response.json()["error"]["message"])
-    except (ValueError, KeyError, TypeError):
-        return f"{response.status_code} {response.reason_phrase}."

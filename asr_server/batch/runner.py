@@ -84,6 +84,8 @@ class Runner:
                 task.item, seconds(result.duration) if result and not task.failure else None
             )
         self._conclude(task, action, result)
+        if result and not task.failure:
+            await self._backend.release(result)
 
     async def _transcribe(self, task: Task) -> Transcript:
         if task.outputs:

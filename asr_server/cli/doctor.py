@@ -57,7 +57,7 @@ def _findings(arguments: Namespace) -> Iterator[Finding]:
         settings = Settings.model_construct()
     yield from _engine_and_gpus(settings)
     yield from _cpu_and_memory()
-    yield from _disks()
+    yield from _disks(settings)
     yield from _models(settings)
 
 
@@ -99,12 +99,13 @@ def _cpu_and_memory() -> Iterator[Finding]:
         yield Problem(f"Less than {LEAST_MEMORY_GB} GB of memory is free.", remedy)
 
 
-def _disks() -> Iterator[Finding]:
+def _disks(settings: Settings) -> Iterator[Finding]:
     places = [
         ("models", Path(constants.HF_HUB_CACHE), "HF_HOME"),
         ("exports", Path(constants.HF_HOME, "asr-server"), "HF_HOME"),
         ("kernels", Path(os.environ.get("VLLM_CACHE_ROOT", "~/.cache/vllm")), "VLLM_CACHE_ROOT"),
         ("uploads", Path(tempfile.gettempdir()), "TMPDIR"),
+        ("jobs", settings.data_dir, "ASR_DATA_DIR"),
     ]
     for label, folder, variable in places:
         folder = folder.expanduser().absolute()

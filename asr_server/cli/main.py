@@ -44,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=int, help="default: 8000")
     serve.add_argument("--models", nargs="+", metavar="M", help="more models, beside the default")
     serve.add_argument("--api-keys-file", type=Path, metavar="FILE", help="NAME: KEY on each line")
+    serve.add_argument("--data-dir", type=Path, metavar="FOLDER", help="where jobs are kept")
     serve.add_argument("--log-format", choices=["text", "json"])
 
     download = command("download", "Fetch and verify models, for a later start with no network.")

@@ -15,6 +15,7 @@ from asr_server.api.connections import server_config, set_socket_options
 from asr_server.audio import vad
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
 from asr_server.errors import InvalidSettings
+from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
@@ -57,9 +58,10 @@ def _listen(settings: Settings) -> socket.socket:
 
 async def _serve(pool: Pool, settings: Settings, listener: socket.socket) -> int:
     say: Callable[[str], None] = log.info if settings.log_format == "json" else note
-    admission = Admission(pool, settings)
-    server = _Server(server_config(create_app(pool, admission, settings), settings))
+    admission, jobs = Admission(pool, settings), Jobs(pool, settings)
+    server = _Server(server_config(create_app(pool, admission, jobs, settings), settings))
     serving = asyncio.create_task(server.serve([listener]))
+    jobs.resume()
     try:
         await asyncio.gather(_start(pool, say), asyncio.to_thread(vad.session))
         _announce(listener, bool(settings.api_keys or settings.api_keys_file), say)
@@ -70,6 +72,7 @@ async def _serve(pool: Pool, settings: Settings, listener: socket.socket) -> int
         with suppress(asyncio.CancelledError):
             await admission.drain()
     finally:
+        await jobs.close()
         await pool.close()
         server.should_exit = True
         await serving

@@ -12,6 +12,16 @@ from asr_server.request import Request, ResponseFormat
 from asr_server.transcript import Transcript, text_of
 
 Format = ResponseFormat | Literal["tsv"]
+# The fields that shape a rendering, and leave the words as they are.
+LAYOUT_FIELDS = (
+    "response_format",
+    "timestamp_granularities",
+    "word_timestamps",
+    "include",
+    "max_line_width",
+    "max_line_count",
+    "max_cue_seconds",
+)
 
 ESTIMATED_CUES = (
     "The model gave no word times, so cue times are estimates: the text is spread over the "

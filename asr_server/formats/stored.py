@@ -1,13 +1,21 @@
-"""Read the stored form of a transcript, which is its `verbose_json`.
+"""Write and read the stored form of a transcript, which is its `verbose_json`.
 
 Rendering the result with the same options gives the same JSON again.
 """
 
+import json
 from collections.abc import Iterator
 
 from asr_server.errors import InvalidOption
-from asr_server.formats import bodies
+from asr_server.formats import bodies, to_json
 from asr_server.transcript import SAMPLE_RATE, Segment, Span, Token, Transcript, Word
+
+
+def written(transcript: Transcript) -> bytes:
+    """With everything that any format can need."""
+    body = to_json.verbose(transcript)
+    body.logprobs = to_json.logprobs(transcript.segments)
+    return json.dumps(body.wire(), ensure_ascii=False).encode()
 
 
 def read(data: bytes) -> Transcript:

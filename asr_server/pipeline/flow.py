@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from asr_server.audio.recording import Recording
 from asr_server.messages import Outcome, WorkItem
-from asr_server.pool.model import Lease
+from asr_server.pool.model import SupportsWork
 from asr_server.transcript import Options
 from asr_server.voice import SpeakerModel
 from asr_server.window import FRAME, Window
@@ -34,7 +34,7 @@ class Flow:
         self,
         recording: Recording,
         options: Options,
-        lease: Lease,
+        lease: SupportsWork,
         is_watched: bool = False,
         listen: Listen | None = None,
         transcribe: bool = True,

@@ -1,7 +1,7 @@
 """One recording from start to end. HTTP and the command line are thin edges over this."""
 
 import math
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from typing import BinaryIO
 
@@ -9,7 +9,7 @@ from asr_server.audio.recording import Recording
 from asr_server.messages import Outcome, wordless_warnings
 from asr_server.pipeline.flow import Flow, Listen
 from asr_server.pipeline.speakers import Speakers
-from asr_server.pool.model import ServedModel
+from asr_server.pool.model import Lease, ServedModel, SupportsWork
 from asr_server.sampling import overridden_penalties
 from asr_server.speakers.channels import ChannelMerger
 from asr_server.transcript import Options, Segment, Transcript, merged, seconds
@@ -28,6 +28,7 @@ async def stream(
     options: Options,
     warnings: Sequence[str] = (),
     is_watched: bool = False,
+    through: Callable[[Lease], SupportsWork] = lambda lease: lease,
 ) -> AsyncGenerator[Transcript]:
     """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
@@ -44,7 +45,7 @@ async def stream(
             revision=model.checkpoint.revision,
             skipped=recording.skipped,
             counts=outcome.counts,
-            reached=reached,
+            reached=max([reached, *(segment.end for segment in segments)]),
         )
 
     async with model.lease(options.priority) as lease:
@@ -58,7 +59,7 @@ async def stream(
             )
             model.reading_seconds += recording.pace.seconds
             recording, listen = recording.rewound(), None
-        flow = Flow(recording, options, lease, is_watched, listen)
+        flow = Flow(recording, options, through(lease), is_watched, listen)
         async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless

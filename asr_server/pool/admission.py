@@ -27,16 +27,16 @@ class Admission:
         self.active: Counter[Limit] = Counter()
         self.live_turns: set[object] = set()  # begun and not yet answered
 
-    def require_open(self) -> None:
+    def require_open(self, needs_model: bool = True) -> None:
         if self.draining:
             raise EngineUnavailable("The server is shutting down. Send the request again.")
-        if not any(model.is_available for model in self._models):
+        if needs_model and not any(model.is_available for model in self._models):
             self._models[0].require_healthy()
 
     @contextmanager
-    def admit(self, limit: Limit) -> Iterator[None]:
+    def admit(self, limit: Limit, needs_model: bool = True) -> Iterator[None]:
         if limit != "max_low_priority_requests":  # that request is in already
-            self.require_open()
+            self.require_open(needs_model)
         if self.active[limit] >= (most := self._limits[limit]):
             raise Overloaded(f"The server is full ({limit} is {most}). Try again shortly.")
         self.active[limit] += 1

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Protocol
 
 from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.families import registry
@@ -69,8 +70,10 @@ class ServedModel:
     def least_busy(self) -> WorkerClient:
         return min(self.workers, key=lambda worker: (not worker.healthy, worker.waiting_seconds()))
 
-    async def wait_until_healthy(self) -> None:
-        await self.least_busy().wait_until_healthy()
+    async def wait_until_available(self) -> None:
+        """Through the first start or a restart."""
+        if not self.is_resting:
+            await self.least_busy().wait_until_healthy()
 
     def require_healthy(self) -> None:
         if not self.is_resting:
@@ -106,6 +109,17 @@ class ServedModel:
     @property
     def stage_seconds(self) -> Counter[str]:
         return sum((worker.stage_seconds for worker in self.workers), Counter())
+
+
+class SupportsWork(Protocol):
+    """A lease, or something that stands before one."""
+
+    @property
+    def share(self) -> int: ...
+
+    async def run(
+        self, item: WorkItem, on_vote: Callable[[str | None], None]
+    ) -> tuple[Outcome, ...]: ...
 
 
 class Lease:

@@ -29,3 +29,8 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "Over 10% of decodings loop or run out. Check the model and audio."}
+      - alert: AsrJobsWaiting
+        expr: asr_jobs_oldest_queued_seconds > 6 * 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "A job has been queued for six hours. Add a replica."}

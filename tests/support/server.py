@@ -115,6 +115,20 @@ class Server:
         asked = {"response_format": "verbose_json", "timestamp_granularities": ["word"]}
         return self.transcribe(data, **asked, **options)
 
+    def submit(self, data, headers=None, **fields):
+        response = self.post(data, "jobs", headers, **fields)
+        assert response.status_code == 202, response.text
+        return response.json()["id"]
+
+    def job(self, id):
+        return self.http.get(f"/v1/audio/jobs/{id}").json()
+
+    def ended(self, id):
+        return wait_for(lambda: (job := self.job(id)).get("finished_at") and job)
+
+    def content(self, id, **query):
+        return self.http.get(f"/v1/audio/jobs/{id}/content", params=query)
+
     def post(self, data, route="transcriptions", headers=None, **fields):
         files = {"file": ("upload", data)}
         return self.http.post(f"/v1/audio/{route}", files=files, data=fields, headers=headers)
@@ -122,11 +136,12 @@ class Server:
 
 @contextmanager
 def started(*arguments, variables=None, port=0):
-    with tempfile.NamedTemporaryFile() as log:
+    with tempfile.NamedTemporaryFile() as log, tempfile.TemporaryDirectory() as data_dir:
         command = [*COMMAND, "serve", "--port", str(port), *map(str, arguments)]
-        environment = os.environ | (variables or {})
+        environment = os.environ | {"ASR_DATA_DIR": data_dir} | (variables or {})
         process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         server = Server(process, log.name)
+        server.data_dir = Path(environment["ASR_DATA_DIR"])
         try:
             yield server
         finally:

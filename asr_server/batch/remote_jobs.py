@@ -1,0 +1,102 @@
+"""Send long files as jobs. A job's key is a digest of the work, so a later run finds it again."""
+
+import asyncio
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+import httpx
+
+from asr_server.batch.files import digest_of_stream
+from asr_server.batch.refusals import TryAgain, refuse
+from asr_server.errors import TranscriptionFailed
+from asr_server.formats import stored
+from asr_server.transcript import Transcript
+
+POLL_SECONDS = 1
+
+
+class RemoteJobs:
+    def __init__(self, url: str, http: httpx.AsyncClient, model: str) -> None:
+        """`model` is whatever on the server decides the text."""
+        self._url, self._http, self._model = f"{url}/v1/audio/jobs", http, model
+        self._fetched: dict[int, str] = {}  # the job of each result, by the result's id
+        self._has_jobs = False
+
+    async def transcribe(
+        self, file: BinaryIO, form: dict[str, str], reached: Callable[[float], None]
+    ) -> Transcript | None:
+        """None where the file is short, or the server cannot take a job."""
+        key = await asyncio.to_thread(self._key, file, form)
+        if not key or not (job := await self._find_or_submit(file, form, key)):
+            return None
+        url = f"{self._url}/{job['id']}"
+        while job["status"] in ("queued", "running"):
+            reached(job["processed_seconds"])
+            await asyncio.sleep(POLL_SECONDS)
+            job = (await self._get(url)).json()
+        if job["status"] != "completed":
+            await self._delete(url)  # so that the next run tries afresh
+            error = job["error"] or {"message": "Its job was cancelled on the server."}
+            raise TranscriptionFailed(error["message"])
+        result = stored.read((await self._get(f"{url}/content")).content)
+        self._fetched[id(result)] = url
+        return result
+
+    async def release(self, result: Transcript) -> None:
+        if url := self._fetched.pop(id(result), None):
+            await self._delete(url)
+
+    def _key(self, file: BinaryIO, form: dict[str, str]) -> str | None:
+        from asr_server.audio.length import header_seconds, is_long
+
+        if not is_long(file, header_seconds(file)):
+            return None
+        file.seek(0)
+        work = [digest_of_stream(file), form, self._model]
+        return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()
+
+    async def _find_or_submit(
+        self, file: BinaryIO, form: dict[str, str], key: str
+    ) -> dict[str, Any] | None:
+        response = await self._http.get(self._url, params={"idempotency_key": key})
+        is_refused = response.status_code in (404, 405) or "jobs_unavailable" in response.text
+        if not response.is_success and is_refused and not self._has_jobs:
+            return None
+        if not response.is_success:
+            refuse(response)
+        self._has_jobs = True  # from now on, a refusal is an outage to wait out
+        for job in response.json()["data"]:
+            return dict(job)
+        file.seek(0)
+        name = os.path.basename(str(getattr(file, "name", "audio"))).encode(errors="replace")
+        response = await self._http.post(
+            self._url,
+            data=form,
+            files={"file": (name.decode(), file)},
+            headers={"Idempotency-Key": key},
+        )
+        if response.status_code in (429, 507):  # a plain request needs no room in the queue
+            return None
+        if not response.is_success:
+            refuse(response)
+        return dict(response.json())
+
+    async def _get(self, url: str) -> httpx.Response:
+        """A failure here is not the file's, so it does not count against its tries."""
+        try:
+            response = await self._http.get(url)
+        except httpx.RequestError as error:
+            raise TryAgain(str(error) or type(error).__name__, taken=False) from None
+        if response.status_code == 404:
+            raise TryAgain("Its job is gone from the server", taken=True)
+        if not response.is_success:
+            refuse(response)
+        return response
+
+    async def _delete(self, url: str) -> None:
+        with suppress(httpx.HTTPError):  # it expires in any case
+            await self._http.delete(url)

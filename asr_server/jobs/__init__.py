@@ -1,0 +1,1 @@
+"""Stored work, which outlives the connection and the server."""

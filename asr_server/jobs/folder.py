@@ -1,0 +1,90 @@
+"""One job's files. docs/jobs.md describes them. All methods block."""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO
+
+from asr_server.formats import stored
+from asr_server.jobs.job import Job
+from asr_server.request import Request
+from asr_server.transcript import Transcript
+
+FORMAT_VERSION = 1  # of request.json
+_REFERENCES = "known_speaker_references"
+
+
+class Folder:
+    def __init__(self, root: Path, job_id: str) -> None:
+        self._path = root / job_id
+        self.audio = self._path / "audio"
+        self.work = self._path / "work"  # voice samples and finished windows, until the job ends
+
+    def create(self, audio: BinaryIO, request: Request) -> None:
+        self._path.mkdir()
+        self.work.mkdir()
+        fields = request.model_dump(exclude_defaults=True, exclude={_REFERENCES})
+        _write_json(self._path / "request.json", {"format_version": FORMAT_VERSION} | fields)
+        if request.known_speaker_references:
+            _write_json(self.work / "references.json", request.known_speaker_references)
+        audio.seek(0)
+        _write(self.audio, audio)
+        _sync(self._path.parent)
+
+    def request(self) -> Request:
+        fields = json.loads((self._path / "request.json").read_bytes())
+        with suppress(FileNotFoundError):
+            fields[_REFERENCES] = json.loads((self.work / "references.json").read_bytes())
+        return Request.parse(fields)
+
+    def write_transcript(self, name: str, transcript: Transcript) -> None:
+        """Each has a name of its own. It counts once the job's row holds that name."""
+        try:
+            _write(self._transcript(name), BytesIO(stored.written(transcript)))
+        except OSError:
+            self.remove_transcript(name)
+            raise
+
+    def transcript(self, name: str) -> Transcript:
+        return stored.read(self._transcript(name).read_bytes())
+
+    def remove_transcript(self, name: str) -> None:
+        self._transcript(name).unlink(missing_ok=True)
+
+    def tidy(self, job: Job) -> None:
+        """Remove what a job that has ended no longer needs."""
+        shutil.rmtree(self.work, ignore_errors=True)
+        if job.status != "completed":
+            for file in [self.audio, *self._path.glob("transcript-*")]:
+                file.unlink(missing_ok=True)
+
+    def erase(self) -> None:
+        shutil.rmtree(self._path, ignore_errors=True)  # another replica may be at it too
+        if self._path.exists():
+            shutil.rmtree(self._path)
+
+    def _transcript(self, name: str) -> Path:
+        return self._path / f"transcript-{name}.json"
+
+
+def _write_json(path: Path, value: object) -> None:
+    _write(path, BytesIO(json.dumps(value).encode()))
+
+
+def _write(path: Path, source: BinaryIO) -> None:
+    with path.open("wb") as file:
+        shutil.copyfileobj(source, file, 2**20)
+        file.flush()
+        os.fsync(file.fileno())
+    _sync(path.parent)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,42 @@
+"""Wait out a database that is away, or a disk that is full."""
+
+import asyncio
+import errno
+import logging
+from collections.abc import Callable
+
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from asr_server.jobs.threads import Given, Result, blocking
+
+RETRY_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+def is_disk_full(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return "disk is full" in cause_of(error)
+
+
+def cause_of(error: Exception) -> str:
+    """One line, with no SQL."""
+    cause = error.orig if isinstance(error, DBAPIError) else getattr(error, "strerror", None)
+    return str(cause or error).partition("\n")[0].rstrip(".")
+
+
+async def persistently(
+    function: Callable[Given, Result], *arguments: Given.args, **keywords: Given.kwargs
+) -> Result:
+    is_logged = False
+    while True:
+        try:
+            return await blocking(function, *arguments, **keywords)
+        except (SQLAlchemyError, OSError) as error:
+            if isinstance(error, OSError) and not is_disk_full(error):
+                raise
+            if not is_logged:
+                log.warning("A job waits until it can be stored: %s.", cause_of(error))
+            is_logged = True
+        await asyncio.sleep(RETRY_SECONDS)

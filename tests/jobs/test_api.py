@@ -1,0 +1,151 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.media import wav
+from tests.support.receiver import receiving
+from tests.support.server import wait_for
+from tests.support.speech import SENTENCES, conversation, say, say_in, talk
+
+JOBS = "/v1/audio/jobs"
+
+
+@pytest.fixture(scope="module")
+def clip():
+    return wav(talk(SENTENCES[:3]))
+
+
+@pytest.fixture(scope="module")
+def done(server, clip):
+    return server.ended(server.submit(clip, metadata='{"case": [17, "é"], "redact": true}'))
+
+
+def test_a_completed_job_describes_itself(server, done, clip):
+    assert (done["status"], done["progress"], done["error"]) == ("completed", 1, None)
+    assert done["metadata"] == {"case": [17, "é"], "redact": True}
+    assert done["created_at"] <= done["started_at"] <= done["finished_at"]
+    assert done["expires_at"] - done["finished_at"] == 7 * 24 * 3600
+    assert server.http.get(f"{JOBS}/{done['id']}/audio").content == clip
+    assert server.http.post(f"{JOBS}/{done['id']}/cancel").json() == done
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"response_format": "text"},
+        {"response_format": "md"},
+        {"response_format": "srt", "max_line_width": 20, "max_line_count": 1},
+        {"response_format": "vtt"},
+    ],
+)
+def test_every_format_is_what_a_plain_request_gives(server, done, clip, layout):
+    assert server.content(done["id"], **layout).text == server.post(clip, **layout).text
+
+
+def test_words_and_logprobs_can_be_asked_for_later(server, done):
+    query = {"timestamp_granularities[]": "word", "include[]": "logprobs"}
+    body = server.content(done["id"], response_format="verbose_json", **query).json()
+    assert body["words"][0]["word"] == "The" and body["logprobs"][0]["token"] == " The"
+    assert server.content(done["id"], response_format="tsv").text.startswith("start\tend\ttext")
+
+
+@pytest.mark.parametrize(
+    "query", [{"response_format": "diarized_json"}, {"response_format": "x"}, {"max_line_width": 1}]
+)
+def test_what_was_not_stored_is_not_made_up(server, done, query):
+    assert server.content(done["id"], **query).json()["error"]["param"] in query
+
+
+def test_speakers_and_translation(server):
+    talk = wav(conversation(zip(["Linda", "John"] * 4, SENTENCES, strict=False)))
+    spoken = server.submit(talk, speakers=2, response_format="diarized_json")
+    german = server.submit(wav(say_in("de", "Guten Morgen, wie geht es dir?")), task="translate")
+    assert server.ended(spoken)["status"] == "completed"
+    assert [s["speaker"] for s in server.content(spoken).json()["segments"]] == ["A", "B"] * 4
+    assert server.ended(german)["task"] == "translate"
+    assert server.content(german, response_format="verbose_json").json()["task"] == "translate"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"language": "klingon"},
+        {"stream": "true"},
+        {"task": "sing"},
+        {"metadata": "[1]"},
+        {"metadata": '{"a": NaN}'},
+        {"metadata": '{"a": "\\ud800"}'},
+        {"metadata": json.dumps({"a": "x" * 9000})},
+        {"webhook_url": "file:///etc/passwd"},
+        {"webhook_url": "http://127.0.0.1:99999/"},
+        {"webhook_url": "http://other.invalid/"},
+        {"webhook_url": "http://127.0.0.1@other.invalid/"},
+        {"webhook_url": "http://127.0.0.1.other.invalid/"},
+    ],
+)
+def test_a_bad_field_is_refused_at_once(server, clip, fields):
+    response = server.post(clip, "jobs", **fields)
+    assert response.status_code in (400, 413) and response.json()["error"]["param"] in fields
+
+
+def test_a_file_that_is_not_audio_fails_with_the_cause(server):
+    job = server.ended(server.submit(b"not audio" * 50))
+    assert (job["status"], job["error"]["code"]) == ("failed", "invalid_audio")
+    refusal = server.content(job["id"])
+    assert refusal.status_code == 409 and job["error"]["message"] in refusal.text
+    wait_for(lambda: not (server.data_dir / "jobs" / job["id"] / "audio").exists())
+
+
+def test_one_key_gives_one_job(server, clip):
+    key = {"Idempotency-Key": "first"}
+    with ThreadPoolExecutor() as threads:
+        [id] = set(threads.map(lambda _: server.submit(clip, key), range(6)))
+    assert (
+        server.ended(id)
+        == server.http.get(JOBS, params={"idempotency_key": "first"}).json()["data"][0]
+    )
+    assert server.post(wav(say("Other.")), "jobs", key).status_code == 409
+    server.http.delete(f"{JOBS}/{id}")
+    assert server.submit(clip, key) != id
+
+
+def test_pages_hold_while_jobs_are_deleted(server):
+    ids = [server.submit(b"x") for _ in range(5)]
+    server.ended(ids[-1]), server.ended(ids[0])
+    page = server.http.get(JOBS, params={"limit": 2}).json()
+    assert [job["id"] for job in page["data"]] == [ids[4], ids[3]] and page["has_more"]
+    server.http.delete(f"{JOBS}/{page['last_id']}")
+    assert server.http.get(JOBS, params={"after": page["last_id"]}).json()["first_id"] == ids[2]
+    failed = server.http.get(JOBS, params={"status": "failed", "order": "asc", "limit": 100}).json()
+    assert {job["status"] for job in failed["data"]} == {"failed"} and failed["last_id"] == ids[4]
+    for query in ({"limit": 0}, {"status": "erasing"}, {"after": "x"}):
+        assert server.http.get(JOBS, params=query).json()["error"]["param"] in query
+    assert server.job("job_%00")["error"]["code"] == "job_not_found"
+
+
+@pytest.mark.parametrize("action", ["cancel", "delete"])
+def test_the_work_stops_and_the_files_go(server, action):
+    id = server.submit(wav(talk(SENTENCES * 40)), prompt="A secret")
+    wait_for(lambda: server.job(id)["progress"])
+    assert server.content(id).status_code == 409 and server.metric("asr_jobs_running") <= 1
+    assert server.transcribe(wav(say(SENTENCES[0]))).text and server.job(id)["status"] == "running"
+    before, folder = server.metric("asr_audio_seconds_total"), server.data_dir / "jobs" / id
+    if action == "cancel":
+        assert server.http.post(f"{JOBS}/{id}/cancel").json()["status"] == "cancelled"
+        assert not (folder / "audio").exists()
+    else:
+        assert server.http.delete(f"{JOBS}/{id}").json()["deleted"] and not folder.exists()
+        assert server.job(id)["error"]["code"] == "job_not_found"
+    wait_for(lambda: not server.metric("asr_queue_depth"))
+    assert server.metric("asr_audio_seconds_total") == before  # it did not run to its end
+
+
+def test_a_webhook_is_signed_and_retried_and_follows_no_redirect(server, clip):
+    with receiving(307) as receiver:
+        job = server.ended(server.submit(clip, webhook_url=receiver.url, **{"metadata[a]": "b"}))
+        wait_for(lambda: len(receiver.events) == 2)
+    first, second = receiver.events
+    assert first == second and (first["type"], first["path"]) == ("job.completed", "/hook")
+    assert first["data"] == job and job["metadata"] == {"a": "b"}

@@ -1,0 +1,85 @@
+"""Servers that are killed. These use the transformers engine, which starts sooner."""
+
+import subprocess
+
+import pytest
+
+from tests.support.crashes import survive
+from tests.support.media import wav
+from tests.support.postgres import postgres
+from tests.support.receiver import WEBHOOKS, receiving
+from tests.support.server import COMMAND, MODEL, run, started, wait_for
+from tests.support.speech import SENTENCES, conversation, errors, talk
+
+FLAGS = ["--model", MODEL, "--engine", "transformers"]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return {"ASR_DATA_DIR": str(tmp_path / "data")}
+
+
+@pytest.fixture(scope="module")
+def clips():
+    return [wav(talk(SENTENCES[n % 8 :][:6])) for n in range(24)]
+
+
+def test_jobs_survive_kills(stored, clips):
+    unfinished, texts = survive(FLAGS, stored, clips, kills=2, seed=1, longest_life=1)
+    assert unfinished[0] and all(ours == plain for ours, plain in texts)
+
+
+def test_jobs_survive_a_lost_replica_and_a_restart_of_postgresql(stored, clips):
+    with postgres() as database:
+        unfinished, texts = survive(FLAGS, stored, clips, 1, 2, database, longest_life=0)
+    assert unfinished[0] and all(ours == plain for ours, plain in texts)
+
+
+def test_a_long_job_and_its_webhook_go_on_from_where_they_were(stored, tmp_path):
+    turns = list(zip(["Linda", "John"] * 8, SENTENCES, strict=True)) * 10
+    with receiving(500, 500) as receiver:
+        with started(*FLAGS, variables=stored | WEBHOOKS) as server:
+            id = server.wait_until_ready().submit(wav(conversation(turns)), diarize="true")
+            wait_for(lambda: server.job(id)["progress"] > 0.5)
+            server.http.post(
+                f"/v1/audio/jobs/{server.submit(b'x', webhook_url=receiver.url)}/cancel"
+            )
+            wait_for(lambda: receiver.events)
+            server.process.kill()
+        kept = len(list(tmp_path.glob("data/jobs/*/work/*")))
+        with started(*FLAGS, variables=stored | WEBHOOKS) as server:
+            assert server.wait_until_ready().job(id)["progress"] > 0.5
+            assert server.ended(id)["status"] == "completed"
+            segments = server.content(id).json()["segments"]
+            wait_for(lambda: len(receiver.events) >= 3)
+            wait_for(lambda: not list(tmp_path.glob("data/jobs/*/work")))
+            decoded = server.metric("asr_finish_reasons_total")
+            server.transcribe(wav(conversation(turns[:80])))
+            assert kept and decoded <= server.metric("asr_finish_reasons_total") - decoded
+    assert errors(SENTENCES * 10, " ".join(segment["text"] for segment in segments)) < 50
+    assert {segment["speaker"] for segment in segments} == {"A", "B"}
+
+
+def test_an_interrupted_batch_run_picks_its_job_up(server, tmp_path):
+    (tmp_path / "long.wav").write_bytes(wav(talk(SENTENCES * 4)))
+    arguments = [
+        "transcribe",
+        tmp_path / "long.wav",
+        "-o",
+        tmp_path / "out",
+        "--server",
+        server.url,
+    ]
+
+    def ours():
+        listed = server.http.get("/v1/audio/jobs").json()["data"]
+        return [job["id"] for job in listed if job["filename"] == "long.wav"]
+
+    with subprocess.Popen([*COMMAND, *arguments]) as first:
+        [id] = wait_for(ours)
+        first.kill()
+    text = server.ended(id) and server.content(id, response_format="text").text
+    before = server.metric("asr_audio_seconds_total")
+    assert run(*arguments).returncode == 0
+    assert (tmp_path / "out/long.wav.txt").read_text() == text
+    assert server.metric("asr_audio_seconds_total") == before and not ours()
