@@ -10,9 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from asr_server.errors import InvalidOption, TooLarge
 from asr_server.languages import asks_for_traditional, language_code
 from asr_server.sampling import SamplingRequest
+from asr_server.text import tidy
 from asr_server.transcript import CueLimits, Options, Priority, Quality, SpeechDetection
 
 ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json", "md"]
+Replacements = dict[Annotated[str, Field(pattern=r"\S")], str]
 Parsed = TypeVar("Parsed", bound="Request")
 
 MOST_SPEAKERS = 50
@@ -37,7 +39,7 @@ class Preset(BaseModel):
     languages: list[str] = []
     prompt: str = ""
     keywords: list[str] = []
-    replacements: dict[Annotated[str, Field(pattern=r"\S")], str] = {}
+    replacements: Replacements = {}
     quality: Quality | None = None
 
     @property
@@ -77,6 +79,9 @@ class Request(BaseModel):
     initial_prompt: str = _field("", "Another name for `prompt`. If both are sent, it goes first")
     keywords: list[str] = _field([], "Terms to favour")
     hotwords: list[str] = _field([], "The same as `keywords`, but split at commas")
+    replacements: Replacements = _field(
+        {}, 'Whole words to write otherwise, as a JSON object such as {"live box": "Livebox"}'
+    )
     itn: bool = _field(True, "Write numbers as figures. Only Fun-ASR can turn this off")
     timestamp_granularities: list[Literal["word", "segment", "window"]] = _field(
         [], "For `verbose_json`. `window` alone skips alignment, and gives a segment a window"
@@ -108,6 +113,10 @@ class Request(BaseModel):
     max_line_width: int = _field(CueLimits.columns, "Of subtitles, in columns", ge=8, le=500)
     max_line_count: int = _field(CueLimits.lines, "Of a subtitle cue", ge=1, le=10)
     max_cue_seconds: float = _field(CueLimits.seconds, "Of a subtitle cue", ge=1, le=60)
+    min_cue_seconds: float = _field(CueLimits.least_seconds, "Where pauses allow", ge=0, le=10)
+    max_chars_per_second: float = _field(
+        CueLimits.columns_per_second, "The reading speed that cues aim for", ge=1, le=100
+    )
     priority: Literal["normal", "low"] = _field("normal", "`low` waits for everyone else's work")
     temperature: float = _field(0.0, "0 to 1. 0 is greedy")
     top_p: float = _field(1.0, "Above 0, up to 1")
@@ -139,6 +148,7 @@ class Request(BaseModel):
     def check_sizes(self, most_characters: int, most_items: int) -> None:
         """Prompts and references are bounded only as the form is read."""
         fields = dict(self) | {"hotwords": self._hotwords}
+        fields["replacements"] = [max(pair, key=len) for pair in self.replacements.items()]
         for name, value in fields.items():
             items = value if isinstance(value, list) else [value]
             if len(items) > most_items:
@@ -160,7 +170,13 @@ class Request(BaseModel):
 
     @property
     def cue_limits(self) -> CueLimits:
-        return CueLimits(self.max_line_width, self.max_line_count, self.max_cue_seconds)
+        return CueLimits(
+            self.max_line_width,
+            self.max_line_count,
+            self.max_cue_seconds,
+            self.min_cue_seconds,
+            self.max_chars_per_second,
+        )
 
     @property
     def wants_words(self) -> bool:
@@ -190,7 +206,8 @@ class Request(BaseModel):
             raise InvalidOption("Give either language or languages[], not both.", "languages")
         source = self if self.language.strip() or self.languages else preset
         prompts = dict.fromkeys([self.initial_prompt, self.prompt])
-        keywords = map(_tidy, [*self.keywords, *self._hotwords, *preset.keywords])
+        keywords = map(tidy, [*self.keywords, *self._hotwords, *preset.keywords])
+        replacements = {tidy(old): tidy(new) for old, new in self.replacements.items() if tidy(old)}
         channels = self.has_speakers
         fewest, most = self._speaker_counts() if self.by_voice else (1, None)
         subtitles = self.response_format in ("srt", "vtt", "md") or "subtitles" in self.include
@@ -202,16 +219,16 @@ class Request(BaseModel):
             task="translate" if translate else "transcribe",
             languages=_codes([source.language, *source.languages]),
             traditional=any(map(asks_for_traditional, [source.language, *source.languages])),
-            prompt=_tidy(" ".join(prompts)) or _tidy(preset.prompt),
+            prompt=tidy(" ".join(prompts)) or tidy(preset.prompt),
             keywords=tuple(dict.fromkeys(filter(None, keywords))),
-            replacements=tuple(preset.replacements.items()),
+            replacements=tuple((preset.replacements | replacements).items()),
             itn=self.itn,
             timing="words" if self.wants_words else "segments" if timed else "none",
             sampling=SamplingRequest(**sampling),
             detection=self._detection(),
             track=self.audio_track,
             by_channel=channels,
-            speaker_names=tuple(map(_tidy, self.known_speaker_names)),
+            speaker_names=tuple(map(tidy, self.known_speaker_names)),
             priority=Priority[self.priority.upper()],
             quality=self.quality or quality,
             by_voice=self.by_voice,
@@ -273,11 +290,6 @@ def _from_data_url(url: str, number: int, name: str) -> bytes:
             return base64.b64decode(data)
     fault = "is not a data URL. Send `data:audio/wav;base64,` and the file in Base64."
     raise bad_reference(number, name, fault)
-
-
-def _tidy(text: str) -> str:
-    """JSON and file names can carry lone surrogates, which no tokenizer takes."""
-    return " ".join(text.encode(errors="ignore").decode().split())
 
 
 def _codes(spellings: list[str]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Take a finished segment apart into words, and into smaller segments."""
+"""Take finished segments apart into words, and cut words into segments."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,10 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from statistics import fmean
 
-from asr_server.text import columns, split_words
-from asr_server.transcript import Segment, Span, Word
+from asr_server.text import columns, ends_sentence, may_part, spaced, split_words
+from asr_server.transcript import SAMPLE_RATE, Segment, Span, Word
+
+SEGMENT_PAUSE = SAMPLE_RATE  # a pause that ends a segment even in mid-sentence
 
 
 def words_of(segment: Segment) -> Sequence[Word]:
@@ -62,3 +64,23 @@ def _spread(segment: Segment) -> Iterator[Word]:
         at = start + written - passed
         yield Word(max(start, round(at)), min(end, round(at + length)), text, 0)
         written += length
+
+
+def sentences(words: Sequence[Word], language: str | None) -> Iterator[slice]:
+    start = 0
+    for place, (word, following) in enumerate(pairwise(words), 1):
+        is_paused = following.start - word.end >= SEGMENT_PAUSE
+        ended = is_paused or ends_sentence(word.text, following.text, language)
+        if ended and may_part(word.text, following.text):
+            yield slice(start, place)
+            start = place
+    yield slice(start, len(words))
+
+
+def running_words(segments: Sequence[Segment]) -> list[Word]:
+    """The words of consecutive segments, which add up to their joined text."""
+    words: list[Word] = []
+    for segment, text in zip(segments, spaced(s.text for s in segments), strict=True):
+        first, *rest = words_of(segment)
+        words += [replace(first, text=text.removesuffix(segment.text) + first.text), *rest]
+    return words

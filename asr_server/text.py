@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import regex
+import sentencex
 import wcwidth
 
 # Scripts that put no spaces between words, with their punctuation. Korean does use spaces.
@@ -31,6 +32,12 @@ _WORD = regex.compile(
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\"'\s]*$")
 _CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}…–—][\p{Pe}\p{Pf}\"'\s]*$")
 _ABBREVIATION = regex.compile(r"(?:Mrs?|Ms|Dr|St|Prof|Sra?|Mme|vs|\p{Lu}|(?:\p{L}\.)+\p{L})\.")
+_ORDINAL = regex.compile(r"\d{1,3}\.")
+# The languages that write an ordinal as a number and a full stop.
+_ORDINAL_LANGUAGES = {
+    "bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lb", "lv", "nn", "no", "pl",
+    "sk", "sl", "sr", "tr",
+}  # fmt: skip
 
 
 def separator(before: str, after: str) -> str:
@@ -56,8 +63,24 @@ def split_words(text: str) -> list[str]:
     return [found[0] for found in _WORD.finditer(text)] or ([text] if text else [])
 
 
-def ends_sentence(word: str) -> bool:
-    return bool(_SENTENCE_END.search(word)) and not _ABBREVIATION.fullmatch(word.strip())
+def ends_sentence(word: str, following: str = "", language: str | None = None) -> bool:
+    return bool(_SENTENCE_END.search(word)) and not is_abbreviated(word, following, language)
+
+
+def is_abbreviated(word: str, following: str = "", language: str | None = None) -> bool:
+    """Whether its full stop marks an abbreviation or an ordinal, in a sentence that goes on."""
+    word, following = word.strip(), following.strip()
+    if not word.endswith(".") or word.endswith(".."):
+        return False
+    if not following:
+        return bool(_ABBREVIATION.fullmatch(word))
+    if language in _ORDINAL_LANGUAGES and _ORDINAL.fullmatch(word):
+        return True
+    if following[0].islower() and len(word) <= 5:
+        return True
+    if (language or "en") == "en" and word.lower() in ("no.", "i.", "am."):  # so common in speech
+        return following[0].isdigit()
+    return len(sentencex.segment(language or "en", f"x {word} {following} x")) == 1
 
 
 def ends_clause(word: str) -> bool:
@@ -77,3 +100,16 @@ def may_part(word: str, following: str) -> bool:
 def bare(text: str) -> str:
     """Letters and digits only, in one case: for comparing two transcripts of the same speech."""
     return "".join(filter(str.isalnum, text.casefold()))
+
+
+def whole_words(old: str) -> str:
+    """A `regex` pattern. It matches inside words only in scripts that do not mark them."""
+    letter = rf"[\w--[{UNSPACED}]]"
+    before = rf"(?<!{letter})" if regex.match(letter, old[0], regex.V1) else ""
+    after = rf"(?!{letter})" if regex.match(letter, old[-1], regex.V1) else ""
+    return f"(?V1){before}{regex.escape(old)}{after}"
+
+
+def tidy(text: str) -> str:
+    """On one line. JSON and file names can carry lone surrogates, which no tokenizer takes."""
+    return " ".join(regex.sub(r"\p{Cc}", " ", text.encode(errors="ignore").decode()).split())

@@ -21,7 +21,10 @@ class TextFile(NamedTuple):
 
 def read_text_file(file: Path, east_asian: bool = False) -> TextFile:
     """Raises OSError, whose `strerror` gives the cause."""
-    data = file.read_bytes()
+    return decode_text(file.read_bytes(), east_asian)
+
+
+def decode_text(data: bytes, east_asian: bool = False) -> TextFile:
     encodings = _WESTERN + _EAST_ASIAN * bool(east_asian and _EAST_ASIAN_WORD.search(data))
     # The library ranks by how natural the text looks, which paths and symbols are not. So nothing
     # is rejected for that, and valid UTF-8 wins, since other encodings hardly ever form it.

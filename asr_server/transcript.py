@@ -86,6 +86,8 @@ class CueLimits:
     columns: int = 42
     lines: int = 2
     seconds: float = 7.0
+    least_seconds: float = 1.0
+    columns_per_second: float = 17.0  # a usual reading speed for subtitles
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ class Segment:
     speech: tuple[Span, ...] = ()  # where they were not: the stretches of detected speech
     speaker: str | None = None  # that of its words, if it has any
     avg_logprob: float = 0.0  # a stored result keeps this, and may not keep each token's
+    number: int | None = None  # its id, which stays when a correction removes an earlier segment
+    cue: str | None = None  # where it is a cue of the user's own subtitles: that, as it was written
 
     def spoken_by(self, speaker: str | None) -> "Segment":
         words = tuple(replace(word, speaker=speaker) for word in self.words)

@@ -23,7 +23,10 @@ def kills(engine: str, count: int, with_postgres: bool) -> None:
     """Every tenth recording is long, so that there is work left at the last kill."""
     lengths = [160 if number % 10 == 0 else 5 + number % 7 for number in range(50)]
     clips = [wav(talk((SENTENCES * 11)[n % 16 :][:length])) for n, length in enumerate(lengths)]
-    with tempfile.TemporaryDirectory() as folder, (postgres if with_postgres else nullcontext)() as db:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        (postgres if with_postgres else nullcontext)() as db,
+    ):
         flags, variables = ["--model", MODEL, "--engine", engine], {"ASR_DATA_DIR": folder}
         unfinished, texts = survive(flags, variables, clips, count, seed=7, database=db)
     print(f"Unfinished jobs at each kill: {unfinished}")
@@ -54,17 +57,23 @@ def full_database() -> None:
             with closing(sqlite3.connect(server.data_dir / "jobs.sqlite")) as database:
                 row = database.execute("SELECT * FROM asr_jobs").fetchone()
                 rows = ((new_id(), *row[1:]) for _ in range(added))
-                database.executemany(f"INSERT INTO asr_jobs VALUES ({','.join('?' * len(row))})", rows)
+                database.executemany(
+                    f"INSERT INTO asr_jobs VALUES ({','.join('?' * len(row))})", rows
+                )
                 database.commit()
             for route in routes:
                 calls = (server.http.get(f"/v1/audio/jobs{route}") for _ in range(200))
                 took = median(call.raise_for_status().elapsed.total_seconds() for call in calls)
-                print(f"After {added} more: {route.replace(first, 'ID') or 'list'} {1000 * took:.1f} ms")
+                print(
+                    f"After {added} more: {route.replace(first, 'ID') or 'list'} {1000 * took:.1f} ms"
+                )
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--measure", choices=["kills", "replicas", "throughput", "size"], required=True)
+    parser.add_argument(
+        "--measure", choices=["kills", "replicas", "throughput", "size"], required=True
+    )
     parser.add_argument("--engine", default="vllm", help="for the kills")
     parser.add_argument("--kills", type=int, default=20)
     given = parser.parse_args()

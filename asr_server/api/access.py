@@ -12,6 +12,7 @@ from asr_server.errors import InvalidSettings, Unauthorized
 from asr_server.settings import Settings
 
 _KEY_PROTOCOL = "openai-insecure-api-key."  # how a browser, which cannot set headers, sends one
+_HEX_KEY_PROTOCOL = "asr-server-hex-key."  # for a key with characters that a protocol cannot have
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,9 @@ class Access:
         offered = [key.strip()] if scheme.lower() == "bearer" else []
         protocols = connection.scope.get("subprotocols", [])
         offered += [p.removeprefix(_KEY_PROTOCOL) for p in protocols if p.startswith(_KEY_PROTOCOL)]
+        for protocol in (p for p in protocols if p.startswith(_HEX_KEY_PROTOCOL)):
+            with suppress(ValueError):
+                offered.append(bytes.fromhex(protocol.removeprefix(_HEX_KEY_PROTOCOL)).decode())
         if not offered:
             raise Unauthorized("This server needs an API key. Send `Authorization: Bearer KEY`.")
         self._follow_file()

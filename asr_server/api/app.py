@@ -3,12 +3,14 @@
 from fastapi import APIRouter, Depends, FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.cors import CORSMiddleware
 
 from asr_server import __version__
 from asr_server.api import errors
 from asr_server.api.access import Access
+from asr_server.api.alignment_route import alignment_route
 from asr_server.api.audio_routes import audio_routes
 from asr_server.api.content_routes import content_routes
 from asr_server.api.guard import Guarded
@@ -28,14 +30,15 @@ BEARER = HTTPBearer(auto_error=False)  # only puts the key in the schema; `Acces
 
 
 def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings) -> FastAPI:
-    app = FastAPI(title="asr-server", version=__version__, redoc_url=None)
+    app = FastAPIOffline(title="asr-server", version=__version__, redoc_url=None)
     errors.install(app)
     access, metrics = Access(settings), Metrics(pool, admission, jobs.tallies)
     keyed = [Depends(access.check_key), *([Depends(BEARER)] if access.needs_key else [])]
     uploads = Uploads(admission, settings)
     app.include_router(audio_routes(pool, uploads), dependencies=keyed)
+    app.include_router(alignment_route(pool, uploads), dependencies=keyed)
     app.include_router(job_routes(pool, jobs, uploads), dependencies=keyed)
-    app.include_router(content_routes(jobs), dependencies=keyed)
+    app.include_router(content_routes(jobs, uploads), dependencies=keyed)
     app.include_router(model_routes(pool), dependencies=keyed)
     app.include_router(realtime_route(pool, access, admission, metrics, settings))
     app.include_router(page_routes())
@@ -44,9 +47,9 @@ def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings)
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.cors_origins,
-            allow_methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
+            allow_methods=["GET", "POST", "PATCH", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["x-request-id", "x-asr-warnings", "retry-after"],
+            expose_headers=["x-request-id", "x-asr-warnings", "retry-after", "etag"],
         )
     app.add_middleware(Guarded, settings=settings, needs_key=access.needs_key)
     app.add_middleware(Observed, metrics=metrics)

@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterable
 from typing import Any, get_origin
 
+from pydantic import BaseModel
 from starlette.datastructures import FormData
 
-from asr_server.request import Request
+from asr_server.errors import InvalidOption
+from asr_server.request import Chunking, Request
 
 _LISTS = {name for name, f in Request.model_fields.items() if get_origin(f.annotation) is list}
 _KEY = re.compile(r"(\w+)(?:\[(\w*)\])?")  # name, name[], name[0] or name[key]
@@ -16,13 +18,21 @@ _KEY = re.compile(r"(\w+)(?:\[(\w*)\])?")  # name, name[], name[0] or name[key]
 def read_fields(form: FormData) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     chunking: dict[str, Any] = {}
+    replacements: dict[str, Any] = {}
     for key, value in form.multi_items():
+        if isinstance(value, str) and key.startswith("replacements["):
+            replacements[key.removeprefix("replacements[").removesuffix("]")] = value
+            continue
         if not isinstance(value, str) or not value.strip() or not (parts := _KEY.fullmatch(key)):
             continue  # an empty part means that the field is absent
         name, inner = parts.groups()
         if name in _LISTS:
             items = _from_json(value, list)
             fields.setdefault(name, []).extend([value] if items is None else items)
+        elif name == "replacements":
+            if (pairs := _from_json(value, dict)) is None:
+                raise InvalidOption(f'{name} must be a JSON object, as in {{"old": "new"}}.', name)
+            replacements |= pairs
         elif name == "chunking_strategy" and inner:
             chunking[inner] = value
         elif name == "chunking_strategy":
@@ -30,6 +40,7 @@ def read_fields(form: FormData) -> dict[str, Any]:
             fields[name] = value.strip('"') if settings is None else settings
         else:
             fields[name] = value
+    fields |= {"replacements": replacements} if replacements else {}
     return fields | ({"chunking_strategy": chunking} if chunking else {})
 
 
@@ -42,29 +53,48 @@ def _from_json(value: str, kind: type) -> Any:
     return parsed if isinstance(parsed, kind) else None
 
 
-def form_schema(own: dict[str, str] | None = None) -> dict[str, Any]:
+def form_schema(own: dict[str, str] | None = None, without: Iterable[str] = ()) -> dict[str, Any]:
     """For /docs, since FastAPI does not read the form. `own` describes a route's own fields."""
-    schema = Request.model_json_schema()
-    chunking = schema.pop("$defs")["Chunking"]["properties"]
-    fields = {"file": {"type": "string", "format": "binary", "description": "Audio or video"}}
-    fields |= {name: {"type": "string", "description": text} for name, text in (own or {}).items()}
-    for name, field in schema["properties"].items():
-        kinds = field.pop("anyOf", [{}])  # a form has no null, and no nested object
-        field |= {"type": "string"} if {"type": "string"} in kinds else kinds[0]
-        fields[f"{name}[]" if name in _LISTS else name] = {
-            key: value for key, value in field.items() if value is not None
-        }
-    fields |= {f"chunking_strategy[{name}]": _without_default(f) for name, f in chunking.items()}
-    form = {"type": "object", "required": ["file"], "properties": fields}
+    fields = {name: {"type": "string", "description": text} for name, text in (own or {}).items()}
+    for name, field in _fields().items():
+        if name not in without:
+            fields[f"{name}[]" if name in _LISTS else name] = field
+    chunking = Chunking.model_json_schema()["properties"]
+    fields |= {f"chunking_strategy[{name}]": field for name, field in chunking.items()}
+    file = {"type": "string", "format": "binary", "description": "Audio or video"}
+    blank = {name: _blank(field) for name, field in fields.items()}
+    form = {"type": "object", "required": ["file"], "properties": {"file": file} | blank}
     return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": form}}}}
 
 
-def _without_default(field: dict[str, Any]) -> dict[str, Any]:
-    """The form in /docs would send a default, and so override `chunking_strategy`."""
-    return {"description": f"Default: {field.pop('default')}"} | field
-
-
 def query_schema(names: Iterable[str]) -> dict[str, Any]:
-    fields = Request.model_json_schema()["properties"]
-    parameters = [{"name": n, "in": "query", "schema": _without_default(fields[n])} for n in names]
-    return {"parameters": parameters}
+    fields = _fields()
+    return {"parameters": [{"name": n, "in": "query", "schema": _blank(fields[n])} for n in names]}
+
+
+def body_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """For a JSON body that the route reads for itself. Its lists may hold one other model."""
+    schema = model.model_json_schema()
+    [inner] = schema.pop("$defs").values()
+    for field in schema["properties"].values():
+        field |= {"items": inner} if "items" in field else {}
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def _fields() -> dict[str, dict[str, Any]]:
+    """A form has no null, and no nested object."""
+    fields: dict[str, dict[str, Any]] = Request.model_json_schema()["properties"]
+    for field in fields.values():
+        kinds = field.pop("anyOf", [{}])
+        is_text = {"type": "string"} in kinds or field.pop("patternProperties", None)
+        field |= {"type": "string"} if is_text else kinds[0]
+    return fields
+
+
+def _blank(field: dict[str, Any]) -> dict[str, Any]:
+    """The form in /docs sends whatever it shows, and makes up a value where there is no default."""
+    default, examples = field.pop("default", None), field.pop("examples", [])
+    notes = [field.get("description"), *(f"For example `{example}`" for example in examples)]
+    notes += [] if default in (None, "", [], {}) else [f"Default: `{json.dumps(default)}`"]
+    empty: object = [] if field.get("type") == "array" else ""
+    return field | {"description": ". ".join(filter(None, notes)), "default": empty}

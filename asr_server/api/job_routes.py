@@ -35,7 +35,9 @@ class DeletedJob(BaseModel):
 def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
     router = APIRouter(prefix="/v1/audio/jobs", tags=["Jobs"], responses=ERROR_RESPONSES)
 
-    @router.post("", status_code=202, openapi_extra=form_schema(job_fields.FIELDS))
+    @router.post(
+        "", status_code=202, openapi_extra=form_schema(job_fields.FIELDS, without=["stream"])
+    )
     async def create_job(
         http: HttpRequest,
         response: Response,

@@ -50,8 +50,9 @@ def check_peer_fields(fields: Iterable[tuple[str, Any]], translate: bool = False
     """Warnings for the fields that ask for something. One that asks to hide text is refused."""
     warnings = []
     for key, value in fields:
-        _refuse_hiding(key, value)
         name = key.lower().partition("[")[0]
+        if name != "replacements":
+            _refuse_hiding(key, value)
         asks = _is_off(value) and value != "" if name in _ON_HERE else not _is_off(value)
         if asks and name in _BY_NAME and not (translate and name in ("task", "translate")):
             warnings.append(f"The field {name} was not applied. {_BY_NAME[name]}")

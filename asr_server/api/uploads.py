@@ -64,6 +64,16 @@ class Uploads:
                 count_as_low()
             yield upload
 
+    async def body(self, http: HttpRequest, most_mb: int) -> bytes:
+        """Of a request that is not a form."""
+        body = bytearray()
+        with self._admission.admit("max_requests", needs_model=False):
+            async for chunk in self._chunks(http):
+                body += chunk
+                if len(body) > most_mb * 2**20:
+                    raise TooLarge(f"The body is over {most_mb} MB. Send it in several requests.")
+        return bytes(body)
+
     @contextmanager
     def _reference_counter(self) -> Iterator[Callable[[int], None]]:
         """Voice samples are far larger than other fields, so they have limits of their own."""

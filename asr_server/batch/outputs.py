@@ -3,17 +3,18 @@
 import hashlib
 import os
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from pathlib import Path
 
 from asr_server.batch.files import PendingFile, digest_of, digest_of_stream, stamp_of
 from asr_server.batch.inputs import Item
 from asr_server.batch.names import Destination
 from asr_server.batch.recipe import Recipe
 from asr_server.batch.record import Entry, Output, Record
-from asr_server.formats import stored
+from asr_server.formats import edited
 from asr_server.formats.render import Format, render
 from asr_server.request import Request
-from asr_server.transcript import Transcript, seconds
+from asr_server.transcript import CueLimits, Transcript, seconds
 
 # The API's format for each of the command's. The files are named after the latter.
 FORMATS: dict[str, Format] = {
@@ -24,6 +25,9 @@ FORMATS: dict[str, Format] = {
     "tsv": "tsv",
     "md": "md",
 }
+_EDIT = (
+    " from the edit "  # in an output's style, before the digest of the JSON that it was made from
+)
 _EMPTY = hashlib.sha256().hexdigest()
 
 
@@ -47,7 +51,10 @@ def is_ours(record: Record, file: str, digest: str | None) -> bool:
 def _style(kind: str, request: Request) -> str:
     """The options that change this format, though the words stay the same."""
     if kind in ("srt", "vtt"):
-        return f"{request.max_line_width} {request.max_line_count} {request.max_cue_seconds:g}"
+        limits = astuple(request.cue_limits)
+        # Older records have the first three, and stay up to date while the rest are as usual.
+        named = limits[:3] if limits[3:] == astuple(CueLimits())[3:] else limits
+        return " ".join(f"{limit:g}" for limit in named)
     extras = ["words"] * request.wants_words + ["logprobs"] * ("logprobs" in request.include)
     return " ".join(extras) if kind == "json" else ""
 
@@ -76,23 +83,37 @@ class Outputs:
         self.missing: list[str] = []  # formats to write
         self.edited: list[str] = []  # paths of current outputs that someone has since changed
         self.blocked: list[str] = []  # paths of other people's files that have an output's name
+        self._edit = self._edit_of_json()
         self._sort_formats()
+        if self._edit:
+            self.saved()  # a broken edit is reported, whether or not anything is to be remade
 
     def saved(self) -> Transcript | None:
-        """The result as an earlier run's JSON holds it, if that can supply what is missing."""
-        if not self.can_be_remade:
-            return None
-        with open(self._path("json"), "rb") as file:
-            return stored.read(file.read())
+        """The result as an earlier run's JSON holds it, with any edits."""
+        return edited.read(Path(self._path("json"))) if self.can_be_remade else None
 
     @property
     def can_be_remade(self) -> bool:
-        return "json" not in self.missing and self._is_intact("json")
+        return bool(self._edit) or ("json" not in self.missing and self._is_intact("json"))
+
+    @property
+    def would_lose_edit(self) -> bool:
+        """Whether a new transcription would replace outputs that hold corrections."""
+        outputs = self._earlier.outputs.values() if self._earlier else ()
+        is_corrected = any(_EDIT in output.style for output in outputs)
+        is_asked = self._wanted.overwrite or self.can_be_remade
+        replaced = {output.file for output in outputs} & set(map(self._file, self.missing))
+        return is_corrected and bool(replaced) and not is_asked
 
     @property
     def obstacle(self) -> str | None:
         if not self.blocked:
             return None
+        if self._edit:
+            return (
+                f"{', '.join(self.blocked)} cannot be remade from the edited JSON, because it has "
+                "been edited too. Move it away first."
+            )
         return (
             f"{', '.join(self.blocked)} was edited, or not written by this command, and is left "
             "as it is. Move it, or pass --overwrite."
@@ -102,8 +123,8 @@ class Outputs:
         return list(map(self._path, self.missing))
 
     def text(self) -> str | None:
-        """As the model wrote it, from whichever output still holds that."""
-        if self._is_intact("txt") and not self._wanted.request.has_speakers:
+        """As the model wrote it or the JSON corrects it, from whichever output holds that."""
+        if self._is_intact("txt") and not self._edit and not self._wanted.request.has_speakers:
             with open(self._path("txt"), encoding="utf-8", newline="") as file:
                 return file.read().removesuffix("\n")
         return saved.text if (saved := self.saved()) else None
@@ -173,7 +194,7 @@ class Outputs:
         for kind in self._wanted.formats:
             digest = digest_of(self._path(kind))
             recorded = self.entry.outputs.get(kind) if self.entry else None
-            current = recorded and recorded.style == _style(kind, self._wanted.request)
+            current = recorded and recorded.style == self._style(kind)
             if current and recorded and recorded.sha256 == digest:
                 continue
             if self._wanted.overwrite or is_ours(
@@ -187,9 +208,20 @@ class Outputs:
         recorded = self.entry.outputs.get(kind) if self.entry else None
         return recorded is not None and recorded.sha256 == digest_of(self._path(kind))
 
+    def _edit_of_json(self) -> str | None:
+        """The digest of this recording's JSON, if someone has changed it and it is to be kept."""
+        is_replaced = self._wanted.overwrite and "json" in self._wanted.formats
+        if not self.entry or "json" not in self.entry.outputs or is_replaced:
+            return None
+        digest = digest_of(self._path("json"))
+        return None if is_ours(self._destination.record, self._file("json"), digest) else digest
+
+    def _style(self, kind: str) -> str:
+        source = f"{_EDIT}{self._edit[:16]}" if self._edit and kind != "json" else ""
+        return _style(kind, self._wanted.request) + source
+
     def _output(self, kind: str, sha256: str) -> Output:
-        style = _style(kind, self._wanted.request)
-        return Output(file=self._file(kind), sha256=sha256, style=style)
+        return Output(file=self._file(kind), sha256=sha256, style=self._style(kind))
 
     def _file(self, kind: str) -> str:
         if not self._wanted.beside:

@@ -93,6 +93,13 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
                     task.failure = (
                         f"{destination.record.folder} is read-only. Choose an --output-dir."
                     )
+                elif task.outputs.would_lose_edit:
+                    task.failure = (
+                        "Its outputs hold your corrections, which a new transcription would lose. "
+                        "Use the earlier options and JSON, another --output-dir, or --overwrite."
+                    )
+        except InvalidOption as error:
+            task.failure = str(error)
         except OSError as error:
             task.failure = f"It cannot be read: {error.strerror}."
         tasks.append(task)

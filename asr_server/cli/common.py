@@ -7,11 +7,15 @@ import sys
 from argparse import Namespace
 from collections.abc import Coroutine
 from importlib.util import find_spec
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from asr_server import logs
 from asr_server.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from asr_server.batch.local import Local
 
 
 def note(line: str) -> None:
@@ -55,3 +59,24 @@ def run_until_signal(work: Coroutine[Any, Any, int]) -> int:
             return 128 + received[0]
 
     return asyncio.run(guarded())
+
+
+def local_backend(
+    arguments: Namespace, settings: Settings, translate: bool, fetch: bool
+) -> "Local":
+    from asr_server.batch.local import Local
+    from asr_server.pool.names import is_hosted
+
+    name = settings.model or ""
+    if is_hosted(name) or name in settings.presets:
+        # As in a request, such a name leaves the default model to the other settings.
+        default = configure(Namespace(**vars(arguments) | {"model": None})).model
+        if (preset := settings.presets.get(name)) and arguments.revision:
+            default = preset.model or default  # the flag is meant for the model that is used
+        settings = settings.model_copy(update={"model": None if default == name else default})
+    return Local(settings, name, translate, fetch)
+
+
+def print_in_utf8() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from asr_server import __version__
-from asr_server.cli.transcribe_flags import add_flags
+from asr_server.cli.flags import add_align_flags, add_render_flags, add_transcribe_flags
 from asr_server.errors import AsrError, InvalidOption, InvalidSettings
 
 
@@ -55,7 +55,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("doctor", "Check this machine, and print what a bug report needs.")
 
-    add_flags(command("transcribe", "Transcribe files or folders. A rerun does what is left."))
+    summary = "Transcribe files or folders. A rerun does what is left."
+    add_transcribe_flags(command("transcribe", summary))
+    add_align_flags(command("align", "Give times to a script, or mend those of subtitles."))
+    summary = "Turn stored json results into other formats, with no model."
+    add_render_flags(
+        commands.add_parser("render", help=summary, description=summary, allow_abbrev=False)
+    )
     return parser
 
 

@@ -1,11 +1,8 @@
 """asr-server transcribe"""
 
-import json
 import sys
 from argparse import Namespace
 from collections import Counter
-from contextlib import suppress
-from io import TextIOWrapper
 
 from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Inputs, collect
@@ -15,7 +12,15 @@ from asr_server.batch.progress import clock
 from asr_server.batch.record import lock_folder
 from asr_server.batch.report import Report
 from asr_server.batch.runner import Runner
-from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
+from asr_server.cli.common import (
+    advise_on_engine,
+    configure,
+    local_backend,
+    note,
+    print_in_utf8,
+    run_until_signal,
+)
+from asr_server.cli.fields import fields_in, formats_in
 from asr_server.errors import InvalidOption
 from asr_server.request import Request
 from asr_server.settings import Settings
@@ -25,8 +30,7 @@ FORMATS = ("txt", "md", "srt", "vtt", "json", "tsv", "jsonl")
 
 def run(arguments: Namespace) -> int:
     settings, choices = configure(arguments), _choices(arguments)
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    print_in_utf8()
     inputs = collect(arguments.inputs, arguments.manifest)
     single = [item.path for item in inputs.items] == arguments.inputs[:1]
     _check_destination(choices, inputs)
@@ -66,20 +70,14 @@ async def _work(runner: Runner) -> int:
 def _choices(arguments: Namespace) -> Choices:
     if not arguments.inputs and not arguments.manifest:
         raise InvalidOption("Name a file, a folder or a manifest, or - for standard input.")
-    formats = tuple(dict.fromkeys(_split(arguments.format, lower=True) or ["txt"]))
-    for kind in set(formats) - set(FORMATS):
-        raise InvalidOption(f"--format takes {', '.join(FORMATS)}; not {kind!r}.")
+    formats = formats_in(arguments, FORMATS, "txt")
     if arguments.concurrency < 1:
         raise InvalidOption("--concurrency must be at least 1.")
-    given = vars(arguments) | {"model": None, "languages": _split(arguments.languages)}
-    given["known_speaker_names"] = _split(arguments.known_speaker_names)
-    if arguments.known_speakers and given["known_speaker_names"]:
+    fields = fields_in(arguments)
+    if arguments.known_speakers and fields["known_speaker_names"]:
         raise InvalidOption("Give either --known-speakers or --known-speaker-names, not both.")
     if arguments.known_speakers:
-        given |= known_speaker_fields(arguments.known_speakers)
-    with suppress(TypeError, ValueError):
-        given["chunking_strategy"] = json.loads(arguments.chunking_strategy)
-    fields = {name: given[name] for name in Request.model_fields if given.get(name) is not None}
+        fields |= known_speaker_fields(arguments.known_speakers)
     Request.parse(fields | {"response_format": "verbose_json"}).options()  # before any download
     return Choices(
         fields,
@@ -89,11 +87,6 @@ def _choices(arguments: Namespace) -> Choices:
         arguments.beside,
         arguments.overwrite,
     )
-
-
-def _split(values: list[str] | None, lower: bool = False) -> list[str]:
-    parts = [part.strip() for value in values or () for part in value.split(",") if part.strip()]
-    return [part.lower() for part in parts] if lower else parts
 
 
 def _check_destination(choices: Choices, inputs: Inputs) -> None:
@@ -116,17 +109,7 @@ def _backend(arguments: Namespace, settings: Settings) -> Backend:
         return Remote(
             arguments.server, settings.model, key, arguments.translate, arguments.concurrency
         )
-    from asr_server.batch.local import Local
-    from asr_server.pool.names import is_hosted
-
-    name = settings.model or ""
-    if is_hosted(name) or name in settings.presets:
-        # As in a request, such a name leaves the default model to the other settings.
-        default = configure(Namespace(**vars(arguments) | {"model": None})).model
-        if (preset := settings.presets.get(name)) and arguments.revision:
-            default = preset.model or default  # the flag is meant for the model that is used
-        settings = settings.model_copy(update={"model": None if default == name else default})
-    return Local(settings, name, arguments.translate, fetch=not arguments.dry_run)
+    return local_backend(arguments, settings, arguments.translate, fetch=not arguments.dry_run)
 
 
 def _describe(tasks: list[Task], inputs: Inputs) -> int:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from statistics import fmean
 
-from asr_server.decoding import words
 from asr_server.decoding.hypothesis import Decoded
 from asr_server.decoding.placed import PlacedWord, token_words
+from asr_server.segments import sentences
 from asr_server.transcript import Options, Segment, Span, Token
 from asr_server.window import FRAME, Window
 
@@ -16,7 +16,7 @@ def sentence_segments(placed: Sequence[PlacedWord]) -> list[Segment]:
     """A segment for each sentence, with its words."""
     found = []
     for run in _runs(placed):
-        for part in words.sentences([each.word for each in run]):
+        for part in sentences([each.word for each in run], run[0].source.hypothesis.language):
             first, *rest = (each.word for each in run[part])
             said = (replace(first, text=first.text.lstrip()), *rest)
             extent = Span(first.start, said[-1].end)

@@ -2,7 +2,7 @@
 
 import codecs
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from statistics import fmean
@@ -11,13 +11,14 @@ import numpy as np
 import regex
 
 from asr_server.decoding.chinese import Script, in_script
-from asr_server.text import UNSPACED, ends_sentence, may_part, split_words
+from asr_server.errors import InvalidOption
+from asr_server.text import split_words, whole_words
 from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
 from asr_server.window import Window
 
 SHORTEST_WORD = SAMPLE_RATE // 50
 LONGEST_REACH_BACK = SAMPLE_RATE * 2 // 5  # more sound before a word is an "um" or a cough
-SEGMENT_PAUSE = SAMPLE_RATE  # a pause that ends a segment even in mid-sentence
+MOST_REPLACED_CHARACTERS = 10_000  # in a window
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,11 @@ def group_tokens(
     if script:
         converted = in_script("".join(character.text for character in characters), script)
         characters = [replace(c, text=text) for c, text in zip(characters, converted, strict=True)]
+    spelt = "".join(character.text for character in characters)
     for old, new in replacements:
-        characters = _replaced(characters, old, new)
+        if old in spelt:
+            characters = _replaced(characters, old, new)
+            spelt = "".join(character.text for character in characters)
     texts = split_words("".join(character.text for character in characters).rstrip())
     words: list[TokenWord] = []
     for start, end in pairwise(accumulate(map(len, texts), initial=0)):
@@ -63,11 +67,13 @@ def group_tokens(
 
 
 def _replaced(characters: list[TokenWord], old: str, new: str) -> list[TokenWord]:
-    letter = rf"[\w--[{UNSPACED}]]"  # whole words only, in scripts that mark them
-    before = rf"(?<!{letter})" if regex.match(letter, old[0], regex.V1) else ""
-    after = rf"(?!{letter})" if regex.match(letter, old[-1], regex.V1) else ""
     text = "".join(character.text for character in characters)
-    for found in regex.finditer(f"(?r){before}{regex.escape(old)}{after}", text, regex.V1):
+    if len(text) + text.count(old) * (len(new) - len(old)) > MOST_REPLACED_CHARACTERS:
+        raise InvalidOption(
+            "replacements make the text far too long. Check that they do not feed each other.",
+            "replacements",
+        )
+    for found in regex.finditer(f"(?r){whole_words(old)}", text):
         start, end = found.span()
         first, last = characters[start].first, characters[end - 1].last
         characters[start:end] = [TokenWord(c, first, last) for c in " ".join(new.split())]
@@ -100,13 +106,3 @@ def timed(
         probability = math.exp(fmean(tokens[n].logprob for n in spoken))
         found.append(Word(start, max(start, end), word.text, probability))
     return found
-
-
-def sentences(words: Sequence[Word]) -> Iterator[slice]:
-    start = 0
-    for place, (word, following) in enumerate(pairwise(words), 1):
-        ended = ends_sentence(word.text) or following.start - word.end >= SEGMENT_PAUSE
-        if ended and may_part(word.text, following.text):
-            yield slice(start, place)
-            start = place
-    yield slice(start, len(words))

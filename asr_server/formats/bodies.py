@@ -49,6 +49,7 @@ class Segment(Body):
     speaker: str | None = None
     words: list[Word] | None = Field(None, description="With their spaces and punctuation")
     speech: list[tuple[float, float]] | None = Field(None, description="Where there are no words")
+    cue: str | None = Field(None, description="In an alignment of subtitles: the cue as written")
 
 
 class Turn(Body):

@@ -1,46 +1,57 @@
 """Break a transcript into subtitle cues that fit the screen and can be read in time."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby, pairwise
 
 import regex
 
-from asr_server.segments import words_of
-from asr_server.text import columns, ends_clause, ends_sentence, spaced
+from asr_server.formats.cue_times import Cue, shown
+from asr_server.formats.layout import Layout
+from asr_server.segments import running_words
+from asr_server.text import columns
 from asr_server.transcript import SAMPLE_RATE, CueLimits, Segment, Transcript, Word
 
-LONG_PAUSE = SAMPLE_RATE  # no cue spans one, or lingers longer after its speech
-SHORTEST_CUE = SAMPLE_RATE
-COLUMNS_PER_SECOND = 17  # a usual reading speed for subtitles
-
-
-@dataclass(frozen=True)
-class Cue:
-    start: int
-    end: int
-    lines: tuple[str, ...]
+LONG_PAUSE = SAMPLE_RATE  # no cue spans one
 
 
 def cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
-    groups: list[list[Word]] = []
-    for speaker, segments in groupby(transcript.segments, lambda segment: segment.speaker):
-        words = _words(list(segments), speaker, limits)
-        fitting = [part for phrase in _phrases(words) for part in _fitting(phrase, limits)]
-        groups += _merged(fitting, limits)
-    groups.sort(key=lambda group: group[0].start)
-    starts = [group[0].start for group in groups] + [transcript.duration]
-    return [_cue(group, after, limits) for group, after in zip(groups, starts[1:], strict=True)]
+    segments = transcript.segments
+    keeps_own = (limits.columns, limits.lines) == (CueLimits.columns, CueLimits.lines)
+    if keeps_own and all(segment.cue for segment in segments):
+        return shown(list(map(_own_cue, segments)), limits, transcript.duration)
+    passages = list(_passages(segments, limits))
+    starts = [words[0].start for words, _ in passages[1:]] + [transcript.duration]
+    spoken = []
+    for (words, first), next_start in zip(passages, starts, strict=False):
+        language = "en" if transcript.task == "translate" else first.language
+        for lines in Layout(words, language, limits, next_start).cues():
+            texts = tuple("".join(word.text for word in line).strip() for line in lines)
+            start, end = lines[0][0].start, lines[-1][-1].end
+            spoken.append(Cue(start, end, texts, sum(map(columns, texts)), first.speaker))
+    return shown(sorted(spoken, key=lambda cue: cue.start), limits, transcript.duration)
 
 
-def _words(segments: list[Segment], speaker: str | None, limits: CueLimits) -> list[Word]:
-    words: list[Word] = []
-    for segment, text in zip(segments, spaced(s.text for s in segments), strict=True):
-        first, *rest = words_of(segment)
-        lead = f"{speaker}: " if speaker and not words else text[: len(text) - len(segment.text)]
-        words += [replace(first, text=lead + first.text), *rest]
-    return [piece for word in words for piece in _narrow(word, limits.columns)]
+def _own_cue(segment: Segment) -> Cue:
+    lines = tuple(filter(str.strip, (segment.cue or "").splitlines()))
+    return Cue(segment.start, segment.end, lines, columns(segment.text), is_styled=True)
+
+
+def _passages(
+    segments: Sequence[Segment], limits: CueLimits
+) -> Iterator[tuple[list[Word], Segment]]:
+    """One speaker's words in one language between long pauses, and the first segment of the run."""
+    speaker = None
+    for _, run in groupby(segments, lambda segment: (segment.speaker, segment.language)):
+        own = list(run)
+        words = running_words(own)
+        if own[0].speaker not in (speaker, None):
+            words[0] = replace(words[0], text=f"{own[0].speaker}: {words[0].text}")
+        speaker = own[0].speaker
+        words = [piece for word in words for piece in _narrow(word, limits.columns)]
+        pauses = (n for n, (a, b) in enumerate(pairwise(words), 1) if b.start - a.end >= LONG_PAUSE)
+        for start, end in pairwise([0, *pauses, len(words)]):
+            yield words[start:end], own[0]
 
 
 def _narrow(word: Word, width: int) -> list[Word]:
@@ -59,75 +70,3 @@ def _narrow(word: Word, width: int) -> list[Word]:
         word.start + (word.end - word.start) * n // len(pieces) for n in range(len(pieces) + 1)
     ]
     return [Word(*span, text, 0) for span, text in zip(pairwise(times), pieces, strict=True)]
-
-
-def _phrases(words: list[Word]) -> Iterator[list[Word]]:
-    start = 0
-    for place, (word, following) in enumerate(pairwise(words), 1):
-        paused = following.start - word.end >= LONG_PAUSE
-        # The cap bounds the search in text that has no punctuation at all.
-        if paused or ends_sentence(word.text) or place - start == 200:
-            yield words[start:place]
-            start = place
-    yield words[start:]
-
-
-def _fitting(words: list[Word], limits: CueLimits) -> list[list[Word]]:
-    if len(words) == 1 or _fits(words, limits):
-        return [words]
-    cut = _best_break(words, range(1, len(words)))
-    return _fitting(words[:cut], limits) + _fitting(words[cut:], limits)
-
-
-def _merged(groups: list[list[Word]], limits: CueLimits) -> list[list[Word]]:
-    """A cue that would flash by joins its neighbour, where the two fit together."""
-    merged = groups[:1]
-    for group in groups[1:]:
-        last = merged[-1]
-        brief = min(group[0].start - last[0].start, group[-1].end - last[-1].end) < SHORTEST_CUE
-        if brief and group[0].start - last[-1].end < LONG_PAUSE and _fits(last + group, limits):
-            merged[-1] = last + group
-        else:
-            merged.append(group)
-    return merged
-
-
-def _fits(words: list[Word], limits: CueLimits) -> bool:
-    in_time = words[-1].end - words[0].start <= limits.seconds * SAMPLE_RATE
-    return in_time and len(_filled(words, limits.columns)) <= limits.lines
-
-
-def _filled(words: Sequence[Word], width: int) -> list[str]:
-    """The fewest lines."""
-    lines = [""]
-    for word in words:
-        if columns((lines[-1] + word.text).strip()) > width:
-            lines.append("")
-        lines[-1] += word.text
-    return [line.strip() for line in lines if line.strip()]
-
-
-def _best_break(words: Sequence[Word], places: Sequence[int]) -> int:
-    """At punctuation or a pause, and otherwise near the middle."""
-
-    def merit(place: int) -> float:
-        before, after = words[place - 1], words[place]
-        pause = min(1, 2 * (after.start - before.end) / SAMPLE_RATE)
-        marked = ends_clause(before.text) + ends_sentence(before.text) + (after.text[0] == " ")
-        return marked + pause - 3.5 * abs(place / len(words) - 0.5)
-
-    return max(places, key=merit)
-
-
-def _cue(words: list[Word], next_start: int, limits: CueLimits) -> Cue:
-    lines = _filled(words, limits.columns)
-    if len(lines) == 2:  # two lines read best when they break well, not when the first is full
-
-        def halves(place: int) -> list[str]:
-            return _filled(words[:place], limits.columns) + _filled(words[place:], limits.columns)
-
-        lines = halves(_best_break(words, [p for p in range(1, len(words)) if len(halves(p)) == 2]))
-    start, spoken = words[0].start, words[-1].end
-    to_read = max(SHORTEST_CUE, sum(map(columns, lines)) * SAMPLE_RATE // COLUMNS_PER_SECOND)
-    end = max(spoken, min(start + to_read, spoken + LONG_PAUSE, next_start))
-    return Cue(start, min(end, start + math.floor(limits.seconds * SAMPLE_RATE)), tuple(lines))

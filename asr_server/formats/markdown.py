@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 
-from asr_server.segments import words_of
-from asr_server.text import columns, ends_sentence, spaced
+from asr_server.segments import running_words
+from asr_server.text import columns, ends_sentence
 from asr_server.transcript import SAMPLE_RATE, Segment, Transcript, Word
 
 # A paragraph ends at the first word that meets one of these rows. Each has the least width so far
@@ -35,21 +34,20 @@ def markdown(transcript: Transcript) -> str:
 def _paragraphs(segments: Sequence[Segment]) -> Iterator[list[Word]]:
     words: list[Word] = []
     width = 0
-    for segment, text in zip(segments, spaced(s.text for s in segments), strict=True):
-        first, *rest = words_of(segment)
-        for word in (replace(first, text=text.removesuffix(segment.text) + first.text), *rest):
-            if words and _ends_paragraph(width, words[-1], word):
-                yield words
-                words, width = [], 0
-            words.append(word)
-            width += columns(word.text)
+    for word in running_words(segments):
+        if words and _ends_paragraph(width, words[-1], word, segments[0].language):
+            yield words
+            words, width = [], 0
+        words.append(word)
+        width += columns(word.text)
     yield words
 
 
-def _ends_paragraph(width: int, word: Word, following: Word) -> bool:
+def _ends_paragraph(width: int, word: Word, following: Word, language: str | None) -> bool:
+    is_end = ends_sentence(word.text, following.text, language)
     pause = max(0, following.start - word.end) / SAMPLE_RATE
     return any(
-        width >= least_width and pause >= least_pause and (not ended or ends_sentence(word.text))
+        width >= least_width and pause >= least_pause and (is_end or not ended)
         for least_width, least_pause, ended in _BREAKS
     )
 

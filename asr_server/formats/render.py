@@ -21,6 +21,8 @@ LAYOUT_FIELDS = (
     "max_line_width",
     "max_line_count",
     "max_cue_seconds",
+    "min_cue_seconds",
+    "max_chars_per_second",
 )
 
 ESTIMATED_CUES = (
@@ -45,7 +47,8 @@ def render(transcript: Transcript, kind: Format, request: Request) -> str:
         case "md":
             return markdown(transcript)
         case "tsv":
-            return table.tsv(transcript, with_speakers=request.has_speakers)
+            is_named = any(segment.speaker for segment in transcript.segments)
+            return table.tsv(transcript, with_speakers=request.has_speakers or is_named)
     return json.dumps(as_body(transcript, kind, request).wire(), ensure_ascii=False) + "\n"
 
 

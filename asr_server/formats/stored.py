@@ -29,7 +29,9 @@ def read(data: bytes) -> Transcript:
 
 
 def transcript_of(body: bodies.Verbose) -> Transcript:
-    logprobs = iter(body.logprobs or ())
+    # After a segment has been deleted by hand, they cannot be matched to the tokens.
+    fits = len(body.logprobs or ()) == sum(len(segment.tokens) for segment in body.segments)
+    logprobs = iter(body.logprobs or () if fits else ())
     return Transcript(
         segments=tuple(_segment(segment, logprobs) for segment in body.segments),
         duration=_samples(body.duration),
@@ -61,6 +63,7 @@ def _segment(body: bodies.Segment, logprobs: Iterator[bodies.Logprob]) -> Segmen
         speech=tuple(Span(_samples(start), _samples(end)) for start, end in body.speech or ()),
         speaker=body.speaker,
         avg_logprob=body.avg_logprob,
+        cue=body.cue,
     )
 
 

@@ -35,7 +35,7 @@ def segments(found: Sequence[Segment], first_id: int = 0, before: str = "") -> l
     texts = spaced((segment.text for segment in found), before)
     return [
         bodies.Segment(
-            id=number,
+            id=number if segment.number is None else segment.number,
             seek=round(1000 * seconds(segment.start)) // 10,
             start=seconds(segment.start),
             end=seconds(segment.end),
@@ -50,6 +50,7 @@ def segments(found: Sequence[Segment], first_id: int = 0, before: str = "") -> l
             speaker=segment.speaker,
             words=[_word(word, word.text) for word in segment.words] or None,
             speech=[(seconds(start), seconds(end)) for start, end in segment.speech] or None,
+            cue=segment.cue,
         )
         for number, (segment, text) in enumerate(zip(found, texts, strict=True), first_id)
     ]
@@ -58,7 +59,7 @@ def segments(found: Sequence[Segment], first_id: int = 0, before: str = "") -> l
 def turns(found: Sequence[Segment], first_id: int = 0) -> list[bodies.Turn]:
     return [
         bodies.Turn(
-            id=f"seg_{number}",
+            id=f"seg_{number if segment.number is None else segment.number}",
             start=seconds(segment.start),
             end=seconds(segment.end),
             text=segment.text,

@@ -8,12 +8,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
+from asr_server.editing.corrections import Correction
 from asr_server.formats import stored
 from asr_server.jobs.job import Job
 from asr_server.request import Request
 from asr_server.transcript import Transcript
 
-FORMAT_VERSION = 1  # of request.json
+FORMAT_VERSION = 1  # of the request and the corrections
 _REFERENCES = "known_speaker_references"
 
 
@@ -42,17 +43,24 @@ class Folder:
 
     def write_transcript(self, name: str, transcript: Transcript) -> None:
         """Each has a name of its own. It counts once the job's row holds that name."""
-        try:
-            _write(self._transcript(name), BytesIO(stored.written(transcript)))
-        except OSError:
-            self.remove_transcript(name)
-            raise
+        _write(self._transcript(name), BytesIO(stored.written(transcript)))
 
     def transcript(self, name: str) -> Transcript:
         return stored.read(self._transcript(name).read_bytes())
 
-    def remove_transcript(self, name: str) -> None:
-        self._transcript(name).unlink(missing_ok=True)
+    def write_corrections(self, name: str, corrections: dict[int, Correction]) -> None:
+        segments = {n: each.model_dump(exclude_none=True) for n, each in corrections.items()}
+        _write_json(
+            self._corrections(name), {"format_version": FORMAT_VERSION, "segments": segments}
+        )
+
+    def corrections(self, name: str) -> dict[int, Correction]:
+        segments = json.loads(self._corrections(name).read_bytes())["segments"]
+        return {int(number): Correction(**each) for number, each in segments.items()}
+
+    def remove_corrections(self, name: str | None) -> None:
+        if name:
+            self._corrections(name).unlink(missing_ok=True)
 
     def tidy(self, job: Job) -> None:
         """Remove what a job that has ended no longer needs."""
@@ -65,6 +73,9 @@ class Folder:
         shutil.rmtree(self._path, ignore_errors=True)  # another replica may be at it too
         if self._path.exists():
             shutil.rmtree(self._path)
+
+    def _corrections(self, name: str) -> Path:
+        return self._path / f"corrections-{name}.json"
 
     def _transcript(self, name: str) -> Path:
         return self._path / f"transcript-{name}.json"

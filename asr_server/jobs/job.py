@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from io import BufferedReader
 from typing import Any, BinaryIO, Literal, cast
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
+from asr_server.editing.corrections import Correction
 from asr_server.request import Request
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -73,7 +74,7 @@ class Job(BaseModel):
     finished_at: float | None = None
     expires_at: float | None = None
     revision: int = 0
-    correction: str | None = None  # the name of the latest corrected transcript
+    correction: str | None = None  # the name of the file that holds its corrections
     warnings: list[str] = []
     error: JobError | None = None
 
@@ -105,3 +106,17 @@ class Submission:
         asked = [fields, self.task, self.metadata, self.webhook_url]
         digest.update(json.dumps(asked, sort_keys=True).encode())
         return digest.hexdigest()
+
+
+class SegmentEdit(Correction):
+    model_config = ConfigDict(extra="ignore")  # so that a segment can be sent back whole
+
+    id: int = Field(description="As in `verbose_json`")
+
+
+class Edit(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    revision: int = Field(description="The job's, as you last read it")
+    segments: list[SegmentEdit] = Field([], fail_fast=True)
+    speakers: dict[str, str] = Field({}, description="A new name for each of these speakers")

@@ -23,6 +23,7 @@ from asr_server.jobs.runner import Runner
 from asr_server.jobs.store import Store
 from asr_server.jobs.tallies import Tallies
 from asr_server.jobs.threads import Given, Result, blocking
+from asr_server.jobs.transcripts import Transcripts
 from asr_server.jobs.webhooks import Webhooks
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
@@ -108,6 +109,7 @@ class Service:
         self._queue = Queue(engine, replica, loop, self._handle)
         self.store = Store(engine, self._queue, settings.job_retention_hours)
         self.intake = Intake(settings, self.store, self._root, replica)
+        self.transcripts = Transcripts(self.store, self._root)
         self._runner = Runner(self._pool, self.store, self._root, replica, self._tallies.note_end)
         self._webhooks = Webhooks(settings, self.store)
         self._replicas = Replicas(engine, self.store, self._queue, replica)

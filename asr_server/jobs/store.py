@@ -97,6 +97,14 @@ class Store:
             sa.and_(JOBS.c.id == job.id, JOBS.c.status.in_(UNFINISHED)), "cancelled", {}
         )
 
+    def revise(self, job: Job, correction: str) -> Job | None:
+        """A transcript that someone is working on does not expire."""
+        same = [JOBS.c.id == job.id, JOBS.c.status == "completed", JOBS.c.revision == job.revision]
+        expiry = time.time() + self._retention
+        return self._change(
+            same, revision=job.revision + 1, correction=correction, expires_at=expiry
+        )
+
     def release(self, replica: str, is_blameless: bool) -> None:
         """Queue the jobs of a replica that has stopped, and give up its uploads."""
         own = JOBS.c.replica == replica

@@ -1,214 +1,115 @@
-// Wires the controls to the server, the player and the transcript.
+// Wires the parts together, and keeps in touch with the server.
 
-import { curlCall, pythonCall } from "./calls.js";
-import { openMicrophone } from "./microphone.js";
-import { Player } from "./player.js";
-import { base, credentials, listModels, openLive, transcribe } from "./server.js";
-import { TranscriptView } from "./transcript.js";
+import { acceptKey, clearError, onKey, showError } from "./alerts.js";
+import { showCalls } from "./calls.js";
+import { choices, loadModels } from "./choices.js";
+import { $, saveFile } from "./dom.js";
+import { forgetEdits } from "./draft.js";
+import { showLibrary } from "./library.js";
+import { Recorder } from "./recorder.js";
+import { isBusy, Recordings } from "./recordings.js";
+import { Workspace } from "./workspace.js";
 
-const $ = (id) => document.getElementById(id);
-const player = new Player($("player"), $("audio"), $("waveform"), (...at) => view.follow(...at));
-const view = new TranscriptView($("transcript"), player);
-const languageNames = new Intl.DisplayNames(["en"], { type: "language" });
+const BUSY_POLL_MS = 1000;
+const IDLE_POLL_MS = 10_000;
 
-let models = [];
-let file = null;
-let result = null;
-let work = null; // the AbortController of the upload in flight
-let stopRecording = null;
+const workspace = new Workspace();
+const recordings = new Recordings(update);
+const recorder = new Recorder({
+  onStart: () => open({ name: "Microphone", isLive: true }),
+  onDelta: (turn, text) => workspace.view.addLive(turn, text),
+  onStop: (...recorded) => open(recordings.add(...recorded)),
+});
+let polledAt = -Infinity;
+let isPolling = false;
+let needsModels = true;
+let lastError = null;
 
-function choices() {
-  const keywords = $("keywords").value.split(/[,，、]/).map((word) => word.trim()).filter(Boolean);
-  const count = $("speakers").value;
-  const speakers = { ...(count && { diarize: "true" }), ...(Number(count) && { speakers: count }) };
-  return { model: $("model").value, language: $("language").value, keywords, speakers };
+function update() {
+  const { recording } = workspace;
+  workspace.update();
+  showLibrary(recordings, recording, (chosen) => {
+    if (recorder.isRecording) return;
+    open(chosen);
+    $("name").focus();
+  });
+  showCalls(recording?.job || recording?.result ? recording : { name: "recording.mp3", choices: choices() });
+  if (recording?.job && location.hash !== `#${recording.job.id}`) history.replaceState(null, "", `#${recording.job.id}`);
 }
 
-function showError(error) {
-  $("error").textContent = error?.message ?? "";
-  $("error").hidden = !error;
-  if (error?.status === 401) askForKey();
+function open(recording) {
+  workspace.open(recording);
+  update();
 }
 
-function askForKey() {
-  $("key-form").hidden = false;
-  $("key").focus();
+function add(files) {
+  const [first] = [...files].map((file) => recordings.add(file, choices()));
+  if (first && !recorder.isRecording) open(first);
 }
 
-function showStatus(text, fraction) {
-  $("status").textContent = text;
-  if (fraction >= 0 && fraction <= 1) $("progress").value = fraction;
-  else $("progress").removeAttribute("value");
-}
-
-function showControls() {
-  $("cancel").hidden = $("progress").hidden = !work;
-  $("again").hidden = !file || Boolean(work || stopRecording);
-  $("downloads").hidden = !result;
-  $("legend").hidden = !result?.text;
-  $("choose").disabled = Boolean(stopRecording);
-  $("record").textContent = stopRecording ? "Stop recording" : "Use the microphone";
-  $("record").classList.toggle("recording", Boolean(stopRecording));
-  const call = [base, file?.name ?? "recording.mp3", choices(), Boolean(credentials.key)];
-  $("curl").textContent = curlCall(...call);
-  $("python").textContent = pythonCall(...call);
-}
-
-function showLanguages() {
-  const chosen = $("language").value;
-  const codes = models.find((model) => model.id === $("model").value)?.languages ?? [];
-  const options = codes.map((code) => new Option(languageNames.of(code), code));
-  options.sort((a, b) => a.text.localeCompare(b.text));
-  $("language").replaceChildren(new Option("Detect", ""), ...options);
-  $("language").value = codes.includes(chosen) ? chosen : "";
-  showControls();
-}
-
-async function loadModels() {
+async function poll() {
+  if (isPolling) return;
+  isPolling = true;
   try {
-    models = await listModels();
-    $("model").replaceChildren(...models.map((model) => new Option(model.id, model.id)));
-    $("key-form").hidden = true;
-    showError(null);
+    if (needsModels) await loadModels();
+    await recordings.refresh().catch((error) => error.code === "jobs_unavailable" || Promise.reject(error));
+    [needsModels, lastError] = [false, null];
+    acceptKey();
+    clearError("server");
+    const asked = recordings.all.find(({ job }) => `#${job?.id}` === location.hash) ?? recordings.all[0];
+    workspace.recording || !asked ? update() : open(asked);
   } catch (error) {
-    error.status === 401 && !credentials.key ? askForKey() : showError(error);
+    [needsModels, lastError] = [true, error];
+    showError(error, "server");
   }
-  showLanguages();
+  [isPolling, polledAt] = [false, performance.now()];
 }
 
-function begin(name, newFile) {
-  work?.abort();
-  [file, result, work] = [newFile, null, null];
-  showError(null);
-  view.clear();
-  player.load(file);
-  $("warnings").replaceChildren();
-  $("name").textContent = name;
-  $("result").hidden = false;
-}
+setInterval(() => {
+  const wait = lastError || recordings.all.some(isBusy) ? BUSY_POLL_MS : IDLE_POLL_MS;
+  if (lastError?.status !== 401 && !document.hidden && performance.now() > polledAt + wait) poll();
+}, 250);
+onKey(async () => {
+  await poll();
+  if (!lastError) recordings.all.filter(({ error }) => error?.status === 401).forEach((each) => recordings.send(each));
+});
 
-async function send(newFile) {
-  if (!newFile || stopRecording) return;
-  begin(newFile.name, newFile);
-  const mine = (work = new AbortController());
-  const started = performance.now();
-  showStatus("Uploading");
-  showControls();
-  try {
-    result = await transcribe(file, choices(), {
-      signal: mine.signal,
-      onUpload: (part) =>
-        part < 1 ? showStatus(`Uploading, ${Math.floor(100 * part)}%`, part) : showStatus("Transcribing"),
-      onSegment(segment) {
-        view.addSegment(segment);
-        showStatus("Transcribing", segment.end / player.duration);
-      },
-    });
-    showResult((performance.now() - started) / 1000);
-  } catch (error) {
-    if (work !== mine) return; // another file has taken its place
-    showStatus(mine.signal.aborted ? "Cancelled" : "Failed");
-    if (!mine.signal.aborted) showError(error);
-  }
-  work = null;
-  if (document.activeElement === $("cancel")) $("transcript").focus();
-  showControls();
-}
-
-function showResult(seconds) {
-  const spoken = result.languages.map(({ code }) => languageNames.of(code)).join(", ");
-  const pace = `${result.duration.toFixed(0)} s of audio in ${seconds.toFixed(1)} s`;
-  showStatus(result.text ? [spoken, pace].filter(Boolean).join(" · ") : "No speech was found");
-  player.outline(result);
-  for (const warning of result.warnings ?? []) {
-    $("warnings").appendChild(document.createElement("li")).textContent = warning;
-  }
-}
-
-// Live text while recording; then the whole goes as a file, for word times and subtitles.
-async function record() {
-  const microphone = await openMicrophone();
-  begin("Microphone", null);
-  let live = null;
-  try {
-    live = openLive(choices(), microphone.rate, {
-      onDelta: (turn, text) => view.addLive(turn, text),
-      onError: (message) => showError({ message }),
-    });
-  } catch {
-    showError({ message: "A browser cannot send this key for live text. The recording goes on." });
-  }
-  microphone.listen((pcm) => live?.send(pcm));
-  stopRecording = () => {
-    stopRecording = null;
-    live?.close();
-    send(microphone.stop());
-  };
-  showStatus("Listening");
-  showControls();
-}
-
-function plainText({ segments }) {
-  const lines = segments.map(({ speaker, text }, index) =>
-    speaker === segments[index - 1]?.speaker ? text : `\n${speaker}: ${text.trimStart()}`,
-  );
-  return `${lines.join("").trimStart()}\n`;
-}
-
-function download(kind) {
-  const { type, srt, vtt, ...json } = result;
-  json.usage = { type: "duration", seconds: Math.ceil(json.duration) };
-  const content = { txt: plainText(json), srt, vtt, json: JSON.stringify(json) }[kind];
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([content]));
-  link.download = `${file.name.replace(/\.[^.]*$/, "")}.${kind}`;
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-}
-
-async function copy(button) {
-  const source = $(button.dataset.copy);
-  button.dataset.label ??= button.textContent;
-  try {
-    await navigator.clipboard.writeText(source.textContent);
-    button.textContent = "Copied";
-  } catch {
-    getSelection().selectAllChildren(source); // plain HTTP has no clipboard
-    button.textContent = "Selected: now copy it";
-  }
-  setTimeout(() => (button.textContent = button.dataset.label), 2000);
-}
-
-let opening = false;
-$("record").onclick = async () => {
-  if (stopRecording) return stopRecording();
-  if (opening) return;
-  opening = true;
-  await record().catch(showError);
-  opening = false;
-};
 $("choose").onclick = () => $("file").click();
 $("file").onchange = () => {
-  send($("file").files[0]);
+  add($("file").files);
   $("file").value = ""; // so that the same file can be chosen again
 };
-$("again").onclick = () => send(file);
-$("cancel").onclick = () => work?.abort();
-$("model").onchange = showLanguages;
-$("language").onchange = $("speakers").onchange = $("keywords").oninput = showControls;
-$("downloads").onclick = ({ target }) => target.dataset.kind && download(target.dataset.kind);
-$("calls").addEventListener("click", ({ target }) => target.dataset.copy && copy(target));
-$("key-form").onsubmit = (event) => {
-  event.preventDefault();
-  credentials.key = $("key").value.trim();
-  loadModels();
+$("again").onclick = () => {
+  const { recording } = workspace;
+  if (recording.job || recording.result) return open(recordings.add(recording.file, choices(), recording.liveText));
+  recordings.send(Object.assign(recording, recording.error?.status === 400 && { choices: choices() }));
 };
+$("keep").onclick = () => saveFile(workspace.recording.file, workspace.recording.name);
+$("cancel").onclick = () => recordings.cancel(workspace.recording).catch(showError);
+$("delete").onclick = async () => {
+  const { recording } = workspace;
+  if (!confirm(`Erase ${recording.name} and its text from the server?`)) return;
+  try {
+    await recordings.delete(recording);
+    forgetEdits(recording.job?.id);
+    open(recordings.all[0] ?? null);
+  } catch (error) {
+    showError(error);
+  }
+};
+$("more").onclick = () => recordings.showOlder().catch(showError);
+for (const id of ["model", "language", "speakers", "keywords"]) $(id).addEventListener("change", update);
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     $("drop").classList.toggle("over", kind === "dragover");
-    if (kind === "drop") send(event.dataTransfer.files[0]);
+    if (kind === "drop") add(event.dataTransfer.files);
   });
 }
-loadModels();
+addEventListener("beforeunload", (event) => {
+  const isUnsent = ({ job, result, sent, liveText }) => !job && !result && (sent !== undefined || liveText);
+  if (recorder.isRecording || !workspace.editor.isSaved || recordings.all.some(isUnsent)) event.preventDefault();
+});
+update();
+poll();

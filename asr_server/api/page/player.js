@@ -9,8 +9,8 @@ export class Player {
   #peaks = null;
   #file = null;
 
-  constructor(box, audio, canvas, onTime) {
-    Object.assign(this, { box, audio, canvas });
+  constructor(box, audio, canvas, apology, onTime) {
+    Object.assign(this, { box, audio, canvas, apology });
     const follow = () => {
       this.#draw();
       onTime(audio.currentTime, !audio.paused);
@@ -25,18 +25,23 @@ export class Player {
       box.hidden = false;
       this.#measure(this.#file);
     };
+    const giveUp = () => ([box.hidden, apology.hidden] = [true, !this.#file]);
+    audio.onerror = giveUp;
+    // A video plays on in silence if only its sound cannot be decoded.
+    audio.onloadeddata = () => (audio.webkitAudioDecodedByteCount === 0 || audio.mozHasAudio === false) && giveUp();
     canvas.onclick = (event) => this.seek((event.offsetX / canvas.clientWidth) * this.duration);
     new ResizeObserver(() => this.#draw()).observe(canvas);
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.#draw();
   }
 
-  // The box stays hidden for a format that the browser cannot play.
-  load(file) {
+  load(file, result) {
     this.audio.pause();
     URL.revokeObjectURL(this.audio.src);
-    this.box.hidden = true;
+    this.box.hidden = this.apology.hidden = true;
     [this.#file, this.#peaks, this.duration] = [file, null, 0];
-    if (file) this.audio.src = URL.createObjectURL(file);
+    file ? (this.audio.src = URL.createObjectURL(file)) : this.audio.removeAttribute("src");
+    this.audio.load();
+    if (result) this.outline(result);
   }
 
   seek(seconds) {
@@ -44,7 +49,7 @@ export class Player {
   }
 
   toggle() {
-    if (!this.box.hidden) this.audio.paused ? this.audio.play() : this.audio.pause();
+    if (!this.box.hidden) this.audio.paused ? this.audio.play().catch(() => {}) : this.audio.pause();
   }
 
   outline(result) {

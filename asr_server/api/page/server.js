@@ -1,100 +1,61 @@
-// The calls to the server. Every failure becomes an Error with the server's own words.
+// The calls to the server. Every failure becomes an Error that says what a person can do.
 
 export const base = new URL("v1/", document.baseURI);
 export const credentials = { key: "" }; // kept in memory only
 
-const UNREACHABLE = "The server cannot be reached. Check that it is running.";
+const AWAY = "The server cannot be reached. Check that it is running. Your files and text are kept here.";
+const ADVICE = {
+  invalid_api_key: "The server did not accept that key. Check it, and enter it again.",
+  engine_unavailable: "The server is starting or stopping. Try again in a moment.",
+  rate_limit_exceeded: "The server has too much to do. Try again in a moment.",
+  disk_full: "The server's disk is full. Delete some recordings here, or tell whoever runs it.",
+  job_not_found: "This recording is no longer on the server. It has expired or was deleted.",
+  model_not_found: "The server no longer has that model. Choose another.",
+  upload_stalled: "The upload stalled. Check your connection, and try again.",
+  413: "The file is too large or too long for this server. Split it, or compress it.",
+  502: AWAY,
+  504: AWAY,
+};
 
-function failure(status, body) {
-  let message = status ? `The server answered ${status}.` : UNREACHABLE;
+export function failure(status, body = "") {
+  let error = {};
   try {
-    message = JSON.parse(body).error.message;
+    error = JSON.parse(body).error ?? {};
   } catch {} // a proxy's page, not our JSON
-  return Object.assign(new Error(message), { status });
+  const advice = ADVICE[error.code] ?? (error.param === "segments" ? null : ADVICE[status]);
+  const message = advice ?? error.message ?? (status ? `The server answered ${status}. Try again.` : AWAY);
+  return Object.assign(new Error(message), { status, code: error.code });
 }
 
-function authorization() {
-  return credentials.key ? { Authorization: `Bearer ${credentials.key}` } : {};
-}
+const authorization = () => (credentials.key ? { Authorization: `Bearer ${credentials.key}` } : {});
 
-export async function listModels() {
-  const response = await fetch(new URL("models", base), { headers: authorization() }).catch(() => {
+export async function call(path, options = {}) {
+  const headers = { ...authorization(), ...(options.body && { "Content-Type": "application/json" }) };
+  const response = await fetch(new URL(path, base), { ...options, headers }).catch(() => {
     throw failure(0);
   });
   if (!response.ok) throw failure(response.status, await response.text());
-  return (await response.json()).data;
+  return response;
 }
 
-// Resolves with the `done` event. XMLHttpRequest, because fetch tells nothing of an upload.
-export function transcribe(file, choices, { signal, onUpload, onSegment }) {
-  const form = new FormData();
-  form.set("file", file);
-  form.set("model", choices.model);
-  form.set("language", choices.language);
-  for (const keyword of choices.keywords) form.append("keywords[]", keyword);
-  for (const field of Object.entries(choices.speakers)) form.set(...field);
-  form.set("response_format", "verbose_json");
-  form.set("include[]", "subtitles");
-  form.set("stream", "true");
+export const getJson = async (path, options) => (await call(path, options)).json();
+export const jobPath = (id, rest = "") => `audio/jobs/${encodeURIComponent(id)}${rest}`;
 
+// `fields` is a list of pairs. XMLHttpRequest, because fetch tells nothing of an upload.
+export function upload(path, file, fields, { signal, onUpload, headers }) {
+  const form = new FormData();
+  for (const field of fields) form.append(...field);
+  form.set("file", file);
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
-    let consumed = 0;
-
-    function readEvents() {
-      const end = request.responseText.lastIndexOf("\n") + 1;
-      if (request.status !== 200 || end <= consumed) return;
-      const lines = request.responseText.slice(consumed, end).split("\n");
-      consumed = end;
-      for (const line of lines.filter((line) => line.startsWith("data:"))) {
-        const event = JSON.parse(line.slice(5));
-        if (event.error) reject(new Error(event.error.message));
-        else if (event.segment) onSegment(event.segment);
-        else if (event.type === "transcript.text.done") resolve(event);
-      }
-    }
-
     request.upload.onprogress = (event) => onUpload(event.loaded / event.total);
-    request.onprogress = readEvents;
     request.onloadend = () => {
-      readEvents();
-      if (request.status !== 200 && !consumed) reject(failure(request.status, request.responseText));
-      else reject(new Error("The connection was lost. The text is incomplete."));
+      if (request.status < 200 || request.status > 299) reject(failure(request.status, request.responseText));
+      else resolve(request.responseText);
     };
     signal.onabort = () => request.abort();
-    request.open("POST", new URL("audio/transcriptions", base));
-    for (const header of Object.entries(authorization())) request.setRequestHeader(...header);
+    request.open("POST", new URL(path, base));
+    for (const header of Object.entries({ ...authorization(), ...headers })) request.setRequestHeader(...header);
     request.send(form);
   });
-}
-
-// Returns { send(Int16Array), close() }.
-export function openLive({ speakers, ...choices }, rate, { onDelta, onError }) {
-  const url = new URL("realtime?intent=transcription", base);
-  url.protocol = url.protocol.replace("http", "ws");
-  const keyed = credentials.key ? [`openai-insecure-api-key.${credentials.key}`] : [];
-  const socket = new WebSocket(url, ["realtime", ...keyed]);
-  const input = { transcription: choices, format: { type: "audio/pcm", rate } };
-  const early = [{ type: "session.update", session: { audio: { input } } }];
-  const post = (event) => socket.send(JSON.stringify(event));
-
-  socket.onopen = () => early.splice(0).forEach(post);
-  socket.onmessage = ({ data }) => {
-    const event = JSON.parse(data);
-    if (event.error) onError(event.error.message);
-    else if (event.delta) onDelta(event.item_id, event.delta);
-  };
-  socket.onclose = () => onError("Live text has stopped. The recording goes on.");
-  return {
-    send(pcm) {
-      const audio = btoa(String.fromCharCode(...new Uint8Array(pcm.buffer)));
-      const event = { type: "input_audio_buffer.append", audio };
-      if (socket.readyState === WebSocket.CONNECTING) early.push(event);
-      else if (socket.readyState === WebSocket.OPEN) post(event);
-    },
-    close() {
-      socket.onclose = socket.onmessage = null;
-      socket.close();
-    },
-  };
 }

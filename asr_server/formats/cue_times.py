@@ -1,0 +1,52 @@
+"""When each cue is shown. Pauses are used to give the reader time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from asr_server.transcript import SAMPLE_RATE, CueLimits
+
+GAP = SAMPLE_RATE * 80 // 1000  # between cues, so that the eye notices the change
+LINGER = SAMPLE_RATE  # after the speech, at most
+LEAD = SAMPLE_RATE // 4  # before it, at most, and only for a cue that would flash by
+SHORTEST = SAMPLE_RATE // 25  # one frame
+CROSSTALK = SAMPLE_RATE // 4  # speakers who overlap by more than this are shown together
+
+
+@dataclass(frozen=True)
+class Cue:
+    start: int
+    end: int
+    lines: tuple[str, ...]
+    width: int  # of all its text, in columns
+    speaker: str | None = None
+    is_styled: bool = False  # it is the user's own, so its <i>, <b> and <u> are meant
+
+
+def reading_time(width: int, limits: CueLimits) -> float:
+    return width / limits.columns_per_second
+
+
+def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
+    """`spoken` has the times of the speech, in the order of their starts."""
+    cues: list[Cue] = []
+    longest = math.floor(limits.seconds * SAMPLE_RATE)
+    least = min(longest, round(limits.least_seconds * SAMPLE_RATE))
+    for number, cue in enumerate(spoken):
+        following = spoken[number + 1] if number + 1 < len(spoken) else None
+        latest = following.start - GAP if following else max(duration, cue.end)
+        if following and _is_crosstalk(cue, following):
+            latest = cue.end
+        needed = max(least, round(reading_time(cue.width, limits) * SAMPLE_RATE))
+        end = min(latest, cue.end + LINGER, max(cue.end, cue.start + min(needed, longest)))
+        earliest = cues[-1].end + GAP if cues else 0
+        if cues and _is_crosstalk(spoken[number - 1], cue):
+            earliest = cue.start
+        start = max(earliest, cue.start - LEAD, min(cue.start, end - least))
+        end = end if cue.is_styled else min(end, start + longest)
+        cues.append(replace(cue, start=start, end=max(end, start + SHORTEST)))
+    return cues
+
+
+def _is_crosstalk(cue: Cue, following: Cue) -> bool:
+    return cue.speaker != following.speaker and cue.end - following.start > CROSSTALK
