@@ -52,7 +52,8 @@ def full_database() -> None:
     with started("--model", MODEL, "--engine", "transformers") as server:
         first = server.wait_until_ready().submit(wav(talk(SENTENCES[:1])))
         wait_for(lambda: server.job(first)["status"] == "completed")
-        routes = [f"/{first}", "", f"?after={first}&order=asc", "?status=failed"]
+        routes = {"status": f"/{first}", "list": "", "filter": "?status=failed"}
+        routes["later page"] = f"?after={first}&order=asc"
         for added in (99, 99_900):
             with closing(sqlite3.connect(server.data_dir / "jobs.sqlite")) as database:
                 row = database.execute("SELECT * FROM asr_jobs").fetchone()
@@ -61,12 +62,10 @@ def full_database() -> None:
                     f"INSERT INTO asr_jobs VALUES ({','.join('?' * len(row))})", rows
                 )
                 database.commit()
-            for route in routes:
+            for name, route in routes.items():
                 calls = (server.http.get(f"/v1/audio/jobs{route}") for _ in range(200))
                 took = median(call.raise_for_status().elapsed.total_seconds() for call in calls)
-                print(
-                    f"After {added} more: {route.replace(first, 'ID') or 'list'} {1000 * took:.1f} ms"
-                )
+                print(f"After {added} more: {name} {1000 * took:.1f} ms")
 
 
 def main() -> None:

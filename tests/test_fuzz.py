@@ -9,8 +9,10 @@ import numpy as np
 from asr_server.batch.inputs import RECORD_NAME
 from asr_server.batch.manifest import read_manifest
 from asr_server.batch.record import Record
+from asr_server.editing.alignment import aligned
+from asr_server.editing.script import read_script
 from asr_server.errors import AsrError
-from asr_server.formats import render, stored
+from asr_server.formats import edited, render, stored
 from asr_server.request import Request
 from benchmarks.mutations import mutated
 from tests.support.damage import CASES, SEED, damaged_bytes, damaged_json
@@ -71,6 +73,26 @@ def test_stored_results():
     assert survives(parse, damaged_bytes(*originals))
     trees = damaged_json(*map(json.loads, originals))
     assert survives(parse, (json.dumps(tree).encode() for tree in trees))
+
+
+def test_edited_results(tmp_path):
+    def parse(data):
+        (tmp_path / "a.json").write_bytes(data)
+        assert render.render(edited.read(tmp_path / "a.json"), "vtt", Request()).encode()
+
+    trees = damaged_json(json.loads((ARCHIVE / "garden.opus.json").read_bytes()))
+    assert survives(parse, (json.dumps(tree).encode() for tree in trees))
+
+
+def test_scripts():
+    heard = edited.read(ARCHIVE / "garden.opus.json")
+    srt = (ARCHIVE / "garden.opus.srt").read_bytes()
+
+    def parse(data):
+        result = aligned(heard, read_script(data.decode("latin-1")))
+        assert render.render(result, "srt", Request(max_line_width=20)).encode()
+
+    assert survives(parse, damaged_bytes(srt, b"WEBVTT\n\n" + srt.replace(b",", b"."), b"Garden."))
 
 
 def test_batch_records(tmp_path):

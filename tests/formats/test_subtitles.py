@@ -16,13 +16,13 @@ def samples(seconds):
     return round(seconds * SAMPLE_RATE)
 
 
-def transcript(text, start=0.0, pace=0.3, pauses=()):
+def transcript(text, start=0.0, pace=0.3, pauses=(), language="en"):
     words = []
     for number, piece in enumerate(split_words(text)):
         start += pauses[number] if number < len(pauses) else 0
         words.append(Word(samples(start), samples(start + pace), piece, 1))
         start += pace
-    segment = Segment(words[0].start, words[-1].end, text, "en", (), 0, 0, "stop", tuple(words))
+    segment = Segment(words[0].start, words[-1].end, text, language, (), 0, 0, "stop", tuple(words))
     return Transcript((segment,), samples(start + 5))
 
 
@@ -49,7 +49,7 @@ def test_cues_keep_every_character_and_every_limit(text, pace, pauses, limits):
     spoken = transcript(text, pace=pace, pauses=pauses)
     found = cues(spoken, limits)
     assert "".join("".join(cue.lines) for cue in found).replace(" ", "") == text.replace(" ", "")
-    assert all(a.end <= b.start for a, b in pairwise(found))
+    assert all(a.end + samples(0.08) <= b.start for a, b in pairwise(found))
     silences = [(a.end, b.start) for a, b in pairwise(spoken.segments[0].words)]
     for cue in found:
         assert len(cue.lines) <= limits.lines and max(map(columns, cue.lines)) <= limits.columns
@@ -117,3 +117,42 @@ def test_breaking_a_long_word_measures_each_character_once(monkeypatch):
     text = "\u2060" * 2000 + "a" * 50
     pieces = cues_module._narrow(Word(0, 16_000, text, 0), 42)
     assert [columns(piece.text) for piece in pieces] == [42, 8] and sum(measured) <= 2 * len(text)
+
+
+def lines(text, language, width):
+    found = cues(transcript(text, pace=0.2, language=language), CueLimits(width))
+    return [line for cue in found for line in cue.lines]
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "whole"),
+    [
+        ("en", "They spoke of Martin King Jr. and his long march to the city.", ["Jr. and"]),
+        ("en", "It was sent to Gen. Grant and Dr. Watson that day.", ["Gen. Grant", "Dr. Watson"]),
+        ("de", "Das Haus wurde im 19. Jahrhundert hier gebaut.", ["19. Jahrhundert"]),
+        ("fr", "Il nous a dit « bonjour » et puis il est parti !", ["bonjour »", "parti !"]),
+        ("ja", "彼はちょっと待ってと言って、コンピューターを切った。",
+         ["ちょっと", "待って", "言って、", "切った。"]),
+        ("zh", "我们今天在北京大学讨论人工智能的发展和未来。",
+         ["今天", "北京", "讨论", "发展", "未来。"]),
+        ("th", "วันนี้อากาศดีมากเราจึงไปเที่ยวทะเลกันทั้งครอบครัว", ["อากาศ", "เที่ยว", "ทะเล"]),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("width", range(18, 32, 3))
+def test_what_belongs_together_stays_on_one_line(language, text, whole, width):
+    found = lines(text, language, width)
+    assert len(found) > 1 and all(any(part in line for line in found) for part in whole)
+
+
+def test_lines_are_balanced_and_do_not_end_on_a_leading_word():
+    text = "The captain told a long story about the loss of his ship in a storm on the way to the"
+    found = cues(transcript(f"{text} coast of Spain and the rescue of her crew."), CueLimits())
+    leading = {"the", "a", "of", "his", "her", "in", "on", "to", "and", "about"}
+    assert not {line.split()[-1] for cue in found for line in cue.lines} & leading
+    assert all(min(map(len, cue.lines)) > 0.5 * max(map(len, cue.lines)) for cue in found)
+
+
+def test_a_slower_reading_speed_uses_more_of_the_pause():
+    spoken = transcript("Please bring a warm coat.", pace=0.3)
+    [usual], [slow] = (cues(spoken, CueLimits(columns_per_second=pace)) for pace in (17, 12))
+    assert (usual.end, slow.end) == (samples(1.5), samples(25 / 12))

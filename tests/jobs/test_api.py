@@ -149,3 +149,29 @@ def test_a_webhook_is_signed_and_retried_and_follows_no_redirect(server, clip):
     first, second = receiver.events
     assert first == second and (first["type"], first["path"]) == ("job.completed", "/hook")
     assert first["data"] == job and job["metadata"] == {"a": "b"}
+
+
+def test_a_transcript_is_corrected_and_its_original_stays(server, clip):
+    id = server.ended(server.submit(clip))["id"]
+    original = server.content(id, response_format="srt").text
+
+    def patch(revision, **edit):
+        return server.http.patch(f"{JOBS}/{id}/content", json={"revision": revision} | edit)
+
+    assert (
+        patch(0, segments=[{"id": 0, "text": ""}, {"id": 1, "speaker": "A"}]).json()["revision"]
+        == 1
+    )
+    assert patch(0, segments=[{"id": 1, "text": "Stale."}]).status_code == 409
+    [changed] = patch(1, segments=[{"id": 2, "text": "Please bring <b>."}]).json()["segments"]
+    assert [word["word"] for word in changed["words"]] == ["Please", " bring", " <b>."]
+    with ThreadPoolExecutor() as threads:
+        racing = threads.map(lambda _: patch(2, speakers={"A": "Ann"}).status_code, range(4))
+        assert sorted(racing) == [200, 409, 409, 409]
+    now = server.content(id, response_format="verbose_json")
+    assert [(s["id"], s.get("speaker")) for s in now.json()["segments"]] == [(1, "Ann"), (2, None)]
+    assert now.headers["etag"] == '"3"' and server.job(id)["revision"] == 3
+    assert "Please bring &lt;b&gt;." in server.content(id, response_format="vtt").text
+    assert server.content(id, response_format="srt", original=True).text == original
+    for bad in ({"segments": [{"id": 9}]}, {"speakers": {"Z": "x"}}, {"text": "x"}):
+        assert patch(3, **bad).status_code == 400

@@ -1,0 +1,92 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asr_server.editing.alignment import aligned
+from asr_server.editing.matching import match
+from asr_server.editing.script import read_script
+from asr_server.errors import InvalidOption
+from tests.formats.test_subtitles import samples, transcript
+from tests.support.media import parse_subtitles, wav
+from tests.support.server import MODEL, run
+from tests.support.speech import RATE, SENTENCES, say, talk
+
+SPOKEN = SENTENCES[:4]
+STARTS = [len(talk(SPOKEN[:n])) / RATE if n else 0 for n in range(4)]
+CUES = ["<i>The garden behind the old house</i>\nhas many yellow flowers.", *SPOKEN[1:]]
+SRT = "".join(f"{n + 1}\n00:1{n}:00,000 --> 00:1{n}:01,000\n{c}\n\n" for n, c in enumerate(CUES))
+
+
+@given(*[st.lists(st.sampled_from("abc"), max_size=40)] * 2)
+def test_blocks_cover_both_sides_in_order(old, new):
+    blocks = match(old, new)
+    assert [n for block in blocks for n in block.old] == list(range(len(old)))
+    assert [n for block in blocks for n in block.new] == list(range(len(new)))
+    assert all([old[n] for n in b.old] == [new[n] for n in b.new] for b in blocks if b.is_equal)
+
+
+def test_an_hour_recovers_from_a_skipped_paragraph_and_an_ad_lib():
+    said = [f"{sentence[:-1]} number {n}." for n, sentence in enumerate(SENTENCES * 56)]
+    skipped, ad_lib = (
+        "The man in the boat saw the house by the river.",
+        "Oh sorry, let me find my place.",
+    )
+    heard = transcript(" ".join([*said[:600], ad_lib, *said[600:]]))
+    script = "\n\n".join([*said[:300], *[skipped] * 9, *said[300:]])
+    result = aligned(heard, read_script(script))
+    assert result.text == " ".join(script.split())
+    first, second = result.warnings
+    assert "no speech was heard for words" in first and "The man in the boat" in first
+    assert ad_lib in second and "not in the script" in second
+    starts = {word.text: word.start for word in heard.segments[0].words if word.text[1].isdigit()}
+    found = {word.text: word.start for segment in result.segments for word in segment.words}
+    assert starts.items() <= found.items()
+
+
+def test_other_spellings_take_the_time_of_what_was_heard():
+    result = aligned(
+        transcript("It cost 25 dollars, OK?"), read_script("It cost twenty five dollars, okay?")
+    )
+    words = result.segments[0].words
+    assert (words[2].start, words[3].end) == (samples(0.6), samples(0.9)) and not result.warnings
+
+
+@pytest.mark.parametrize("script", ["", " ... ", "WEBVTT\n\n00:01.000 --> 00:02.000\n\n", "x " * 9])
+def test_a_script_that_cannot_be_used_is_refused(script):
+    with pytest.raises(InvalidOption, match="script"):
+        aligned(transcript(SENTENCES[0]), read_script(script))
+
+
+def test_webvtt_gives_its_words_alone():
+    text = "WEBVTT\n\nNOTE no\n\nid\n00:01.000 --> 00:02.000 line:0\n<v Ann>R&amp;D\n<I>now</I>\n"
+    [passage] = read_script(text)
+    assert (passage.text, passage.cue) == ("R&D now", "R&D\n<i>now</i>")
+
+
+def test_the_route_times_a_script_in_its_own_words(server):
+    script = " ".join(SPOKEN).replace("brother", "brötha").upper()
+    body = server.post(
+        wav(talk(SPOKEN)), "alignments", text=script, response_format="verbose_json"
+    ).json()
+    assert body["text"] == script and "warnings" not in body
+    assert [segment["start"] for segment in body["segments"]] == pytest.approx(STARTS, abs=0.2)
+    assert server.post(wav(say(SPOKEN[0])), "alignments").json()["error"]["param"] == "text"
+
+
+def test_subtitles_keep_their_cues_and_get_new_times(server):
+    files = {"file": wav(talk(SPOKEN)), "text": SRT.replace("\n", "\r\n").encode("utf-16")}
+    text = server.http.post(
+        "/v1/audio/alignments", files=files, data={"response_format": "srt"}
+    ).text
+    assert all(f"\n{cue}\n\n" in text for cue in CUES)
+    assert [start for start, _, _ in parse_subtitles(text)] == pytest.approx(STARTS, abs=0.2)
+
+
+def test_the_command(tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav(talk(SPOKEN)))
+    (tmp_path / "a.txt").write_text("\n".join([*SPOKEN[:2], SENTENCES[9], *SPOKEN[2:]]))
+    flags = ["--model", MODEL, "--engine", "transformers", "-o", ".", "-f", "vtt,json"]
+    result = run("align", "a.wav", "a.txt", *flags, cwd=tmp_path)
+    assert result.returncode == 0 and "no speech was heard" in result.stderr
+    assert "The farmer" in (tmp_path / "a.wav.vtt").read_text()
+    assert "--overwrite" in run("align", "a.wav", "a.txt", *flags, cwd=tmp_path).stderr

@@ -1,0 +1,51 @@
+"""The page in real Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.media import wav
+from tests.support.page import AWKWARD_NAME
+from tests.support.speech import SENTENCES, talk
+
+expect.set_options(timeout=120_000)
+
+
+@pytest.fixture(scope="session")
+def recording(tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / AWKWARD_NAME
+    path.write_bytes(wav(talk(SENTENCES[:3], pause=1)))
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser(recording):
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
+    flags += [f"--use-file-for-fake-audio-capture={recording}%noloop", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser, server):
+    """Starts with no jobs. Fails a test whose page throws, or fetches anything from elsewhere."""
+    while jobs := server.http.get("/v1/audio/jobs").json()["data"]:
+        for job in jobs:
+            server.http.delete(f"/v1/audio/jobs/{job['id']}")
+    with browser.new_context() as context:
+        faults = []
+        context.on("weberror", lambda fault: faults.append(fault.error))
+        context.on(
+            "request",
+            lambda r: "//127.0.0.1:" in r.url or r.url[:5] == "data:" or faults.append(r.url),
+        )
+        context.on("dialog", lambda dialog: dialog.accept())
+        page = context.new_page()
+        page.goto(server.url)
+        expect(page.locator("#model")).to_have_value("openai/whisper-tiny")
+        yield page
+    assert faults == []

@@ -1,0 +1,136 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.media import encode, parse_subtitles, wav
+from tests.support.page import AWKWARD_NAME, downloaded, retype, shown, transcribe
+from tests.support.server import MODEL, started, wait_for
+from tests.support.speech import SENTENCES, errors, say, talk
+
+
+def upload(name, data):
+    return {"name": name, "mimeType": "audio/wav", "buffer": data}
+
+
+def printed_by_the_calls(page, folder):
+    calls = [("sh", "#curl"), (sys.executable, "#python")]
+    commands = ([shell, "-c", page.text_content(call)] for shell, call in calls)
+    return {subprocess.check_output(command, cwd=folder, text=True) for command in commands}
+
+
+def test_a_file_gives_words_to_click_and_downloads(page, recording):
+    assert errors(SENTENCES[:3], transcribe(page, recording)) <= 1
+    assert page.inner_text("#name") == AWKWARD_NAME and not page.locator("main img").count()
+    saved = {kind: downloaded(page, kind) for kind in ("txt", "md", "srt", "vtt", "json")}
+    assert saved["txt"] == shown(page) + "\n" and saved["md"].startswith("(0:00:00)")
+    assert len(parse_subtitles(saved["srt"])) == len(parse_subtitles(saved["vtt"])) >= 3
+    words = [word for segment in json.loads(saved["json"])["segments"] for word in segment["words"]]
+    page.locator(".word").nth(12).click()
+    assert page.evaluate("audio.currentTime") == pytest.approx(words[12]["start"], abs=0.01)
+    expect(page.locator(".word.now")).to_have_text(words[12]["word"].strip())
+    unsure = sum(word["probability"] < 0.6 for word in words)
+    assert page.locator("#transcript .doubtful").count() == unsure
+
+
+def test_several_files_are_there_after_the_tab_was_closed(page, server):
+    page.set_input_files("#file", [upload(f"{n}.wav", wav(say(SENTENCES[n]))) for n in range(3)])
+    wait_for(lambda: len(server.http.get("/v1/audio/jobs").json()["data"]) == 3)
+    again = page.context.new_page()
+    page.close()
+    again.goto(server.url)
+    again.locator("#jobs button", has_text="1.wav").click()
+    expect(again.locator("#transcript")).to_contain_text("station")
+    expect(again.locator("#player")).to_be_visible()
+    again.click("#delete")
+    expect(again.locator("#jobs li")).to_have_count(2)
+    assert again.evaluate("document.activeElement !== document.body")
+
+
+def test_the_offered_calls_print_the_text_that_is_shown(page, recording):
+    transcribe(page, recording)
+    retype(page, "garden", "Zoë's")
+    text = downloaded(page, "txt")
+    assert printed_by_the_calls(page, recording.parent) == {text} == {shown(page) + "\n"}
+
+
+def test_a_server_with_no_jobs_still_transcribes(page, recording):
+    refusal = {"error": {"code": "jobs_unavailable", "message": "No."}}
+    page.route("**/audio/jobs*", lambda route: route.fulfill(status=503, json=refusal))
+    page.select_option("#language", "en")
+    page.fill("#keywords", '@garden, it\'s "odd"; $(x)')
+    text = transcribe(page, recording) + "\n"
+    page.select_option("#language", "zh-Hant")
+    assert printed_by_the_calls(page, recording.parent) == {text} == {downloaded(page, "txt")}
+
+
+def test_a_transcript_is_inserted_as_text_and_fits_a_phone(page, recording):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.select_option("#model", "garden-centre")
+    assert "SunBloom™ <b>" in transcribe(page, recording)
+    page.click("#calls summary"), page.click("#open-find")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_files_that_cannot_be_read_or_played_are_explained(page):
+    page.set_input_files("#file", upload("a.mp3", b"no" * 99))
+    expect(page.locator("#error")).to_contain_text("not audio or video")
+    alac = encode(say(SENTENCES[0]), format="ipod", codec="alac")
+    assert "garden" in transcribe(page, upload("a.m4a", alac))
+    expect(page.locator("#unplayable")).to_be_visible()
+    expect(page.locator("#player")).to_be_hidden()
+    expect(page.locator("#error")).to_be_hidden()
+
+
+def test_cancelling_frees_the_server(page, server):
+    page.set_input_files("#file", upload("long.wav", wav(talk(SENTENCES[:8] * 40))))
+    expect(page.locator("#status")).to_contain_text("Transcribing, ")
+    page.click("#cancel")
+    expect(page.locator("#status")).to_have_text("Cancelled")
+    expect(page.locator("#name")).to_be_focused()
+    wait_for(lambda: not server.metric("asr_queue_depth"), 30)
+
+
+def test_a_server_that_is_away_loses_no_file(page, recording):
+    page.route("**/v1/**", lambda route: route.abort())
+    page.reload()
+    page.set_input_files("#file", recording)
+    expect(page.locator("#status")).to_have_text("Not sent")
+    expect(page.locator("#error")).to_contain_text("Check that it is running")
+    page.unroute("**/v1/**")
+    expect(page.locator("#model")).to_have_value("openai/whisper-tiny")
+    page.click("#again")
+    expect(page.locator("#transcript")).to_contain_text("station")
+    expect(page.locator("#error")).to_be_hidden()
+
+
+def test_a_key_and_the_microphone(page):
+    key = "a/b+c=="
+    with started(
+        "--model", MODEL, "--engine", "transformers", variables={"ASR_API_KEYS": key}
+    ) as keyed:
+        page.goto(keyed.wait_until_ready(key).url)
+        page.fill("#key", "wrong"), page.keyboard.press("Enter")
+        expect(page.locator("#error")).to_contain_text("enter it again")
+        page.fill("#key", key), page.keyboard.press("Enter")
+        expect(page.locator("#key-form")).to_be_hidden()
+        page.click("#record")
+        expect(page.locator("#transcript")).to_contain_text("be cold")
+        page.dblclick("#record")
+        assert "be cold" in shown(page)
+        expect(page.locator("#downloads")).to_be_visible()
+        expect(page.locator("#record")).to_have_text("Use the microphone")
+        assert errors(SENTENCES[:3], shown(page)) <= 4
+
+
+@pytest.mark.parametrize("route", ["transcriptions", "jobs"])
+def test_the_reference_needs_no_internet_and_its_form_works(page, server, recording, route):
+    page.goto(f"{server.url}/docs")
+    page.click(f".opblock-post [data-path='/v1/audio/{route}']")
+    page.get_by_role("button", name="Try it out").click()
+    page.set_input_files("input[type=file]", recording)
+    with page.expect_response(f"**/{route}") as answer:
+        page.get_by_role("button", name="Execute").click()
+    assert answer.value.ok and not answer.value.json().get("warnings"), answer.value.text()
