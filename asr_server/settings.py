@@ -130,8 +130,10 @@ class Settings(BaseSettings):
     max_loaded_models: int | None = Field(None, ge=1)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    wyoming_port: int | None = Field(None, ge=0, le=65535)
     api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_listed)] = []
     api_keys_file: Path | None = None
+    keyless_asr_networks: Annotated[Names, AfterValidator(_networks)] = []
     cors_origins: Annotated[Names, AfterValidator(_origins)] = []
     allowed_hosts: Annotated[Names, AfterValidator(_hosts)] = []
     trusted_proxies: Annotated[Names, AfterValidator(_networks)] = []

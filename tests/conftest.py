@@ -35,7 +35,7 @@ def scratch_exports(tmp_path_factory):
 def server():
     """whisper-tiny on the real vLLM engine, shared by every test that leaves it unharmed."""
     presets = Path(__file__).with_name("support") / "presets.toml"
-    flags = ["--model", MODEL, "--engine", "vllm", "--config", presets]
+    flags = ["--model", MODEL, "--engine", "vllm", "--config", presets, "--wyoming-port", 0]
     with started(*flags, variables=WEBHOOKS) as running:
         yield running.wait_until_ready()
 

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import logging
 from contextlib import suppress
+from ipaddress import ip_address, ip_network
 
 from starlette.requests import HTTPConnection
 
@@ -48,6 +49,21 @@ class Access:
         # Jobs follow a name, so that they outlast a change of its key.
         is_named = found[0] != keys.UNNAMED
         connection.state.owner = found[0] if is_named else f"{keys.UNNAMED}:{digest.hex()}"
+
+    async def check_key_or_network(self, connection: HTTPConnection) -> None:
+        """For clients that cannot send a key."""
+        networks = self._settings.keyless_asr_networks
+        with suppress(ValueError):
+            address = ip_address(connection.client.host if connection.client else "")
+            address = getattr(address, "ipv4_mapped", None) or address
+            if any(network == "*" or address in ip_network(network) for network in networks):
+                return
+        if self.needs_key and "authorization" not in connection.headers:
+            raise Unauthorized(
+                "This server needs an API key. If your program cannot send one, add its network "
+                "to the server's keyless_asr_networks."
+            )
+        await self.check_key(connection)
 
     def _follow_file(self) -> None:
         if (stamp := self._file_stamp()) == self._stamp:

@@ -21,6 +21,7 @@ from asr_server.api.observe import Observed
 from asr_server.api.page_routes import page_routes
 from asr_server.api.realtime.route import realtime_route
 from asr_server.api.uploads import Uploads
+from asr_server.api.webservice_routes import webservice_routes
 from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
@@ -40,6 +41,8 @@ def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings)
     app.include_router(job_routes(pool, jobs, uploads), dependencies=keyed)
     app.include_router(content_routes(jobs, uploads), dependencies=keyed)
     app.include_router(model_routes(pool), dependencies=keyed)
+    keyless = [Depends(access.check_key_or_network), *keyed[1:]]
+    app.include_router(webservice_routes(pool, uploads), dependencies=keyless)
     app.include_router(realtime_route(pool, access, admission, metrics, settings))
     app.include_router(page_routes())
     app.include_router(_operations(pool, admission, metrics))

@@ -28,11 +28,11 @@ def transcript_response(
     kind = kind or request.response_format
     transcript = render.with_format_warnings(transcript, [kind], request)
     media_type = "application/json" if kind.endswith("json") else "text/plain"
-    headers = _warnings_header(transcript.warnings)
+    headers = warnings_header(transcript.warnings)
     return Response(render.render(transcript, kind, request), 200, headers, media_type)
 
 
-def _warnings_header(warnings: tuple[str, ...]) -> dict[str, str]:
+def warnings_header(warnings: tuple[str, ...]) -> dict[str, str]:
     """A JSON list in ASCII, for the formats that have no other place for warnings."""
     shown = list(warnings[:20])
     while len(json.dumps(shown)) > MOST_WARNING_BYTES:

@@ -49,17 +49,22 @@ class Uploads:
         http: HttpRequest,
         own: Collection[str] = (),
         needs_model: bool = True,
+        part: str = "file",
     ) -> AsyncIterator[Upload]:
-        """`own` names the route's own fields."""
+        """`own` names the route's own fields, and `part` the one that holds the recording."""
         with ExitStack() as held:
             held.enter_context(self._admission.admit("max_requests", needs_model))
+            if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+                raise InvalidOption(
+                    f"Send multipart/form-data, with the audio in a part named {part}.", part
+                )
             admit_low = self._admission.admit("max_low_priority_requests")
             count_as_low = cache(lambda: held.enter_context(admit_low))
             form = await self._form(
                 http, count_as_low, held.enter_context(self._reference_counter())
             )
             held.callback(_close_files, form)
-            upload = await run_in_threadpool(_upload_in, form, http, own)
+            upload = await run_in_threadpool(_upload_in, form, http, own, part)
             if upload.request.priority == "low":
                 count_as_low()
             yield upload
@@ -105,10 +110,6 @@ class Uploads:
         on_low_priority: Callable[[], None],
         on_reference: Callable[[int], None],
     ) -> FormData:
-        if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-            raise InvalidOption(
-                "Send multipart/form-data, with the audio in a part named file.", "file"
-            )
         stated = http.headers.get("content-length", "")
         self._check_size(int(stated) if stated.isdecimal() else 0)
         try:
@@ -156,17 +157,18 @@ class Uploads:
             )
 
 
-def _upload_in(form: FormData, http: HttpRequest, own: Collection[str]) -> Upload:
-    files = form.getlist("file")
+def _upload_in(form: FormData, http: HttpRequest, own: Collection[str], part: str) -> Upload:
+    files = form.getlist(part)
     if len(files) != 1 or not isinstance(files[0], UploadFile):
         raise InvalidOption(
-            "Send one recording, as a part named file that has a filename. "
-            "With curl: -F file=@recording.mp3",
-            "file",
+            f"Send one recording, as a part named {part} that has a filename. "
+            f"With curl: -F {part}=@recording.mp3",
+            part,
         )
     parts = [(key.partition("[")[0] in own, key, value) for key, value in form.multi_items()]
     form = FormData([(key, _with_data_url(key, value)) for mine, key, value in parts if not mine])
-    fields = [*http.query_params.multi_items(), *form.multi_items()]
+    queried = [pair for pair in http.query_params.multi_items() if pair[0] not in own]
+    fields = [*queried, *form.multi_items()]
     return Upload(
         files[0].file,
         Request.parse(read_fields(form)),

@@ -3,6 +3,8 @@
 import os
 from typing import BinaryIO
 
+from av.container import InputContainer
+
 from asr_server.audio.container import Container
 from asr_server.audio.links import Link
 from asr_server.audio.tracks import TrackWish
@@ -12,10 +14,14 @@ LONG_SECONDS = 120
 LONG_BYTES = 500_000  # that long at 32 kbit/s
 
 
+def opened(file: BinaryIO) -> InputContainer:
+    return Container(Link(file, 0, file.seek(0, os.SEEK_END)), TrackWish()).av
+
+
 def header_seconds(file: BinaryIO) -> float | None:
     """An estimate. A file that cannot be read has none, and is reported when it is decoded."""
     try:
-        with Container(Link(file, 0, file.seek(0, os.SEEK_END)), TrackWish()).av as container:
+        with opened(file) as container:
             return max(0, container.duration or 0) / 1e6 or None
     except AsrError:
         return None

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from io import BufferedReader
@@ -33,7 +34,7 @@ def stamp_of(path: str) -> list[int]:
 class PendingFile:
     """Text under a hidden name until it is published. The next run replaces any leftover."""
 
-    def __init__(self, path: str, pieces: Iterable[str]) -> None:
+    def __init__(self, path: str, pieces: Iterable[str | bytes]) -> None:
         folder, name = os.path.split(path)
         tag = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
         self._path, self._pending = path, os.path.join(folder, f".{tag}.part")
@@ -43,7 +44,12 @@ class PendingFile:
         try:
             with open(self._pending, "xb") as file:
                 for piece in pieces:
-                    data = piece.encode(errors="backslashreplace")  # a name that is not UTF-8
+                    # The text may hold a name that is not UTF-8.
+                    data = (
+                        piece
+                        if isinstance(piece, bytes)
+                        else piece.encode(errors="backslashreplace")
+                    )
                     file.write(data)
                     digest.update(data)
                 file.flush()
@@ -59,3 +65,8 @@ class PendingFile:
     def discard(self) -> None:
         with suppress(OSError):
             os.unlink(self._pending)
+
+
+def folded(name: str) -> str:
+    """As a file system that ignores case sees it: the files may be copied to one."""
+    return unicodedata.normalize("NFC", name).casefold()

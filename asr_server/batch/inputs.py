@@ -6,11 +6,13 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from asr_server.batch import manifest
+from asr_server.batch.files import folded
 from asr_server.errors import DiskFull, InvalidOption
 
 RECORD_NAME = ".asr-server-record.jsonl"
@@ -40,13 +42,30 @@ class Item:
 class Inputs:
     items: list[Item] = field(default_factory=list)
     root: str = "."  # the folder whose tree the outputs mirror
-    skipped: Counter[str] = field(default_factory=Counter)  # "hidden" and "not audio or video"
+    skipped: Counter[str] = field(default_factory=Counter)  # by the reason
     notes: list[str] = field(default_factory=list)
     failures: list[tuple[Item, str]] = field(default_factory=list)  # folders that cannot be read
+    exclude: Sequence[str] = ()
+    recorded_folders: list[str] = field(
+        default_factory=list
+    )  # those that were seen to have a record
+
+    def passes_over(self, name: str, path: str) -> bool:
+        """A pattern matches the name, or if it has a slash, the end of the path."""
+        is_excluded = False
+        for pattern in (folded(given).rstrip("/").removeprefix("./") for given in self.exclude):
+            # "[1080p]" is far more often a part of a name than a set of characters.
+            literal = pattern.replace("[", "[[]")
+            if "/" in pattern:
+                is_excluded |= fnmatchcase(f"/{folded(path)}", f"*/{literal.lstrip('/')}")
+            else:
+                is_excluded |= fnmatchcase(folded(name), literal)
+        self.skipped["excluded"] += is_excluded
+        return is_excluded
 
 
-def collect(paths: list[str], manifests: list[Path]) -> Inputs:
-    found, roots = Inputs(), []
+def collect(paths: list[str], manifests: list[Path], exclude: Sequence[str] = ()) -> Inputs:
+    found, roots = Inputs(exclude=exclude), []
     manifests = list(manifests)
     for path in dict.fromkeys(paths):
         if path != "-" and not os.path.exists(path):
@@ -59,16 +78,17 @@ def collect(paths: list[str], manifests: list[Path]) -> Inputs:
         elif path.lower().endswith(manifest.SUFFIXES):
             manifests.append(Path(path))
         else:
-            found.items.append(Item(path))
+            found.items += [] if found.passes_over(os.path.basename(path), path) else [Item(path)]
             roots.append(os.path.dirname(path))
     for file in manifests:
         rows, notes = manifest.read_manifest(file)
-        found.items += (Item(str(r.path), r.language, r.prompt, r.reference, r.where) for r in rows)
+        kept = (row for row in rows if not found.passes_over(row.path.name, str(row.path)))
+        found.items += (Item(str(r.path), r.language, r.prompt, r.reference, r.where) for r in kept)
         holder = Path(_common([str(row.path.parent) for row in rows]))
         roots.append(str(file.parent if holder.is_relative_to(_common([file.parent])) else holder))
         found.notes += notes
     found.root, found.items = _common(roots or ["."]), _once_each(found.items)
-    if not found.items and not found.failures:
+    if not (found.items or found.failures or found.skipped["excluded"]):
         raise InvalidOption(
             f"No audio or video was found in {', '.join(paths)}. Folders are searched by "
             "extension; name a file itself to have it read whatever it is called."
@@ -92,6 +112,9 @@ def _walk(folder: str, top: str, found: Inputs, seen: set[str]) -> Iterator[Item
     for entry in entries:
         if entry.name.startswith("."):
             found.skipped["hidden"] += entry.name != RECORD_NAME
+            found.recorded_folders += [folder] * (entry.name == RECORD_NAME)
+        elif found.passes_over(entry.name, entry.path):
+            pass
         elif os.path.isdir(entry):
             # A link to another part of the tree: its files are found under their own names.
             if not (entry.is_symlink() and Path(entry).resolve().is_relative_to(top)):

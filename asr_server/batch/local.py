@@ -1,6 +1,5 @@
 """A run on this machine, through the server's own pool and pipeline."""
 
-import math
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
@@ -29,11 +28,7 @@ class Local:
         if self._model:
             return False
         self._model = self._pool.find(self._name, self._translate)
-        # The defaults of these limits guard a server against strangers.
-        if "max_audio_seconds" not in self._settings.model_fields_set:
-            self._model.limits = replace(self._model.limits, seconds=math.inf)
-        if "max_reading_cost" not in self._settings.model_fields_set:
-            self._model.limits = replace(self._model.limits, reading_cost=math.inf)
+        self._pool.trust_caller(self._model)
         return True
 
     def identity(self) -> Identity:

@@ -6,12 +6,11 @@ A name that the record has given to a source stays with it, whatever is added la
 import hashlib
 import itertools
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from asr_server.batch.files import digest_of, digest_of_stream
+from asr_server.batch.files import digest_of, digest_of_stream, folded
 from asr_server.batch.inputs import Inputs, Item
 from asr_server.batch.record import Entry, Record
 
@@ -44,7 +43,7 @@ def settle(inputs: Inputs, output_dir: str | None) -> dict[Item, Destination]:
 def _settle_in(
     record: Record, items: list[Item], root: str | None, notes: list[str]
 ) -> dict[Item, Destination]:
-    holders = {_folded(entry.stem): entry for entry in record.entries.values()}
+    holders = {folded(entry.stem): entry for entry in record.entries.values()}
     taken, destinations, folder = set(holders), {}, os.path.abspath(record.folder)
     sources = {
         item: _piped_name(item) if item.spool else os.path.relpath(item.path, folder)
@@ -53,23 +52,23 @@ def _settle_in(
     present = set(sources.values())
     for item, source in sources.items():
         earlier = record.entries.get(source)
-        if earlier and holders.get(_folded(earlier.stem)) is earlier:
+        if earlier and holders.get(folded(earlier.stem)) is earlier:
             destinations[item] = Destination(record, source, earlier.stem, earlier)
             continue
         for stem in _candidates(item, root):
-            holder = holders.get(_folded(stem))
+            holder = holders.get(folded(stem))
             if holder and holder.source not in present:
                 if _has_moved(holder, folder, item):
                     destinations[item] = Destination(
-                        record, source, holder.stem, holders.pop(_folded(stem))
+                        record, source, holder.stem, holders.pop(folded(stem))
                     )
                     break
                 notes.append(
                     f"{item.label} gets another name: the outputs named {holder.stem!r} hold the "
                     f"text of an earlier recording, {holder.source!r}."
                 )
-            if _folded(stem) not in taken:
-                taken.add(_folded(stem))
+            if folded(stem) not in taken:
+                taken.add(folded(stem))
                 destinations[item] = Destination(record, source, stem, None)
                 break
     return destinations
@@ -105,8 +104,3 @@ def _has_moved(holder: Entry, folder: str, item: Item) -> bool:
         return digest_of(item.path) == holder.sha256
     except OSError:
         return False
-
-
-def _folded(stem: str) -> str:
-    """As a file system that ignores case sees it: the outputs may be copied to one."""
-    return unicodedata.normalize("NFC", stem).casefold()

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from asr_server.batch.inputs import Item
 from asr_server.batch.names import Destination
 from asr_server.batch.recipe import Recipe
 from asr_server.batch.record import Entry, Output, Record
+from asr_server.batch.subtitled import is_subtitled
 from asr_server.formats import edited
 from asr_server.formats.render import Format, render
 from asr_server.request import Request
@@ -25,6 +27,8 @@ FORMATS: dict[str, Format] = {
     "tsv": "tsv",
     "md": "md",
 }
+SUBTITLES = ("srt", "vtt")
+SETTLING_SECONDS = 2.0  # a file that was written more recently is watched for this long
 _EDIT = (
     " from the edit "  # in an output's style, before the digest of the JSON that it was made from
 )
@@ -41,6 +45,7 @@ class Wanted:
     overwrite: bool
     beside: bool
     language: str | None  # of the text, where the options settle it
+    skip_subtitled: bool = False
 
 
 def is_ours(record: Record, file: str, digest: str | None) -> bool:
@@ -50,7 +55,7 @@ def is_ours(record: Record, file: str, digest: str | None) -> bool:
 
 def _style(kind: str, request: Request) -> str:
     """The options that change this format, though the words stay the same."""
-    if kind in ("srt", "vtt"):
+    if kind in SUBTITLES:
         limits = astuple(request.cue_limits)
         # Older records have the first three, and stay up to date while the rest are as usual.
         named = limits[:3] if limits[3:] == astuple(CueLimits())[3:] else limits
@@ -83,6 +88,8 @@ class Outputs:
         self.missing: list[str] = []  # formats to write
         self.edited: list[str] = []  # paths of current outputs that someone has since changed
         self.blocked: list[str] = []  # paths of other people's files that have an output's name
+        self.is_subtitled = False  # by someone else, and so is passed over
+        self._stamp = self._size_and_time()
         self._edit = self._edit_of_json()
         self._sort_formats()
         if self._edit:
@@ -124,6 +131,8 @@ class Outputs:
 
     def text(self) -> str | None:
         """As the model wrote it or the JSON corrects it, from whichever output holds that."""
+        if self.entry and self.entry.is_silent and not self._edit:
+            return ""
         if self._is_intact("txt") and not self._edit and not self._wanted.request.has_speakers:
             with open(self._path("txt"), encoding="utf-8", newline="") as file:
                 return file.read().removesuffix("\n")
@@ -133,6 +142,15 @@ class Outputs:
         """Before it is transcribed, so that a change made meanwhile shows on the next run."""
         stamp = [] if self._item.spool else stamp_of(self._item.path)
         self._identity = (stamp, self._source_digest())
+
+    def has_changed(self) -> bool:
+        """Since the run began, as a file does that is still being written."""
+        return self._size_and_time() != self._stamp
+
+    @property
+    def seconds_until_settled(self) -> float:
+        age = time.time() - self._stamp[1] / 1e9 if self._stamp else SETTLING_SECONDS
+        return min(SETTLING_SECONDS, max(0, SETTLING_SECONDS - age))
 
     def write(self, result: Transcript) -> None:
         if self.entry is None:
@@ -147,6 +165,7 @@ class Outputs:
                 language=next(iter(result.languages), None),
                 duration=seconds(result.duration),
                 warnings=list(result.warnings),
+                is_silent=not result.segments,
             )
         self._sort_formats()  # hours may have passed
         request, outputs, files = self._wanted.request, dict(self.entry.outputs), []
@@ -161,6 +180,8 @@ class Outputs:
             self._destination.record.add(entry)
             for file in files:
                 file.publish()
+        if self._wanted.beside and entry.is_silent:
+            self._remove_earlier_subtitles()
         self.entry, self.missing = entry, []
 
     def note_new_stamp(self) -> None:
@@ -168,6 +189,13 @@ class Outputs:
         if self.entry and self.entry is not self._earlier:
             with suppress(OSError):
                 self._destination.record.add(self.entry, durable=False)
+
+    def _remove_earlier_subtitles(self) -> None:
+        """Those that we wrote for a recording that has since been replaced."""
+        for kind in SUBTITLES:
+            digest = digest_of(self._path(kind))
+            if digest and self._destination.record.wrote(self._file(kind), digest):
+                os.unlink(self._path(kind))
 
     def _still_true(self, earlier: Entry | None) -> Entry | None:
         stamp = [] if self._item.spool else stamp_of(self._item.path)
@@ -182,6 +210,9 @@ class Outputs:
         current = earlier.model_copy(update={"stamp": stamp, "source": source, "recipe": digest})
         return earlier if current == earlier else current
 
+    def _size_and_time(self) -> list[int]:
+        return [] if self._item.spool else stamp_of(self._item.path)[:2]
+
     def _source_digest(self) -> str:
         with self._item.open() as file:
             return digest_of_stream(file)
@@ -191,7 +222,10 @@ class Outputs:
         if self._wanted.beside and not (self.entry or self._wanted.language):  # no names yet
             self.missing += self._wanted.formats
             return
+        is_silent = self._wanted.beside and self.entry and self.entry.is_silent and not self._edit
         for kind in self._wanted.formats:
+            if is_silent and kind in SUBTITLES:  # a player would offer it, and show nothing
+                continue
             digest = digest_of(self._path(kind))
             recorded = self.entry.outputs.get(kind) if self.entry else None
             current = recorded and recorded.style == self._style(kind)
@@ -203,6 +237,18 @@ class Outputs:
                 self.missing.append(kind)
             else:
                 (self.edited if current else self.blocked).append(self._path(kind))
+        language = self._wanted.language or (self.entry and self.entry.language)
+        if self._wanted.skip_subtitled and language and (self.missing or self.blocked):
+            self.is_subtitled = is_subtitled(self._item, language, self._wrote_beside)
+        if self.is_subtitled:
+            self.missing, self.blocked = [], []
+
+    def _wrote_beside(self, name: str) -> bool:
+        path, record = (
+            os.path.join(os.path.dirname(self._item.path), name),
+            self._destination.record,
+        )
+        return is_ours(record, os.path.relpath(path, record.folder), digest_of(path))
 
     def _is_intact(self, kind: str) -> bool:
         recorded = self.entry.outputs.get(kind) if self.entry else None

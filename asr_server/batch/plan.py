@@ -8,6 +8,7 @@ from typing import Any
 
 from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Inputs, Item
+from asr_server.batch.moves import adopt, find_moved
 from asr_server.batch.names import settle
 from asr_server.batch.outputs import Outputs, Wanted
 from asr_server.batch.recipe import recipe
@@ -23,6 +24,8 @@ class Choices:
     output_dir: str | None = None
     beside: bool = False
     overwrite: bool = False
+    skip_subtitled: bool = False
+    dry_run: bool = False
 
     @property
     def to_files(self) -> bool:
@@ -36,6 +39,8 @@ class Task:
     outputs: Outputs | None = None  # none where results go to standard output
     failure: str | None = None
     stem: str | None = None  # of its outputs' names
+    is_passed_over: bool = False  # it turned out to be growing, or to have subtitles
+    has_moved: bool = False  # for a dry run, which cannot give it its earlier outputs
 
     @property
     def described(self) -> str:
@@ -45,6 +50,8 @@ class Task:
     def action(self) -> str:
         if self.failure:
             return "fail"
+        if self.has_moved:
+            return "copy"
         if self.outputs and not self.outputs.missing:
             return "fail" if self.outputs.blocked else "skip"
         return "remake" if self.outputs and self.outputs.can_be_remade else "transcribe"
@@ -68,10 +75,12 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
             choices.overwrite,
             choices.beside,
             language=written[0] if len(written) == 1 else None,
+            skip_subtitled=choices.skip_subtitled,
         )
 
     wanted("", "")  # a fault in the flags is not to be blamed on a row
     destinations = settle(inputs, choices.output_dir) if choices.to_files else {}
+    moved = find_moved(destinations, inputs.recorded_folders if choices.beside else ())
     tasks = []
     for item in inputs.items:
         try:
@@ -84,6 +93,11 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
             if not item.spool and not stat.S_ISREG(os.stat(item.path).st_mode):
                 task.failure = "It is not a file."
             elif destination:
+                if item in moved and choices.dry_run:
+                    recipes = {r for _, e in moved[item] for r in (e.recipe, e.default_recipe)}
+                    task.has_moved = bool(recipes & task.wanted.recipe.accepted)
+                elif item in moved:
+                    destination = adopt(moved[item], destination)
                 task.outputs = Outputs(item, destination, task.wanted)
                 if (
                     task.outputs.missing

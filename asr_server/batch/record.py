@@ -35,6 +35,7 @@ class Entry(BaseModel):
     language: str | None = None
     duration: float = 0
     warnings: list[str] = []
+    is_silent: bool = False  # nobody speaks in it
     outputs: dict[str, Output] = {}  # by format
 
 

@@ -57,7 +57,8 @@ class Report:
     def write_jsonl(self) -> None:
         """From the files' own outputs, so that it covers those that earlier runs finished."""
         if self._rows_file:
-            rows = (self._row(task, None) | {"output": task.stem} for task in self._tasks)
+            tasks = (task for task in self._tasks if not task.is_passed_over)
+            rows = (self._row(task, None) | {"output": task.stem} for task in tasks)
             self._rows_file.update(rows, self._root)
 
     def _score(self, task: Task, reference: str, result: Transcript | None, say: Say) -> None:

@@ -11,11 +11,27 @@ from asr_server.batch.backend import Backend
 from asr_server.batch.plan import Task
 from asr_server.batch.progress import Progress
 from asr_server.batch.report import Report
-from asr_server.errors import AsrError, DiskFull, EngineUnavailable, ModelLoadError
+from asr_server.errors import (
+    AsrError,
+    DiskFull,
+    EngineUnavailable,
+    ModelLoadError,
+    TranscriptionFailed,
+    UnreadableAudio,
+)
 from asr_server.formats.render import with_format_warnings
 from asr_server.transcript import Transcript, seconds
 
 log = logging.getLogger(__name__)
+
+
+class _StillGrowing(Exception):
+    pass
+
+
+def _require_settled(task: Task) -> None:
+    if task.outputs and task.outputs.has_changed():
+        raise _StillGrowing
 
 
 class Runner:
@@ -65,6 +81,12 @@ class Runner:
             result = saved or await self._transcribe(task)
             if task.outputs:
                 await asyncio.to_thread(task.outputs.write, result)
+        except _StillGrowing:
+            self.progress.finish(task.item, None)
+            self.progress.say(f"Left for the next run: {task.item.label} is still being written.")
+            self.done["growing"] += 1
+            task.is_passed_over = True
+            return
         except (EngineUnavailable, ModelLoadError):
             raise
         except AsrError as error:
@@ -89,10 +111,18 @@ class Runner:
 
     async def _transcribe(self, task: Task) -> Transcript:
         if task.outputs:
+            await asyncio.sleep(task.outputs.seconds_until_settled)
+            _require_settled(task)
             await asyncio.to_thread(task.outputs.identify_source)
-        with task.item.open() as file:
-            reached = partial(self.progress.reached, task.item)
-            return await self._backend.transcribe(file, task.wanted.request, reached)
+        try:
+            with task.item.open() as file:
+                reached = partial(self.progress.reached, task.item)
+                result = await self._backend.transcribe(file, task.wanted.request, reached)
+        except (UnreadableAudio, TranscriptionFailed):
+            _require_settled(task)  # half a file is often unreadable
+            raise
+        _require_settled(task)
+        return result
 
     def _conclude(self, task: Task, action: str, result: Transcript | None) -> None:
         say, label = self.progress.say, task.item.label
@@ -107,6 +137,12 @@ class Runner:
             say(f"Failed: {task.described}: {task.failure}")
             self._report.note_failure(task, say)
             return
+        if task.outputs and task.outputs.is_subtitled:
+            self.done["subtitled"] += 1
+            task.is_passed_over = True
+            return
+        if result and not result.segments and task.wanted.beside:
+            say(f"No speech was found in {label}.")
         self.done[action] += 1
         if result:
             wanted = task.wanted

@@ -32,6 +32,12 @@ def add_transcribe_flags(parser: ArgumentParser) -> None:
         help="any of txt,md,srt,vtt,json,tsv,jsonl (default: txt)",
     )
     add("--overwrite", action="store_true", help="replace outputs that are edited or not ours")
+    add("--exclude", action="append", default=[], metavar="PATTERN", help="such as '*sample*'")
+    add(
+        "--skip-subtitled",
+        action="store_true",
+        help="pass over videos that have subtitles in the language",
+    )
     add("--dry-run", action="store_true", help="say what would be done")
     add("--server", metavar="URL", help="send the work there; ASR_API_KEY holds its key")
     add("--concurrency", type=int, default=16, metavar="N", help="files at once, with --server")

@@ -5,13 +5,14 @@ import logging
 import socket
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from ipaddress import ip_address
 
 import uvicorn
 
 from asr_server.api.app import create_app
 from asr_server.api.connections import server_config, set_socket_options
+from asr_server.assist import server as assist
 from asr_server.audio import vad
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
 from asr_server.errors import InvalidSettings
@@ -32,7 +33,12 @@ class _Server(uvicorn.Server):
 def run(arguments: Namespace) -> int:
     settings = configure(arguments)
     keys = settings.accepted_keys()
-    with _listen(settings) as listener:
+    with ExitStack() as held:
+        listener, wyoming = held.enter_context(_listen(settings, settings.port, "--port")), None
+        if settings.wyoming_port is not None:
+            wyoming = held.enter_context(_listen(settings, settings.wyoming_port, "--wyoming-port"))
+        if keys and wyoming:
+            log.warning("Wyoming has no keys, so anyone who reaches wyoming_port can use it.")
         if not keys and not ip_address(listener.getsockname()[0]).is_loopback:
             log.warning(
                 "Listening on %s with no API key: anyone who reaches it can use it. "
@@ -40,30 +46,36 @@ def run(arguments: Namespace) -> int:
                 settings.host,
             )
         advise_on_engine(settings)
-        return run_until_signal(_serve(Pool.fetched(settings), settings, listener))
+        return run_until_signal(_serve(Pool.fetched(settings), settings, listener, wyoming))
 
 
-def _listen(settings: Settings) -> socket.socket:
+def _listen(settings: Settings, port: int, flag: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=1024)
+        listener = socket.create_server((settings.host, port), family=family, backlog=1024)
     except OSError as error:
         raise InvalidSettings(
-            f"Cannot listen on {settings.host} port {settings.port}: {error.strerror}. "
-            "Choose another --host or --port."
+            f"Cannot listen on {settings.host} port {port}: {error.strerror}. "
+            f"Choose another --host or {flag}."
         ) from None
     set_socket_options(listener, settings)
     return listener
 
 
-async def _serve(pool: Pool, settings: Settings, listener: socket.socket) -> int:
+async def _serve(
+    pool: Pool, settings: Settings, listener: socket.socket, wyoming: socket.socket | None
+) -> int:
     say: Callable[[str], None] = log.info if settings.log_format == "json" else note
     admission, jobs = Admission(pool, settings), Jobs(pool, settings)
     server = _Server(server_config(create_app(pool, admission, jobs, settings), settings))
     serving = asyncio.create_task(server.serve([listener]))
     jobs.resume()
+    edges = AsyncExitStack()
     try:
         await asyncio.gather(_start(pool, say), asyncio.to_thread(vad.session))
+        if wyoming:
+            await edges.enter_async_context(assist.serving(wyoming, pool, admission, settings))
+            say(f"Wyoming is on port {wyoming.getsockname()[1]}.")
         _announce(listener, bool(settings.api_keys or settings.api_keys_file), say)
         await pool.watch()
     except asyncio.CancelledError:  # the first signal drains, and a second ends that
@@ -72,6 +84,7 @@ async def _serve(pool: Pool, settings: Settings, listener: socket.socket) -> int
         with suppress(asyncio.CancelledError):
             await admission.drain()
     finally:
+        await edges.aclose()
         await jobs.close()
         await pool.close()
         server.should_exit = True

@@ -31,7 +31,7 @@ FORMATS = ("txt", "md", "srt", "vtt", "json", "tsv", "jsonl")
 def run(arguments: Namespace) -> int:
     settings, choices = configure(arguments), _choices(arguments)
     print_in_utf8()
-    inputs = collect(arguments.inputs, arguments.manifest)
+    inputs = collect(arguments.inputs, arguments.manifest, arguments.exclude)
     single = [item.path for item in inputs.items] == arguments.inputs[:1]
     _check_destination(choices, inputs)
     backend = _backend(arguments, settings)
@@ -86,14 +86,18 @@ def _choices(arguments: Namespace) -> Choices:
         arguments.output_dir,
         arguments.beside,
         arguments.overwrite,
+        arguments.skip_subtitled,
+        arguments.dry_run,
     )
 
 
 def _check_destination(choices: Choices, inputs: Inputs) -> None:
     if choices.beside and any(item.spool for item in inputs.items):
         raise InvalidOption("There is nothing beside standard input. Use --output-dir.")
+    if choices.skip_subtitled and not choices.to_files:
+        raise InvalidOption("--skip-subtitled needs --beside or --output-dir.")
     printable = len(choices.formats) == 1 and (
-        len(inputs.items) == 1 or choices.formats[0] in ("txt", "jsonl")
+        len(inputs.items) <= 1 or choices.formats[0] in ("txt", "jsonl")
     )
     if not choices.to_files and not printable:
         raise InvalidOption(
@@ -135,6 +139,8 @@ def _summarise(
     pace = f" ({clock(progress.audio_seconds)} of audio, {progress.speed:.1f} times real time)"
     counts = [f"{done['transcribe']} transcribed{pace if done['transcribe'] else ''}"]
     counts += [f"{done['remake']} remade from saved JSON"] * bool(done["remake"])
+    counts += [f"{done['subtitled']} with subtitles already"] * bool(done["subtitled"])
+    counts += [f"{done['growing']} still growing"] * bool(done["growing"])
     counts += [f"{done['skip']} already done", f"{len(failures)} failed"]
     note(f"{', '.join(counts)}.{_passed_over(inputs)}")
     if left := len(tasks) + len(inputs.failures) - done.total() - len(failures):

@@ -38,8 +38,13 @@ class Flow:
         is_watched: bool = False,
         listen: Listen | None = None,
         transcribe: bool = True,
+        voted: str | None = None,
     ) -> None:
-        """If someone watches the text arrive, the first window goes ahead at the others' cost."""
+        """If someone watches the text arrive, the first window goes ahead at the others' cost.
+
+        `voted` takes the place of the first windows' vote on the language.
+        """
+        self._voted = voted
         self._listen, self._transcribe = listen, transcribe
         self._is_watched = is_watched
         self._recording = recording
@@ -85,8 +90,8 @@ class Flow:
 
     async def _feed(self) -> None:
         windows = self._windows()
-        votes = self._transcribe and not self._options.languages
-        language = await self._vote(windows) if votes else None
+        votes = self._transcribe and not self._options.languages and not self._voted
+        language = await self._vote(windows) if votes else self._voted
         async for window in windows:
             if not self._transcribe and not await self._speaker_model(window):
                 return

@@ -60,12 +60,14 @@ class LiveSession:
         rules: TurnRules | None,
         admission: Admission,
         send: Callable[[Event], Awaitable[None]],
+        partials: bool = True,
     ) -> None:
         """With no `rules`, turns end only on `commit`. A slow `send` holds the session up."""
         model.require_healthy()
         self._transcriber = PieceTranscriber(model, options)
         self._finder = TurnFinder(rules)
         self._admission, self._send = admission, send
+        self._partials = partials
         self._current: Turn | None = None
         self._unfinished: set[Turn] = set()
         self._queue: asyncio.Queue[Turn] = asyncio.Queue(MOST_TURNS_WAITING)
@@ -74,6 +76,10 @@ class LiveSession:
     @property
     def model(self) -> ServedModel:
         return self._transcriber.model
+
+    @property
+    def is_in_turn(self) -> bool:
+        return self._current is not None
 
     @property
     def owes_text(self) -> bool:
@@ -130,7 +136,7 @@ class LiveSession:
 
     async def _turn(self) -> Turn:
         if self._current is None:
-            self._current = Turn(lambda: self._transcriber)
+            self._current = Turn(lambda: self._transcriber, self._partials)
             self._unfinished.add(self._current)
             if self._admission.draining:
                 self._current.fail(EngineUnavailable("The server is shutting down."))

@@ -16,9 +16,13 @@ from asr_server.transcript import Options, Segment, Transcript, merged, seconds
 
 
 async def transcribe(
-    model: ServedModel, file: BinaryIO, options: Options, warnings: Sequence[str] = ()
+    model: ServedModel,
+    file: BinaryIO,
+    options: Options,
+    warnings: Sequence[str] = (),
+    voted: str | None = None,
 ) -> Transcript:
-    async with aclosing(stream(model, file, options, warnings)) as parts:
+    async with aclosing(stream(model, file, options, warnings, voted=voted)) as parts:
         return merged([part async for part in parts])
 
 
@@ -29,6 +33,7 @@ async def stream(
     warnings: Sequence[str] = (),
     is_watched: bool = False,
     through: Callable[[Lease], SupportsWork] = lambda lease: lease,
+    voted: str | None = None,
 ) -> AsyncGenerator[Transcript]:
     """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
@@ -59,7 +64,7 @@ async def stream(
             )
             model.reading_seconds += recording.pace.seconds
             recording, listen = recording.rewound(), None
-        flow = Flow(recording, options, through(lease), is_watched, listen)
+        flow = Flow(recording, options, through(lease), is_watched, listen, voted=voted)
         async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless

@@ -24,9 +24,9 @@ FIRST_PARTIAL_SECONDS, PARTIAL_EVERY_SECONDS = 2.0, 1.0  # of speech
 
 
 class Turn:
-    def __init__(self, transcriber: Callable[[], PieceTranscriber]) -> None:
+    def __init__(self, transcriber: Callable[[], PieceTranscriber], partials: bool = True) -> None:
         """`transcriber` is called for each piece, because a session's settings can change."""
-        self._transcriber = transcriber
+        self._transcriber, self._partials = transcriber, partials
         self._open: Window | None = None  # the piece that is still growing
         self._pieces: deque[asyncio.Task[Outcome]] = deque()
         self._partial_seconds = 0.0  # of speech, in the open piece's last partial result
@@ -128,7 +128,7 @@ class Turn:
 
     async def _partial(self) -> str:
         """The text of the open piece so far, if that is due and the model has time for it."""
-        if not self._open:
+        if not self._open or not self._partials:
             return ""
         # Only audio that is sure to stay in this piece is used.
         audio = self._open[: self._longest_frames() - round(LAST_SECONDS * FRAMES_PER_SECOND)]

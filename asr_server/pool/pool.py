@@ -1,6 +1,8 @@
 """The models that the settings name. The server and the batch command both resolve through this."""
 
 import asyncio
+import math
+from dataclasses import replace
 from pathlib import Path
 
 from asr_server.checkpoints.find import find_checkpoint, is_at_hand
@@ -66,6 +68,13 @@ class Pool:
         if translate and not model.capabilities.translates:
             return next((other for other in self.models if other.capabilities.translates), model)
         return model
+
+    def trust_caller(self, model: ServedModel) -> None:
+        """Lift the limits whose defaults guard a server against strangers."""
+        if "max_audio_seconds" not in self._settings.model_fields_set:
+            model.limits = replace(model.limits, seconds=math.inf)
+        if "max_reading_cost" not in self._settings.model_fields_set:
+            model.limits = replace(model.limits, reading_cost=math.inf)
 
     def quality(self, name: str) -> Quality:
         """For requests to this name that choose none."""

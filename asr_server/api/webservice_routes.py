@@ -1,0 +1,121 @@
+"""/asr and /detect-language, as whisper-asr-webservice has them for Bazarr and others.
+
+Bazarr takes any body for a subtitle, whatever the status, so these wait for a model to load.
+"""
+
+import json
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query
+from fastapi import Request as HttpRequest
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import Response
+from pydantic import BaseModel, Field, model_validator
+
+from asr_server.api.errors import ERROR_RESPONSES
+from asr_server.api.responses import warnings_header
+from asr_server.api.uploads import Uploads
+from asr_server.audio.headerless import with_header
+from asr_server.audio.length import header_seconds, is_long
+from asr_server.formats import render
+from asr_server.languages import NAMES
+from asr_server.pipeline import recording
+from asr_server.pipeline.language import detect_language
+from asr_server.pool.pool import Pool
+from asr_server.request import Request
+from asr_server.transcript import Transcript, seconds
+
+PART = "audio_file"
+_FILE = {
+    "type": "object",
+    "required": [PART],
+    "properties": {PART: {"type": "string", "format": "binary"}},
+}
+_FORM = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FILE}}}}
+
+
+class Source(BaseModel):
+    encode: bool = Field(True, description="`false` for headerless 16 kHz mono 16-bit audio")
+    model: str | None = Field(None, description="A served model or a preset")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if value not in ("", "None", "und")}
+
+
+class Asked(Source):
+    task: Literal["transcribe", "translate"] = "transcribe"
+    output: Literal["txt", "vtt", "srt", "tsv", "json"] = "txt"
+    language: str | None = None
+    initial_prompt: str | None = None
+    word_timestamps: bool = False
+    vad_filter: bool = True
+    diarize: bool = False
+    min_speakers: int | None = None
+    max_speakers: int | None = None
+
+
+class Detected(BaseModel):
+    detected_language: str
+    language_code: str
+    confidence: float = Field(description="Its share of the speech that was sampled")
+
+
+def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
+    router = APIRouter(tags=["whisper-asr-webservice"], responses=ERROR_RESPONSES)
+
+    @router.post("/asr", openapi_extra=_FORM)
+    async def asr(http: HttpRequest, asked: Annotated[Asked, Query()]) -> Response:
+        """The transcript, as an attachment."""
+        async with uploads.receive(http, Asked.model_fields, False, PART) as upload:
+            timed = {} if asked.output == "txt" else {"response_format": "verbose_json"}
+            request = Request.parse(asked.model_dump(exclude_none=True) | timed)
+            model, options = await run_in_threadpool(
+                pool.resolve, request, asked.task == "translate"
+            )
+            file = (
+                upload.file if asked.encode else await run_in_threadpool(with_header, upload.file)
+            )
+            is_film = await run_in_threadpool(lambda: is_long(file, header_seconds(file)))
+            await model.wait_until_available()
+            voted = None
+            if is_film and not options.languages:
+                voted, _ = await detect_language(model, file, options)
+                await model.wait_until_available()
+            transcript = await recording.transcribe(model, file, options, upload.warnings, voted)
+        audio_seconds = seconds(transcript.duration)
+        http.state.logged = {"model": model.checkpoint.name, "audio_seconds": audio_seconds}
+        return await run_in_threadpool(_attachment, transcript, request, asked, upload.filename)
+
+    @router.post("/detect-language", openapi_extra=_FORM)
+    async def detect(http: HttpRequest, source: Annotated[Source, Query()]) -> Detected:
+        """Judged from speech in several places. With no speech, the code is `und`."""
+        async with uploads.receive(http, Source.model_fields, False, PART) as upload:
+            model, options = pool.resolve(Request(model=source.model or ""))
+            file = (
+                upload.file if source.encode else await run_in_threadpool(with_header, upload.file)
+            )
+            await model.wait_until_available()
+            code, share = await detect_language(model, file, options)
+        name = NAMES.get(code, code) if code else "unknown"
+        return Detected(
+            detected_language=name, language_code=code or "und", confidence=round(share, 3)
+        )
+
+    return router
+
+
+def _attachment(transcript: Transcript, request: Request, asked: Asked, filename: str) -> Response:
+    transcript = render.with_format_warnings(transcript, [asked.output], request)
+    if asked.output == "json":
+        body = render.as_body(transcript, "verbose_json", request).wire()
+        language = next(iter(transcript.languages), "und")  # a code there, and a name at OpenAI
+        text = json.dumps(body | {"language": language}, ensure_ascii=False)
+    else:
+        text = render.render(transcript, "text" if asked.output == "txt" else asked.output, request)
+    name = quote(f"{filename[:200] or 'audio'}.{asked.output}", safe="", errors="replace")
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Asr-Engine": "asr-server"}
+    media_type = "application/json" if asked.output == "json" else "text/plain"
+    return Response(text, 200, headers | warnings_header(transcript.warnings), media_type)

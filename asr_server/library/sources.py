@@ -1,0 +1,75 @@
+"""Whatever a program passes as audio, as a file that can be sought in."""
+
+import io
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asr_server.errors import InvalidOption, UnreadableAudio
+
+Audio: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO | ArrayLike | tuple[ArrayLike, int]
+
+
+@contextmanager
+def opened(audio: Any, sample_rate: int | None = None) -> Iterator[BinaryIO]:
+    """It blocks. A file that the caller opened is left open."""
+    if isinstance(audio, tuple) and len(audio) == 2 and isinstance(audio[1], int | np.integer):
+        audio, sample_rate = audio
+    with ExitStack() as stack:
+        try:
+            file = _as_file(audio, sample_rate, stack)
+            if not file.seekable():
+                shutil.copyfileobj(file, file := stack.enter_context(TemporaryFile()))
+        except OSError as error:
+            name = error.filename or "the audio"
+            raise UnreadableAudio(f"Cannot read {name}: {error.strerror or error}.") from None
+        yield file
+
+
+def _as_file(audio: Any, sample_rate: int | None, stack: ExitStack) -> BinaryIO:
+    if isinstance(audio, str | os.PathLike):
+        return stack.enter_context(open(audio, "rb"))
+    if isinstance(audio, bytes | bytearray | memoryview):
+        return io.BytesIO(audio)
+    if isinstance(audio, io.TextIOBase) or getattr(audio, "closed", False):
+        raise InvalidOption('The file must be open, in the binary mode "rb".', "audio")
+    if hasattr(audio, "read"):
+        file: BinaryIO = audio
+        return file
+    from scipy.io import wavfile
+
+    samples = _samples(audio)
+    if not sample_rate or not 0 < sample_rate < 10**7 or sample_rate % 1:
+        raise InvalidOption(
+            "An array needs its rate in Hz, as in sample_rate=16000.", "sample_rate"
+        )
+    wavfile.write(file := io.BytesIO(), int(sample_rate), samples)
+    return file
+
+
+def _samples(audio: Any) -> np.ndarray[Any, Any]:
+    """(samples,) or (samples, channels). Libraries differ on the order, so the longer is time."""
+    try:
+        samples = np.asarray(audio.detach().cpu() if hasattr(audio, "detach") else audio)
+    except (TypeError, ValueError):
+        samples = np.asarray(None)
+    if samples.dtype.kind == "f":
+        samples = samples.astype(np.float32, copy=False)
+    is_known = samples.dtype in (np.float32, np.int16, np.int32, np.uint8)
+    if (
+        not is_known
+        or samples.ndim not in (1, 2)
+        or (samples.ndim == 2 and min(samples.shape) > 64)
+    ):
+        raise InvalidOption(
+            "Audio is a path, bytes, a binary file, or an array of floats or 16-bit samples with "
+            "one or two dimensions. For several recordings, use transcribe_many.",
+            "audio",
+        )
+    return samples.T if samples.ndim == 2 and 0 < samples.shape[0] < samples.shape[1] else samples

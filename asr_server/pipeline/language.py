@@ -1,0 +1,64 @@
+"""A recording's language, judged from speech in several places. A film may open in another."""
+
+from collections import Counter
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+from asr_server.audio.recording import Recording
+from asr_server.pipeline.flow import Flow
+from asr_server.pool.model import ServedModel
+from asr_server.transcript import Options
+from asr_server.window import Window
+
+MOST_PLACES = 16  # and a long recording has at least half as many
+
+
+async def detect_language(
+    model: ServedModel, file: BinaryIO, options: Options
+) -> tuple[str | None, float]:
+    """The language with the most speech, and its share of that. None where nobody speaks."""
+    # With every language as a candidate, each window chooses its own.
+    candidates = options.languages or model.capabilities.languages
+    plain = Options(track=options.track, priority=options.priority)
+    sample = _Sample(file, plain, model.capabilities.window_seconds, model.limits)
+    spoken: Counter[str] = Counter()
+    async with model.lease(options.priority) as lease:
+        flow = Flow(sample, replace(plain, languages=candidates), lease)
+        async with aclosing(flow.outcomes()) as outcomes:
+            async for _, outcome in outcomes:
+                for segment in (segment for segment in outcome.segments if segment.language):
+                    spans = segment.speech or [(segment.start, segment.end)]
+                    spoken[segment.language or ""] += sum(end - start for start, end in spans)
+    model.reading_seconds += sample.pace.seconds
+    if not spoken.total():
+        return None, 0
+    [(language, samples)] = spoken.most_common(1)
+    return language, samples / spoken.total()
+
+
+class _Sample(Recording):
+    """Of each of some equal runs of windows, only the one with the most speech."""
+
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self._best: list[Window] = []
+        self._seen, self._run = 0, 1
+
+    def read(self) -> list[Window] | None:
+        if (windows := super().read()) is None:
+            best, self._best = self._best, []
+            return best or None
+        for window in windows:
+            if self._seen == MOST_PLACES * self._run:
+                self._best = list(map(_fuller, self._best[::2], self._best[1::2]))
+                self._run *= 2
+            self._best.append(
+                _fuller(self._best.pop(), window) if self._seen % self._run else window
+            )
+            self._seen += 1
+        return []
+
+
+def _fuller(one: Window, other: Window) -> Window:
+    return max(one, other, key=lambda window: window.speech_seconds * window.speech_confidence)

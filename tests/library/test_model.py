@@ -1,0 +1,120 @@
+import asyncio
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+
+import asr_server
+from asr_server.library.options import Layout, Options
+from asr_server.request import Request
+from tests.support.media import wav
+from tests.support.server import MODEL, has_ended, wait_for
+from tests.support.speech import RATE, SENTENCES, conversation, errors, resample, say, talk
+
+
+@pytest.fixture(scope="module")
+def model():
+    with asr_server.load(MODEL, engine="vllm") as loaded:
+        yield loaded
+
+
+def test_every_kind_of_input_gives_the_text(model, tmp_path):
+    samples = say(SENTENCES[0])
+    (path := tmp_path / "a.wav").write_bytes(data := wav(samples))
+    stereo = np.stack([resample(samples, RATE, 44_100)] * 2)
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as pipe, path.open("rb") as file:
+        inputs = [path, str(path), data, io.BytesIO(data), file, pipe.stdout, samples]
+        inputs += [(samples * 32767).astype(np.int16), (stereo, 44_100), (stereo.T, 44_100)]
+        results = model.transcribe_many(inputs, sample_rate=RATE, language="en")
+        assert not file.closed
+    assert [result.text for result in results] == [SENTENCES[0]] * len(inputs)
+
+
+def test_a_result_is_what_the_server_gives(model, server):
+    data = wav(conversation(zip(["Linda", "John"] * 3, SENTENCES, strict=False)))
+    sample = (talk(SENTENCES[8:10]), RATE)
+    named = model.transcribe(data, known_speaker_names=["Ann"], known_speaker_references=[sample])
+    assert named.speakers == ("Ann", "B") and named.language == "en"
+    result = model.transcribe(data)
+    assert result.words[1].word == " garden" and 0 < result.words[1].start < result.duration
+    assert (
+        result.render("srt", max_line_width=20)
+        == server.post(data, response_format="srt", max_line_width=20).text
+    )
+    assert json.loads(result.render("verbose_json"))["text"] == result.text
+    assert list(model.stream(data)) == list(result.segments)
+
+
+@pytest.mark.parametrize(
+    ("audio", "options", "advice"),
+    [
+        ("absent.wav", {}, "Cannot read absent.wav"),
+        (b"not audio" * 9, {}, "not audio"),
+        (np.zeros(9), {}, "sample_rate"),
+        (["a.wav"], {}, "transcribe_many"),
+        (io.StringIO(), {}, "binary"),
+        (b"", {"langauge": "en"}, "Did you mean language"),
+        (b"", {"temperature": 9}, "temperature"),
+    ],
+)
+def test_mistakes_are_named(model, audio, options, advice):
+    with pytest.raises(asr_server.AsrError, match=advice):
+        model.transcribe(audio, **options)
+
+
+def test_a_bad_recording_need_not_cost_the_others(model):
+    bad, good = model.transcribe_many([b"x", wav(say(SENTENCES[1]))], return_errors=True)
+    assert isinstance(bad, asr_server.AsrError) and errors(SENTENCES[1], good.text) == 0
+
+
+def test_it_works_inside_an_event_loop_and_after_a_stream_is_dropped(model):
+    async def cell():
+        assert "garden" in next(model.stream(wav(talk(SENTENCES * 8)))).text
+        return model.transcribe(wav(say(SENTENCES[2]))).text
+
+    assert errors(SENTENCES[2], asyncio.run(cell())) == 0
+
+
+def test_the_async_form():
+    async def use():
+        async with asr_server.load_async(MODEL, engine="transformers") as model:
+            results = await asyncio.gather(*(model.transcribe(wav(say(s))) for s in SENTENCES[:2]))
+            streamed = [segment.text async for segment in model.stream(wav(say(SENTENCES[0])))]
+        with pytest.raises(asr_server.AsrError, match="closed"):
+            await model.transcribe(b"")
+        return [result.text for result in results], streamed
+
+    before = psutil.Process().children()
+    texts, streamed = asyncio.run(use())
+    assert errors(SENTENCES[:2], " ".join(texts)) == 0 and streamed == texts[:1]
+    assert psutil.Process().children() == before
+
+
+def test_a_plain_script_that_never_closes_leaves_no_process(tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav(say(SENTENCES[0])))
+    (tmp_path / "script.py").write_text(
+        "import sys, asr_server\n"
+        "assert not {'numpy', 'pydantic', 'asyncio'} & set(sys.modules)\n"
+        f"model = asr_server.load('{MODEL}', engine='transformers')\n"
+        "print(model.transcribe('a.wav').text)\n"
+        "assert 'torch' not in sys.modules\n"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    script = psutil.Popen([sys.executable, "script.py"], cwd=tmp_path, **pipes)
+    children = wait_for(script.children)
+    assert script.communicate(timeout=240) == (f"{SENTENCES[0]}\n", "")
+    assert all(map(has_ended, children))
+
+
+def test_every_field_of_the_api_is_a_keyword():
+    given = {*Options.__annotations__, *Layout.__annotations__}
+    assert Request.model_fields.keys() - given == {
+        "model",
+        "response_format",
+        "stream",
+        "timestamp_granularities",
+    }
