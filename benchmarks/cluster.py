@@ -1,4 +1,4 @@
-"""Two replicas of whisper-tiny on a local Ray cluster. One is killed during a batch run."""
+"""Two replicas of whisper-tiny on a local Ray cluster. One is killed while it works."""
 
 import json
 import os
@@ -18,14 +18,15 @@ from huggingface_hub import constants
 
 from asr_server.checkpoints.find import find_checkpoint
 from tests.support.media import wav
+from tests.support.postgres import postgres
 from tests.support.server import COMMAND, MODEL, wait_for
 from tests.support.speech import SENTENCES, errors, join, say, silence, talk
 
-FILES = 160
+FILES, JOBS = 160, 24
 
 
 @contextmanager
-def cluster(scratch: Path):
+def cluster(scratch: Path, database_url: str):
     """From the shipped file, with one core a replica. It starts with one and must scale up."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -33,6 +34,7 @@ def cluster(scratch: Path):
     config["http_options"]["port"] = port
     [application] = config["applications"]
     application["args"] |= {"model": str(find_checkpoint(MODEL).folder)}
+    application["args"] |= {"database_url": database_url, "data_dir": str(scratch / "data")}
     [deployment] = application["deployments"]
     deployment["ray_actor_options"]["num_cpus"] = 1
     deployment["autoscaling_config"] |= {"max_replicas": 2, "upscale_delay_s": 1}
@@ -89,7 +91,11 @@ def large_upload(url: str) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as name, cluster(scratch := Path(name)) as (ray, url):
+    with (
+        tempfile.TemporaryDirectory() as name,
+        postgres() as database,
+        cluster(scratch := Path(name), database.url) as (ray, url),
+    ):
 
         def ready():
             assert ray.poll() is None, "Ray did not start. Install it with make setup EXTRAS=ray."
@@ -110,6 +116,9 @@ def main() -> None:
             wait_for(lambda: sum(count >= 5 for count in requests_by_replica(scratch)) == 2)
             print(f"It scaled up. Requests by replica: {requests_by_replica(scratch)}")
             assert run.poll() is None, "The run ended before a replica could be killed."
+            clips = [{"file": (scratch / f"in/{n}.wav").read_bytes()} for n in range(JOBS)]
+            answers = (httpx.post(f"{url}/v1/audio/jobs", files=c, timeout=60) for c in clips)
+            jobs = [f"{url}/v1/audio/jobs/{answer.json()['id']}" for answer in answers]
             victim = workers(ray)[0]
             victim.parent().kill()
             print(f"Killed a replica at {len(list(scratch.glob('out/*.txt')))} of {FILES} files")
@@ -120,7 +129,11 @@ def main() -> None:
         own = sum(errors(*pair) <= 4 for pair in zip(said, texts, strict=True))
         print(f"Exit status {status}; {own} of {FILES} files have their own text")
         print(f"Requests by replica: {requests_by_replica(scratch)}")
-        assert not status and own == FILES and not victim.is_running()
+        wait_for(lambda: all(httpx.get(job).json().get("finished_at") for job in jobs))
+        texts = [httpx.get(f"{job}/content").json()["text"] for job in jobs]
+        kept = sum(errors(*pair) <= 4 for pair in zip(said, texts, strict=False))
+        print(f"{kept} of {JOBS} jobs from before the kill have their own text")
+        assert not status and kept == JOBS and own == FILES and not victim.is_running()
 
 
 if __name__ == "__main__":

@@ -102,8 +102,7 @@ def stock_vllm(peers: Path, model: str, *extra: str):
     return running(command, variables)
 
 
-def faster_whisper(peers: Path, model: str, workers: int):
-    """`workers` share the cores: one for each suits clips, and one in all suits a long file."""
+def for_faster_whisper(peers: Path, model: str) -> Path:
     converted = peers / "models" / Path(model).name
     if not converted.exists():
         source = find_checkpoint(model).folder
@@ -118,6 +117,12 @@ def faster_whisper(peers: Path, model: str, workers: int):
         subprocess.run(
             [*convert, "--output_dir", converted, *copied], check=True, capture_output=True
         )
+    return converted
+
+
+def faster_whisper(peers: Path, model: str, workers: int):
+    """`workers` share the cores: one for each suits clips, and one in all suits a long file."""
+    converted = for_faster_whisper(peers, model)
     script = Path(__file__).with_name("faster_whisper_server.py")
     threads = machine.usable_cores() // workers
     arguments = [

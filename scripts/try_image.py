@@ -1,4 +1,5 @@
 """Build an image, start its own entry point as its own user, and transcribe a clip with it.
+Then restart it in the middle of a job, which must go on.
 
 It uses Docker where an engine runs. Otherwise it uses buildah, as root, on a base from debootstrap,
 which needs no registry. The one argument is the target: cpu (the default) or cuda.
@@ -20,7 +21,7 @@ import psutil
 from asr_server import gpu
 from tests.support.media import wav
 from tests.support.server import MODEL, wait_for
-from tests.support.speech import SENTENCES, errors, say
+from tests.support.speech import SENTENCES, errors, say, talk
 
 TARGET = sys.argv[1] if len(sys.argv) > 1 else "cpu"
 IMAGE = f"asr-server:{TARGET}"
@@ -59,6 +60,9 @@ class Docker:
         flags += ["--gpus=all"] if TARGET == "cuda" and "ASR_DEVICE" not in variables else []
         self._id = output("docker", "create", *flags, IMAGE)
         cleanup.callback(output, "docker", "rm", "--force", "--volumes", self._id)
+        self.start()
+
+    def start(self) -> None:
         self.process = subprocess.Popen(["docker", "start", "--attach", self._id])
 
     def inside(self, *command: str) -> str:
@@ -96,8 +100,12 @@ class Buildah:
         # A chroot shares this machine's network, so it must be told to stay on loopback.
         variables = variables | {"ASR_HOST": "127.0.0.1", "ASR_PORT": str(port)}
         self._run = [*buildah, "run", *passed_in(variables), container, "--"]
-        self.process = subprocess.Popen([*self._run, *config["Entrypoint"], *config["Cmd"]])
+        self._command = [*config["Entrypoint"], *config["Cmd"]]
+        self.start()
         cleanup.callback(self.terminate)
+
+    def start(self) -> None:
+        self.process = subprocess.Popen([*self._run, *self._command])
 
     def inside(self, *command: str) -> str:
         return output(*self._run, *command)
@@ -148,6 +156,17 @@ def main() -> None:
         clip = {"file": wav(say(SENTENCES[0]))}
         text = http.post("/v1/audio/transcriptions", files=clip).json()["text"]
         assert http.get("/").is_success, "The page is missing."
+        long = {"file": wav(talk(SENTENCES * 8))}
+        job = "/v1/audio/jobs/" + http.post("/v1/audio/jobs", files=long).json()["id"]
+        reached = wait_for(lambda: http.get(job).json()["progress"])
+        container.terminate()
+        container.process.wait(60)
+        container.start()
+        wait_for(ready, 900)
+        wait_for(lambda: http.get(job).json()["finished_at"])
+        wrong = errors(SENTENCES * 8, http.get(f"{job}/content").json()["text"])
+        print(f"A job was {reached:.0%} done at a restart, and ended with {wrong} word errors.")
+        assert reached < 1 and wrong < 40
         container.terminate()
         status = container.process.wait(60)
         print(f"{container.bytes / 1e9:.1f} GB, user {user}, exit status {status}: {text}")

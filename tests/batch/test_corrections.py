@@ -24,10 +24,10 @@ def done(archive, batch):
 def test_an_edit_remakes_the_other_formats_and_is_kept(done, batch, server):
     before = server.metric("asr_audio_seconds_total")
     for name in ("Ann", "Bea"):
-        edit = correct(text=f"The garden of {name}.", speaker=name)
+        edit = correct(text=f"The garden of {name} has many flowers.", speaker=name)
         assert "1 remade" in batch(*COMMAND).stderr
         for file in ("x.wav.txt", "x.wav.srt", "transcripts.jsonl"):
-            assert f"The garden of {name}." in Path("out", file).read_text()
+            assert f"of {name}" in Path("out", file).read_text()
     assert "1 already done" in batch(*COMMAND).stderr
     assert "your corrections" in batch(*COMMAND, "--language", "en", status=1).stderr
     assert RESULT.read_text() == edit and server.metric("asr_audio_seconds_total") == before

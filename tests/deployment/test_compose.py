@@ -38,6 +38,14 @@ def test_the_example_settings_take_effect(tmp_path):
     assert (server["environment"]["ASR_API_KEYS"], server["cpus"]) == ("k", 4)
 
 
+def test_jobs_have_a_volume_and_wyoming_an_override():
+    server = services("-f", "compose.yaml", "-f", "compose.wyoming.yaml")["server"]
+    assert {port["target"] for port in server["ports"]} == {8000, 10300}
+    assert ("volume", "/data") in [
+        (volume["type"], volume["target"]) for volume in server["volumes"]
+    ]
+
+
 def test_the_gpu_override():
     server = services("-f", "compose.yaml", "-f", "compose.gpu.yaml")["server"]
     assert server["build"]["args"] == {"TARGET": "cuda"}

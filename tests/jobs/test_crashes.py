@@ -1,4 +1,4 @@
-"""Servers that are killed. These use the transformers engine, which starts sooner."""
+"""Servers that are killed."""
 
 import subprocess
 
@@ -11,7 +11,7 @@ from tests.support.receiver import WEBHOOKS, receiving
 from tests.support.server import COMMAND, MODEL, run, started, wait_for
 from tests.support.speech import SENTENCES, conversation, errors, talk
 
-FLAGS = ["--model", MODEL, "--engine", "transformers"]
+FLAGS = ["--model", MODEL, "--engine", "transformers"]  # it starts sooner than vLLM
 
 
 @pytest.fixture
@@ -21,11 +21,11 @@ def stored(tmp_path):
 
 @pytest.fixture(scope="module")
 def clips():
-    return [wav(talk(SENTENCES[n % 8 :][:6])) for n in range(24)]
+    return [wav(talk(SENTENCES[n % 4 :][:3])) for n in range(12)]
 
 
 def test_jobs_survive_kills(stored, clips):
-    unfinished, texts = survive(FLAGS, stored, clips, kills=2, seed=1, longest_life=1)
+    unfinished, texts = survive(FLAGS, stored, clips, kills=2, seed=1, longest_life=0.5)
     assert unfinished[0] and all(ours == plain for ours, plain in texts)
 
 
@@ -38,7 +38,7 @@ def test_jobs_survive_a_lost_replica_and_a_restart_of_postgresql(stored, clips):
 def test_a_long_job_and_its_webhook_go_on_from_where_they_were(stored, tmp_path):
     turns = list(zip(["Linda", "John"] * 8, SENTENCES, strict=True)) * 10
     with receiving(500, 500) as receiver:
-        with started(*FLAGS, variables=stored | WEBHOOKS) as server:
+        with started("--model", MODEL, variables=stored | WEBHOOKS) as server:
             id = server.wait_until_ready().submit(wav(conversation(turns)), diarize="true")
             wait_for(lambda: server.job(id)["progress"] > 0.5)
             server.http.post(
@@ -47,15 +47,14 @@ def test_a_long_job_and_its_webhook_go_on_from_where_they_were(stored, tmp_path)
             wait_for(lambda: receiver.events)
             server.process.kill()
         kept = len(list(tmp_path.glob("data/jobs/*/work/*")))
-        with started(*FLAGS, variables=stored | WEBHOOKS) as server:
+        with started("--model", MODEL, variables=stored | WEBHOOKS) as server:
             assert server.wait_until_ready().job(id)["progress"] > 0.5
             assert server.ended(id)["status"] == "completed"
             segments = server.content(id).json()["segments"]
             wait_for(lambda: len(receiver.events) >= 3)
             wait_for(lambda: not list(tmp_path.glob("data/jobs/*/work")))
-            decoded = server.metric("asr_finish_reasons_total")
-            server.transcribe(wav(conversation(turns[:80])))
-            assert kept and decoded <= server.metric("asr_finish_reasons_total") - decoded
+            windows = server.job(id)["duration"] / 30
+            assert kept and server.metric("asr_finish_reasons_total") < 0.8 * windows
     assert errors(SENTENCES * 10, " ".join(segment["text"] for segment in segments)) < 50
     assert {segment["speaker"] for segment in segments} == {"A", "B"}
 

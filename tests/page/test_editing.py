@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.page import downloaded, retype, shown, transcribe
+from tests.support.server import wait_for
 
 
 @pytest.fixture
@@ -36,7 +37,8 @@ def test_keys_work_the_player_while_typing(page, text):
     page.keyboard.press("F1"), page.keyboard.press("F3")
     assert page.evaluate("[audio.currentTime, audio.playbackRate]") == pytest.approx([at - 3, 0.75])
     page.keyboard.press("Escape")
-    assert not page.evaluate("audio.paused")
+    wait_for(lambda: page.evaluate("audio.currentTime") > at)
+    expect(page.locator("#player")).to_be_visible()
     page.keyboard.press("Escape"), page.keyboard.press("Shift+Enter"), page.keyboard.type("..")
     assert page.evaluate("audio.paused") and "breakfast..." in shown(page)
 

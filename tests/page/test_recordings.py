@@ -84,8 +84,9 @@ def test_files_that_cannot_be_read_or_played_are_explained(page):
     expect(page.locator("#error")).to_be_hidden()
 
 
-def test_cancelling_frees_the_server(page, server):
-    page.set_input_files("#file", upload("long.wav", wav(talk(SENTENCES[:8] * 40))))
+def test_cancelling_frees_the_server(page, server, tmp_path):
+    (tmp_path / "long.wav").write_bytes(wav(talk(SENTENCES[:8] * 40)))
+    page.set_input_files("#file", tmp_path / "long.wav")
     expect(page.locator("#status")).to_contain_text("Transcribing, ")
     page.click("#cancel")
     expect(page.locator("#status")).to_have_text("Cancelled")

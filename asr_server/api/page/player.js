@@ -28,7 +28,12 @@ export class Player {
     const giveUp = () => ([box.hidden, apology.hidden] = [true, !this.#file]);
     audio.onerror = giveUp;
     // A video plays on in silence if only its sound cannot be decoded.
-    audio.onloadeddata = () => (audio.webkitAudioDecodedByteCount === 0 || audio.mozHasAudio === false) && giveUp();
+    audio.ontimeupdate = () => {
+      const hasPlayed = audio.played.length && audio.played.end(0) - audio.played.start(0) > 2;
+      if (!hasPlayed || (audio.webkitAudioDecodedByteCount !== 0 && audio.mozHasAudio !== false)) return;
+      audio.pause();
+      giveUp();
+    };
     canvas.onclick = (event) => this.seek((event.offsetX / canvas.clientWidth) * this.duration);
     new ResizeObserver(() => this.#draw()).observe(canvas);
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.#draw();
