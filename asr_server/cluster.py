@@ -10,6 +10,7 @@ from ray import serve
 
 from asr_server import logs
 from asr_server.api.app import create_app
+from asr_server.errors import InvalidSettings
 from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
@@ -22,6 +23,8 @@ class Replica:
     async def __init__(self, given: dict[str, Any]) -> None:  # type: ignore[misc]  # Ray awaits it
         flags = {name: value for name, value in given.items() if name != "config"}
         settings = load_settings(flags, Path(given["config"]) if given.get("config") else None)
+        if settings.wyoming_port is not None:
+            raise InvalidSettings("wyoming_port cannot be served on Ray. Use `asr-server serve`.")
         cores = int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1))
         self._settings = settings.model_copy(update={"threads": settings.threads or max(1, cores)})
         logs.configure(self._settings)

@@ -15,7 +15,7 @@ from asr_server.transcript import CueLimits, Options, Priority, Quality, SpeechD
 
 ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json", "md"]
 Replacements = dict[Annotated[str, Field(pattern=r"\S")], str]
-Parsed = TypeVar("Parsed", bound="Request")
+Parsed = TypeVar("Parsed", bound=BaseModel)
 
 MOST_SPEAKERS = 50
 _COUNTS = ("speakers", "min_speakers", "max_speakers")
@@ -138,12 +138,7 @@ class Request(BaseModel):
 
     @classmethod
     def parse(cls: type[Parsed], fields: dict[str, Any]) -> Parsed:
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
-            name = str(problem["loc"][0])
-            raise InvalidOption(f"{name} is not valid: {problem['msg']}.", name) from None
+        return parsed(cls, fields)
 
     def check_sizes(self, most_characters: int, most_items: int) -> None:
         """Prompts and references are bounded only as the form is read."""
@@ -272,6 +267,15 @@ class Request(BaseModel):
             padding_ms=strategy.prefix_padding_ms,
             silence_ms=strategy.silence_duration_ms,
         )
+
+
+def parsed(kind: type[Parsed], fields: dict[str, Any]) -> Parsed:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
+        name = str(problem["loc"][0])
+        raise InvalidOption(f"{name} is not valid: {problem['msg']}.", name) from None
 
 
 def bad_reference(number: int, name: str, fault: str) -> InvalidOption:

@@ -168,6 +168,10 @@ class Settings(BaseSettings):
     verbose: bool = False
 
     @property
+    def data_folder(self) -> Path:
+        return Path(os.path.expanduser(self.data_dir))  # Path's own raises for a user with no home
+
+    @property
     def audio_limits(self) -> AudioLimits:
         return AudioLimits(
             self.max_audio_seconds, self.max_channels, self.max_sample_rate, self.max_reading_cost

@@ -29,6 +29,7 @@ _WORD = regex.compile(
     """.replace("UNSPACED", UNSPACED),
     regex.VERBOSE,
 )
+_LETTER = regex.compile(r"[\p{L}\p{N}]")
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\"'\s]*$")
 _CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}…–—][\p{Pe}\p{Pf}\"'\s]*$")
 _ABBREVIATION = regex.compile(r"(?:Mrs?|Ms|Dr|St|Prof|Sra?|Mme|vs|\p{Lu}|(?:\p{L}\.)+\p{L})\.")
@@ -60,7 +61,9 @@ def join(pieces: Iterable[str]) -> str:
 
 def split_words(text: str) -> list[str]:
     """Pieces that add up to `text`: words, or single characters in scripts without spaces."""
-    return [found[0] for found in _WORD.finditer(text)] or ([text] if text else [])
+    if not _LETTER.search(text):  # the pattern would try every place in it, and fail slowly
+        return [text] if text else []
+    return [found[0] for found in _WORD.finditer(text)]
 
 
 def ends_sentence(word: str, following: str = "", language: str | None = None) -> bool:

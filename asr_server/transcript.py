@@ -74,6 +74,7 @@ class Options:
     fewest_speakers: int = 1
     most_speakers: int | None = None
     references: tuple[bytes, ...] = field(default=(), repr=False)  # an audio file for each name
+    script: str = field(default="", repr=False)  # its words are timed, where it nearly agrees
 
     @property
     def speakers(self) -> tuple[str, ...] | None:

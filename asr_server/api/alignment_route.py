@@ -12,7 +12,7 @@ from asr_server.api.forms import form_schema
 from asr_server.api.responses import TRANSCRIPT_RESPONSES, transcript_response
 from asr_server.api.uploads import Uploads
 from asr_server.editing.alignment import aligned
-from asr_server.editing.script import Passage, read_script
+from asr_server.editing.script import Passage, read_script, spoken_text
 from asr_server.errors import InvalidOption, TooLarge
 from asr_server.pipeline import recording
 from asr_server.pool.options import checked
@@ -37,7 +37,11 @@ def alignment_route(pool: Pool, uploads: Uploads) -> APIRouter:
             script = await run_in_threadpool(_script_in, upload.own)
             model, options = await run_in_threadpool(pool.resolve, request)
             name = model.checkpoint.name
-            options = checked(replace(options, timing="words"), name, model.capabilities)
+            options = checked(
+                replace(options, timing="words", script=spoken_text(script)),
+                name,
+                model.capabilities,
+            )
             heard = await recording.transcribe(model, upload.file, options, upload.warnings)
             http.state.logged = {"model": name, "audio_seconds": seconds(heard.duration)}
             transcript = await run_in_threadpool(aligned, heard, script)

@@ -25,7 +25,15 @@ def task_in(form: FormData) -> Literal["transcribe", "translate"]:
     task = _text(form, "task").lower()
     if task not in ("", "transcribe", "transcription", "translate", "translation"):
         raise InvalidOption("task must be transcribe or translate.", "task")
-    is_flagged = _text(form, "translate").lower() in ("true", "1")
+    is_flagged = _text(form, "translate").lower() not in (
+        "",
+        "false",
+        "0",
+        "no",
+        "off",
+        "none",
+        "null",
+    )
     return "translate" if task.startswith("translat") or is_flagged else "transcribe"
 
 

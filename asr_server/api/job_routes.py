@@ -13,6 +13,7 @@ from asr_server.api.errors import ERROR_RESPONSES
 from asr_server.api.forms import form_schema
 from asr_server.api.uploads import Uploads
 from asr_server.errors import InvalidOption
+from asr_server.formats.render import request_warnings
 from asr_server.jobs.job import ID, JobBody, Status, Submission
 from asr_server.jobs.jobs import Jobs
 from asr_server.pool.pool import Pool
@@ -57,12 +58,12 @@ def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
                 request=upload.request,
                 model=model.checkpoint.name,
                 task=task,
-                warnings=upload.warnings,
+                warnings=[*upload.warnings, *request_warnings(upload.request)],
                 metadata=job_fields.metadata_in(upload.own),
                 webhook_url=job_fields.webhook_url_in(upload.own),
                 idempotency_key=idempotency_key,
             )
-            job = await service.call(service.intake.submit, submission)
+            job = await service.submit(submission)
         http.state.logged = {"job_id": job.id}
         response.headers["Location"] = f"{router.prefix}/{job.id}"
         return job.body()

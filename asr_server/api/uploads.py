@@ -30,7 +30,7 @@ class Upload:
     request: Request
     warnings: list[str]
     filename: str
-    own: FormData  # the fields that the route reads for itself
+    own: FormData  # the fields that the route reads for itself, from the query or the form
 
 
 class Uploads:
@@ -168,13 +168,14 @@ def _upload_in(form: FormData, http: HttpRequest, own: Collection[str], part: st
     parts = [(key.partition("[")[0] in own, key, value) for key, value in form.multi_items()]
     form = FormData([(key, _with_data_url(key, value)) for mine, key, value in parts if not mine])
     queried = [pair for pair in http.query_params.multi_items() if pair[0] not in own]
+    own_queried = [pair for pair in http.query_params.multi_items() if pair[0] in own]
     fields = [*queried, *form.multi_items()]
     return Upload(
         files[0].file,
         Request.parse(read_fields(form)),
         check_peer_fields(fields, http.url.path.endswith("translations")),
         files[0].filename or "",
-        FormData([(key, value) for mine, key, value in parts if mine]),
+        FormData([*own_queried, *((key, value) for mine, key, value in parts if mine)]),
     )
 
 

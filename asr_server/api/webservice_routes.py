@@ -23,7 +23,7 @@ from asr_server.languages import NAMES
 from asr_server.pipeline import recording
 from asr_server.pipeline.language import detect_language
 from asr_server.pool.pool import Pool
-from asr_server.request import Request
+from asr_server.request import Request, parsed
 from asr_server.transcript import Transcript, seconds
 
 PART = "audio_file"
@@ -70,6 +70,7 @@ def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
     async def asr(http: HttpRequest, asked: Annotated[Asked, Query()]) -> Response:
         """The transcript, as an attachment."""
         async with uploads.receive(http, Asked.model_fields, False, PART) as upload:
+            asked = parsed(Asked, dict(upload.own))  # some clients put the options in the form
             timed = {} if asked.output == "txt" else {"response_format": "verbose_json"}
             request = Request.parse(asked.model_dump(exclude_none=True) | timed)
             model, options = await run_in_threadpool(
@@ -93,6 +94,7 @@ def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
     async def detect(http: HttpRequest, source: Annotated[Source, Query()]) -> Detected:
         """Judged from speech in several places. With no speech, the code is `und`."""
         async with uploads.receive(http, Source.model_fields, False, PART) as upload:
+            source = parsed(Source, dict(upload.own))
             model, options = pool.resolve(Request(model=source.model or ""))
             file = (
                 upload.file if source.encode else await run_in_threadpool(with_header, upload.file)

@@ -55,13 +55,12 @@ class Connection:
                     event = await async_read_event(reader)
                 if event is None:
                     return
-                answer = await self._handle(event)
+                if answer := await self._handle(event):
+                    await async_write_event(answer.event(), writer)
             except TimeoutError:
                 raise Idle(f"Nothing came for {patience:g} s. Connect again.") from None
             except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
                 raise InvalidOption("That is not a Wyoming event that can be used here.") from None
-            if answer:
-                await async_write_event(answer.event(), writer)
             patience = self._settings.live_idle_seconds
 
     async def _handle(self, event: Event) -> Eventable | None:

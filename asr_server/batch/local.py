@@ -62,12 +62,13 @@ class Local:
         return self._model.slots
 
     async def transcribe(
-        self, file: BinaryIO, request: Request, reached: Callable[[float], None]
+        self, file: BinaryIO, request: Request, reached: Callable[[float], None], script: str = ""
     ) -> Transcript:
         assert self._model
         await self._model.wait_until_available()
         parts, furthest = [], 0
-        async with aclosing(recording.stream(self._model, file, self._options(request))) as stream:
+        options = replace(self._options(request), script=script)
+        async with aclosing(recording.stream(self._model, file, options)) as stream:
             async for part in stream:
                 parts.append(part)
                 furthest = max(furthest, part.reached)

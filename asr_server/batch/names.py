@@ -63,6 +63,11 @@ def _settle_in(
                         record, source, holder.stem, holders.pop(folded(stem))
                     )
                     break
+                if root is None and _has_left_nothing(holder, folder):
+                    taken.discard(folded(stem))  # a film that replaces another takes its name
+                    del holders[folded(stem)]
+                    holder = None
+            if holder and holder.source not in present:
                 notes.append(
                     f"{item.label} gets another name: the outputs named {holder.stem!r} hold the "
                     f"text of an earlier recording, {holder.source!r}."
@@ -93,6 +98,11 @@ def _candidates(item: Item, root: str | None) -> Iterator[str]:
         yield os.path.splitext(name)[0]  # players look for movie.en.srt
     yield os.path.join(folder, name)
     yield from (os.path.join(folder, f"{name}~{number}") for number in itertools.count(2))
+
+
+def _has_left_nothing(holder: Entry, folder: str) -> bool:
+    files = [holder.source, *(output.file for output in holder.outputs.values())]
+    return not any(os.path.lexists(os.path.join(folder, file)) for file in files)
 
 
 def _has_moved(holder: Entry, folder: str, item: Item) -> bool:

@@ -105,12 +105,17 @@ class Outputs:
 
     @property
     def would_lose_edit(self) -> bool:
-        """Whether a new transcription would replace outputs that hold corrections."""
-        outputs = self._earlier.outputs.values() if self._earlier else ()
-        is_corrected = any(_EDIT in output.style for output in outputs)
-        is_asked = self._wanted.overwrite or self.can_be_remade
-        replaced = {output.file for output in outputs} & set(map(self._file, self.missing))
-        return is_corrected and bool(replaced) and not is_asked
+        """Whether a new transcription would replace outputs that corrections were meant for."""
+        if not self._earlier or self._wanted.overwrite or self.can_be_remade:
+            return False
+        record, outputs = self._destination.record, self._earlier.outputs
+        is_corrected = any(_EDIT in output.style for output in outputs.values())
+        if result := outputs.get("json"):
+            digest = digest_of(os.path.join(record.folder, result.file))
+            is_corrected |= not is_ours(record, result.file, digest)
+        replaced = {output.file for output in outputs.values()} & set(map(self._file, self.missing))
+        is_unnamed = self._wanted.beside and not self._wanted.language
+        return is_corrected and bool(self.missing if is_unnamed else replaced)
 
     @property
     def obstacle(self) -> str | None:
@@ -228,7 +233,8 @@ class Outputs:
                 continue
             digest = digest_of(self._path(kind))
             recorded = self.entry.outputs.get(kind) if self.entry else None
-            current = recorded and recorded.style == self._style(kind)
+            is_source = kind == "json" and self._edit
+            current = is_source or (recorded and recorded.style == self._style(kind))
             if current and recorded and recorded.sha256 == digest:
                 continue
             if self._wanted.overwrite or is_ours(

@@ -109,7 +109,7 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
                     )
                 elif task.outputs.would_lose_edit:
                     task.failure = (
-                        "Its outputs hold your corrections, which a new transcription would lose. "
+                        "A new transcription would lose your corrections, which are in its JSON. "
                         "Use the earlier options and JSON, another --output-dir, or --overwrite."
                     )
         except InvalidOption as error:

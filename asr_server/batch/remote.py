@@ -92,7 +92,7 @@ class Remote:
             try:
                 result = await self._send(file, request, note_progress)
                 self._last_success = time.monotonic()
-                self._check_model(result)
+                await self._check_model(result)
                 return result
             except TryAgain as cause:
                 failures += cause.taken
@@ -112,13 +112,14 @@ class Remote:
     async def close(self) -> None:
         await self._http.aclose()
 
-    def _check_model(self, result: Transcript) -> None:
+    async def _check_model(self, result: Transcript) -> None:
         """Older servers give copies of one folder different revisions, so folders go by name."""
         name, revision = self._model["root"], self._model["revision"]
         same = (
             result.model == name if revision.startswith("local-") else result.revision == revision
         )
         if not same:
+            await self.release(result)  # or the next run would find the same job
             raise TranscriptionFailed(
                 f"The server answered with {result.model} ({result.revision[:12]}), and the "
                 f"run began with {name} ({revision[:12]}). Run again once all replicas agree."

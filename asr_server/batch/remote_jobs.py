@@ -23,7 +23,7 @@ class RemoteJobs:
     def __init__(self, url: str, http: httpx.AsyncClient, model: str) -> None:
         """`model` is whatever on the server decides the text."""
         self._url, self._http, self._model = f"{url}/v1/audio/jobs", http, model
-        self._fetched: dict[int, str] = {}  # the job of each result, by the result's id
+        self._fetched: dict[int, tuple[str, Transcript]] = {}  # by the result's id, with its job
         self._has_jobs = False
 
     async def transcribe(
@@ -43,12 +43,12 @@ class RemoteJobs:
             error = job["error"] or {"message": "Its job was cancelled on the server."}
             raise TranscriptionFailed(error["message"])
         result = stored.read((await self._get(f"{url}/content")).content)
-        self._fetched[id(result)] = url
+        self._fetched[id(result)] = url, result
         return result
 
     async def release(self, result: Transcript) -> None:
-        if url := self._fetched.pop(id(result), None):
-            await self._delete(url)
+        if fetched := self._fetched.pop(id(result), None):
+            await self._delete(fetched[0])
 
     def _key(self, file: BinaryIO, form: dict[str, str]) -> str | None:
         from asr_server.audio.length import header_seconds, is_long

@@ -7,7 +7,7 @@ from asr_server.batch.inputs import collect
 from asr_server.cli.common import advise_on_engine, configure, local_backend, run_until_signal
 from asr_server.cli.results import Results
 from asr_server.editing.alignment import aligned
-from asr_server.editing.script import read_script
+from asr_server.editing.script import read_script, spoken_text
 from asr_server.errors import InvalidOption
 from asr_server.text_files import read_text_file
 
@@ -33,7 +33,9 @@ def run(arguments: Namespace) -> int:
         try:
             await backend.start()
             with item.open() as file:
-                heard = await backend.transcribe(file, request, lambda seconds: None)
+                heard = await backend.transcribe(
+                    file, request, lambda seconds: None, spoken_text(script)
+                )
         finally:
             await backend.close()
         results.put(aligned(heard, script), stem, item.label)

@@ -105,10 +105,10 @@ def _disks(settings: Settings) -> Iterator[Finding]:
         ("exports", Path(constants.HF_HOME, "asr-server"), "HF_HOME"),
         ("kernels", Path(os.environ.get("VLLM_CACHE_ROOT", "~/.cache/vllm")), "VLLM_CACHE_ROOT"),
         ("uploads", Path(tempfile.gettempdir()), "TMPDIR"),
-        ("jobs", settings.data_dir, "ASR_DATA_DIR"),
+        ("jobs", settings.data_folder, "ASR_DATA_DIR"),
     ]
     for label, folder, variable in places:
-        folder = folder.expanduser().absolute()
+        folder = Path(os.path.expanduser(folder)).absolute()
         existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
         free = shutil.disk_usage(existing).free / GIB
         writable = os.access(existing, os.W_OK)

@@ -153,6 +153,10 @@ class Passes:
         )
         return None if spans is None else place_words(decoded, spans, self.options)
 
+    def tokens_of(self, text: str, logprob: float) -> list[Token]:
+        vocabulary = self._model.vocabulary
+        return [Token(id, vocabulary.bytes_of(id), logprob) for id in vocabulary.encode(text)]
+
     def hinted(self, window: Window, language: str | None) -> Options:
         """The options with the hints that apply to this window."""
         if not is_clear_speech(window):

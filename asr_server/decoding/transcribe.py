@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from asr_server.decoding import language, segments, warnings
 from asr_server.decoding.coverage import Covered, cover, skips_speech
+from asr_server.decoding.guided import guided
 from asr_server.decoding.hypothesis import Decoded
 from asr_server.decoding.openings import cover_untimed
 from asr_server.decoding.passes import Passes
@@ -61,7 +62,8 @@ async def _finish(passes: Passes, decoded: Decoded) -> Outcome:
     if options.timing == "none":
         found = segments.window_segments(decoded.window, covered.words)
     else:
-        found = segments.sentence_segments(covered.words)
+        placed = await guided(passes, covered.words) if options.script else covered.words
+        found = segments.sentence_segments(placed)
     own = warnings.for_window(decoded, options, is_checked=checks)
     brief = tuple(flaw.times for flaw in covered.flaws if flaw.kind == "brief")
     return Outcome(tuple(found), (*own, *warnings.for_flaws(covered.flaws)), wordless=brief)

@@ -55,7 +55,7 @@ def with_replacements(transcript: Transcript, replacements: Mapping[str, str]) -
     for number, segment in enumerate(transcript.segments):
         text = segment.text
         for old, new in replacements.items():
-            text = new.join(regex.split(whole_words(old), text))
+            text = new.join(regex.split(whole_words(old), text)) if old in text else text
         corrections[number] = Correction(text=text)
     return corrected(transcript, corrections)
 

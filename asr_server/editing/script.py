@@ -2,6 +2,7 @@
 
 import html
 import io
+import itertools
 import re
 from dataclasses import dataclass
 from functools import reduce
@@ -9,9 +10,10 @@ from functools import reduce
 import av
 
 from asr_server.errors import InvalidOption
-from asr_server.text import bare, separator, tidy
+from asr_server.text import bare, join, separator, tidy
 
-_TIMES = re.compile(r"^ *-?[\d:]+[,.]\d+ *--> *-?[\d:]+[,.]\d+", re.MULTILINE)
+# Whatever looks like a cue's times. They are not needed, so FFmpeg is given sound ones.
+_TIMES = re.compile(r"^[ \t]*-?\d+:[\d:,.]+[ \t]*[-–—]+ ?>[ \t]*-?\d+:\d.*", re.MULTILINE)
 _OTHER_MARKUP = re.compile(r"</?(?:font|ruby|rt|lang|[cv])\b[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}", re.I)
 _STYLE = re.compile(r"</?[ibu]>", re.I)
 
@@ -35,22 +37,34 @@ def read_script(text: str) -> list[Passage]:
     return [passage for passage in passages if passage.text]
 
 
+def spoken_text(script: list[Passage]) -> str:
+    return join(passage.text for passage in script)
+
+
 def _cues(text: str) -> list[str]:
     kind = "webvtt" if text.startswith("WEBVTT") else "srt"
+    mark, numbers = "." if kind == "webvtt" else ",", itertools.count()
+
+    def sound_times(_: re.Match[str]) -> str:
+        hours, rest = divmod(next(numbers), 3600)
+        clock = f"{hours:02}:{rest // 60:02}:{rest % 60:02}{mark}"
+        return f"{clock}000 --> {clock}500"
+
+    text = _TIMES.sub(sound_times, text) + "\n\n"
     try:
-        with av.open(io.BytesIO(f"{text}\n\n".encode(errors="ignore")), "r", kind) as container:
-            packets = sorted((p.pos or 0, bytes(p)) for p in container.demux() if p.size)
+        with av.open(io.BytesIO(text.encode(errors="ignore")), "r", kind) as container:
+            packets = [bytes(packet) for packet in container.demux() if packet.size]
     except av.FFmpegError:
         packets = []
     # FFmpeg passes over a cue with no text, which is no loss. Otherwise none may go missing.
-    expected = re.findall(rf"{_TIMES.pattern}.*\n.*\S", text, re.MULTILINE)
+    expected = re.findall(r"(?m)^[\d:,.]+ --> .*\n.*\S", text)
     if len(packets) < len(expected):
         raise InvalidOption(
-            f"Only {len(packets)} of the script's {len(expected)} cues can be read. Check that "
-            "their times are whole and differ, or send the text alone.",
+            "Some of the script's cues cannot be read. Check that each has its times on a line of "
+            "their own, and a blank line after it, or send the text alone.",
             "text",
         )
-    cues = (_OTHER_MARKUP.sub("", data.decode(errors="ignore")).strip() for _, data in packets)
+    cues = (_OTHER_MARKUP.sub("", data.decode(errors="ignore")).strip() for data in packets)
     cues = (_STYLE.sub(lambda tag: tag[0].lower(), cue) for cue in cues)
     return [html.unescape(cue) if kind == "webvtt" else cue for cue in cues]
 

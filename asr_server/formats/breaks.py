@@ -18,7 +18,7 @@ PAUSE_SHARE = 0.5
 
 # Words that lead into the next one. Conjunctions and prepositions also open a phrase.
 _ARTICLES_AND_POSSESSIVES = {
-    "en": "a an the my your his her its our their",
+    "en": "i a an the my your his her its our their",
     "de": "der die das den dem des ein eine einen einem einer eines mein meine dein deine seine",
     "es": "el la los las un una unos unas mi mis tu tus su sus",
     "fr": "le la les un une des mon ma mes ton ta tes son sa ses notre votre leur leurs",

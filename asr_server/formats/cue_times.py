@@ -30,6 +30,7 @@ def reading_time(width: int, limits: CueLimits) -> float:
 def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
     """`spoken` has the times of the speech, in the order of their starts."""
     cues: list[Cue] = []
+    spoken = _gathered(spoken)
     longest = math.floor(limits.seconds * SAMPLE_RATE)
     least = min(longest, round(limits.least_seconds * SAMPLE_RATE))
     for number, cue in enumerate(spoken):
@@ -46,6 +47,18 @@ def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
         end = end if cue.is_styled else min(end, start + longest)
         cues.append(replace(cue, start=start, end=max(end, start + SHORTEST)))
     return cues
+
+
+def _gathered(spoken: Sequence[Cue]) -> list[Cue]:
+    """Text that has no time at all is one brief cue, so that it delays no cue that was spoken."""
+    gathered: list[Cue] = []
+    for cue in spoken:
+        if gathered and (last := gathered[-1]).start == last.end == cue.start == cue.end:
+            is_styled = last.is_styled and cue.is_styled
+            gathered[-1] = replace(last, lines=last.lines + cue.lines, is_styled=is_styled)
+        else:
+            gathered.append(cue)
+    return gathered
 
 
 def _is_crosstalk(cue: Cue, following: Cue) -> bool:

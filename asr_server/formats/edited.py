@@ -15,8 +15,8 @@ from asr_server.text_files import read_text_file
 from asr_server.transcript import Segment, Transcript
 
 UNUSED_TEXT = (
-    "The `text` at the top of the JSON differs from that of its segments, and was not used. "
-    "Make corrections in each segment's `text`."
+    "The `text` at the top of the JSON, or a segment's `words`, has been edited. Such edits are "
+    "not used: only each segment's own `text` counts."
 )
 LONGEST_SECONDS = 10**7
 # A segment that is added by hand needs only its start, end and text.
@@ -48,7 +48,7 @@ def read(file: Path) -> Transcript:
         for number, segment in enumerate(found.segments)
     }
     heard = replace(found, segments=tuple(map(_as_heard, found.segments)))
-    if heard.text == found.text != tidy(body.text) and _is_whole(body):
+    if _is_whole(body) and tidy(body.text) != heard.text:
         heard = replace(heard, warnings=(*heard.warnings, UNUSED_TEXT))
     return corrected(heard, edits)
 
@@ -80,13 +80,17 @@ def _is_whole(body: bodies.Verbose) -> bool:
 
 
 def _as_heard(segment: Segment) -> Segment:
-    """With its words' text, and with their times fitted to a start or an end that was moved."""
+    """With its words' text. If only its start or its end was moved, they move with it."""
     if not segment.words:
         return replace(segment, cue=None)
+    spelt = "".join(word.text for word in segment.words).strip()
     start, length = segment.words[0].start, segment.words[-1].end - segment.words[0].start
+    if spelt != segment.text.strip():  # it may have been split or merged, which moves no word
+        inside = [w for w in segment.words if segment.start <= (w.start + w.end) / 2 <= segment.end]
+        return replace(segment, text=spelt, words=tuple(inside))
 
     def fitted(time: int) -> int:
         return segment.start + (time - start) * (segment.end - segment.start) // max(1, length)
 
     words = tuple(replace(w, start=fitted(w.start), end=fitted(w.end)) for w in segment.words)
-    return replace(segment, text="".join(word.text for word in words).strip(), words=words)
+    return replace(segment, text=spelt, words=words)

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from asr_server.formats.breaks import AFTER_SENTENCE, break_costs
+from asr_server.formats.breaks import AFTER_SENTENCE
 from asr_server.formats.cue_times import GAP, LINGER, reading_time
 from asr_server.text import columns
 from asr_server.transcript import SAMPLE_RATE, CueLimits, Word
@@ -13,7 +13,7 @@ from asr_server.transcript import SAMPLE_RATE, CueLimits, Word
 # Costs, on the scale of those of breaks.
 CUE = 1.0
 LINE_SHARE = 0.6  # a bad end of a line hurts this much of what a bad end of a cue does
-IMBALANCE = 8.0  # times the square of the share by which a line is off an even split
+IMBALANCE, GROSS_IMBALANCE = 8.0, 40.0
 BURIED_SENTENCE_END = 2.0  # inside a cue
 HURRY = 3.0  # for each second that a cue lacks to be read
 FLASH = 8.0  # for each second that it lacks of the least duration
@@ -23,11 +23,11 @@ MOST_WORDS, MOST_CHOICES = 120, 8
 
 class Layout:
     def __init__(
-        self, words: Sequence[Word], language: str | None, limits: CueLimits, next_start: int
+        self, words: Sequence[Word], costs: Sequence[float], limits: CueLimits, next_start: int
     ) -> None:
-        """Each word must fit on a line. `next_start` is when the cue after the passage starts."""
+        """Each word must fit on a line. `costs` are of a break at each place, with both ends."""
         self._words, self._limits = words, limits
-        self._costs = break_costs(words, language)
+        self._costs = costs
         self._starts = [*(word.start for word in words), next_start]
         # A line from one place to another is `_right[end] - _left[start]` columns wide.
         self._right = list(accumulate((columns(word.text) for word in words), initial=0))
@@ -87,7 +87,7 @@ class Layout:
             choices = [
                 (
                     LINE_SHARE * self._costs[place]
-                    + IMBALANCE * (count * (right[place] - even) / width) ** 2,
+                    + _imbalance(count * (right[place] - even) / width),
                     place,
                 )
                 for place in places[:MOST_CHOICES]
@@ -98,3 +98,8 @@ class Layout:
                 if rest < math.inf:
                     return cost + rest, [place, *ends]
         return math.inf, []
+
+
+def _imbalance(share: float) -> float:
+    """`share` is by how much a line is off an even split."""
+    return IMBALANCE * share**2 + GROSS_IMBALANCE * share**4

@@ -81,9 +81,12 @@ def with_format_warnings(
     warnings = list(transcript.warnings)
     if not all(segment.words for segment in transcript.segments):
         warnings += [ESTIMATED_CUES] * cues + [UNTIMED_WORDS] * request.word_timestamps
-    if request.known_speaker_references and not request.by_voice:
-        warnings.append(UNUSED_REFERENCES)
+    warnings += request_warnings(request)
     return replace(transcript, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def request_warnings(request: Request) -> list[str]:
+    return [UNUSED_REFERENCES] * bool(request.known_speaker_references and not request.by_voice)
 
 
 def _text(transcript: Transcript) -> str:

@@ -44,7 +44,7 @@ def create_engine(settings: Settings) -> sa.Engine:
             pool_pre_ping=True,
             hide_parameters=True,  # errors are logged
         )
-    file = str(settings.data_dir.expanduser() / FILE_NAME)
+    file = str(settings.data_folder / FILE_NAME)
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=file),
         connect_args={"timeout": 30, "isolation_level": "IMMEDIATE"},
@@ -78,6 +78,11 @@ def migrate(engine: sa.Engine, folder: Path) -> None:
             )
         # A replica that cannot see the files would fail every job that it took.
         marker = folder / f"database-{name}"
+        if not marker.exists() and any(folder.glob("database-*")) and any(folder.glob("job_*")):
+            raise JobsUnavailable(
+                "data_dir holds the jobs of another database, which would never run or expire. Go "
+                "back to that database until they are gone, or choose another data_dir."
+            )
         if is_sqlite or not version:
             folder.mkdir(mode=0o700, exist_ok=True)
             marker.touch()

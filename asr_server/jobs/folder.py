@@ -6,9 +6,10 @@ import shutil
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from asr_server.editing.corrections import Correction
+from asr_server.errors import JobsUnavailable
 from asr_server.formats import stored
 from asr_server.jobs.job import Job
 from asr_server.request import Request
@@ -36,7 +37,7 @@ class Folder:
         _sync(self._path.parent)
 
     def request(self) -> Request:
-        fields = json.loads((self._path / "request.json").read_bytes())
+        fields = _read_json(self._path / "request.json")
         with suppress(FileNotFoundError):
             fields[_REFERENCES] = json.loads((self.work / "references.json").read_bytes())
         return Request.parse(fields)
@@ -55,7 +56,7 @@ class Folder:
         )
 
     def corrections(self, name: str) -> dict[int, Correction]:
-        segments = json.loads(self._corrections(name).read_bytes())["segments"]
+        segments = _read_json(self._corrections(name))["segments"]
         return {int(number): Correction(**each) for number, each in segments.items()}
 
     def remove_corrections(self, name: str | None) -> None:
@@ -79,6 +80,13 @@ class Folder:
 
     def _transcript(self, name: str) -> Path:
         return self._path / f"transcript-{name}.json"
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    found: dict[str, Any] = json.loads(path.read_bytes())
+    if found["format_version"] != FORMAT_VERSION:
+        raise JobsUnavailable("This job is from a newer release. Upgrade asr-server.")
+    return found
 
 
 def _write_json(path: Path, value: object) -> None:

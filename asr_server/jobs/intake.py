@@ -1,6 +1,7 @@
 """Take a job in, and erase one. All methods block."""
 
 import hashlib
+import logging
 import os
 import shutil
 import time
@@ -22,11 +23,14 @@ NO_ROOM = (
     "operator can free space in data_dir."
 )
 
+log = logging.getLogger(__name__)
+
 
 class Intake:
     def __init__(self, settings: Settings, store: Store, root: Path, replica: str) -> None:
         self._settings, self._store, self._root, self._replica = settings, store, root, replica
         self._uploading: dict[str, int] = {}  # bytes, by job
+        self._unerasable: set[str] = set()
 
     def submit(self, given: Submission) -> Job:
         """It returns once the job would survive a power cut."""
@@ -67,8 +71,13 @@ class Intake:
             is_own = job.status == "uploading" and job.replica == self._replica
             if is_own and job.id not in self._uploading:
                 self._store.hide(job)
-        for job in self._store.to_erase(limit=200):
-            self._remove(job)
+        for job in self._store.to_erase(limit=200 + len(self._unerasable)):
+            try:
+                self._remove(job)
+            except OSError as error:
+                if job.id not in self._unerasable:
+                    log.error("The files of %s cannot be erased: %s.", job.id, error.strerror)
+                self._unerasable.add(job.id)
 
     def _remove(self, job: Job) -> None:
         Folder(self._root, job.id).erase()

@@ -31,9 +31,7 @@ class Jobs:
     def resume(self) -> None:
         """Take up the stored jobs, if there may be any."""
         settings = self._settings
-        is_used = settings.database_url or os.path.exists(
-            os.path.expanduser(settings.data_dir / "jobs")
-        )
+        is_used = settings.database_url or os.path.exists(settings.data_folder / "jobs")
         if is_used and not self._refusal:
             self._resuming = asyncio.create_task(self._keep_trying())
 

@@ -1,4 +1,4 @@
-"""Wait out a database that is away, or a disk that is full."""
+"""Wait out a database that is away, or a disk that is full or failing."""
 
 import asyncio
 import errno
@@ -34,7 +34,7 @@ async def persistently(
         try:
             return await blocking(function, *arguments, **keywords)
         except (SQLAlchemyError, OSError) as error:
-            if isinstance(error, OSError) and not is_disk_full(error):
+            if isinstance(error, FileNotFoundError):  # the job has been deleted
                 raise
             if not is_logged:
                 log.warning("A job waits until it can be stored: %s.", cause_of(error))

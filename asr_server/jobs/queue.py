@@ -37,6 +37,7 @@ class Queue:
         self._engine, self._replica, self._loop, self._handle = engine, replica, loop, handle
         self._running: set[Future[None]] = set()
         self._lock, self._is_closed = threading.Lock(), False
+        self._dbos: DBOS | None = None
         self._client = DBOSClient(
             system_database_engine=engine,
             application_name=_APPLICATION,
@@ -46,7 +47,7 @@ class Queue:
 
     def launch(self) -> None:
         logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it adds a log of its own
-        DBOS(
+        self._dbos = DBOS(
             config={
                 "name": _APPLICATION,
                 "application_version": _VERSION,
@@ -92,7 +93,7 @@ class Queue:
 
     def forget_finished(self) -> None:
         found = DBOS.list_workflows(
-            status="SUCCESS", limit=500, load_input=False, load_output=False
+            status=["SUCCESS", "ERROR"], limit=500, load_input=False, load_output=False
         )
         if found:
             DBOS.delete_workflows([workflow.workflow_id for workflow in found])
@@ -102,6 +103,9 @@ class Queue:
             self._is_closed = True
             for future in list(self._running):
                 future.cancel()
+        # DBOS waits for ever for a database that is away, in threads that Python joins at exit.
+        if database := getattr(self._dbos, "_sys_db_field", None):
+            database._retry_connection_errors = False
         DBOS.destroy(destroy_registry=True)
 
     def _run(self, lane: Lane, job_id: str, tries: int) -> None:

@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from asr_server.errors import AsrError, EngineUnavailable, TranscriptionFailed
+from asr_server.errors import AsrError, EngineUnavailable, ModelLoadError, TranscriptionFailed
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.job import UNFINISHED, Job, JobError
 from asr_server.jobs.journal import Journal
-from asr_server.jobs.outages import persistently
+from asr_server.jobs.outages import cause_of, persistently
 from asr_server.jobs.store import Store
-from asr_server.jobs.threads import blocking
+from asr_server.jobs.threads import blocking, chore
 from asr_server.pipeline import recording
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
@@ -24,7 +24,7 @@ from asr_server.transcript import Options, Priority, Transcript, merged, seconds
 # Counts of the times that the whole server died under a job that had made no progress since.
 # Suspects run one at a time, so that only the cause goes on to the limit.
 SUSPECT_STARTS, MOST_STARTS = 2, 8
-MOST_OUTAGES = 10  # of the model, in one run of a job
+OUTAGE_PAUSES = (1, 1, 2, 5, 10, 20, 40, 60, 60, 120)  # seconds, for the model or the storage
 PROGRESS_EVERY_SECONDS = 1
 
 log = logging.getLogger(__name__)
@@ -54,13 +54,14 @@ class Runner:
                 finally:
                     del self._working[work]
         if (job := await persistently(self._store.find, job_id)) and job.status not in UNFINISHED:
-            await blocking(Folder(self._root, job_id).tidy, job)
+            with suppress(OSError):  # what is left goes when the job expires
+                await blocking(Folder(self._root, job_id).tidy, job)
 
     async def stop_unwanted(self) -> None:
         """End the work on jobs that were cancelled or deleted, or given to another replica."""
         if working := dict(self._working):
             ids = [job.id for job in working.values()]
-            wanted = await blocking(self._store.running_attempts, ids)
+            wanted = await chore(self._store.running_attempts, ids)
             for task in (task for task, job in working.items() if job.attempt not in wanted):
                 task.cancel()
 
@@ -81,7 +82,7 @@ class Runner:
             end = partial(self._store.finish, job, "failed", error=cause.model_dump())
         else:
             length = seconds(transcript.duration)
-            facts = {"duration": length, "processed_seconds": length}
+            facts = {"duration": length, "processed_seconds": length, "model": transcript.model}
             end = partial(
                 self._store.finish, job, "completed", warnings=transcript.warnings, **facts
             )
@@ -98,26 +99,26 @@ class Runner:
                 f"The server ended {MOST_STARTS} times in a row on this recording, so it was given "
                 "up. Convert it to WAV, and send it again."
             )
-        request = await blocking(folder.request)
-        model, options = await blocking(self._pool.resolve, request, job.task == "translate")
-        options = replace(options, priority=Priority.LOW)
+        for pause in OUTAGE_PAUSES:
+            try:
+                return await self._stream(job, folder, as_suspect)
+            except (EngineUnavailable, ModelLoadError, OSError) as error:
+                if isinstance(error, FileNotFoundError):
+                    raise
+                log.warning("Job %s will be tried again: %s.", job.id, cause_of(error))
+            await asyncio.sleep(pause)
+            await self._wait_for_a_model()
+        return await self._stream(job, folder, as_suspect)
+
+    def _resolve(self, job: Job, folder: Folder) -> tuple[ServedModel, Options]:
+        request = folder.request()
+        model, options = self._pool.resolve(request, job.task == "translate")
         if options.timing == "none" and request.timestamp_granularities != ["window"]:
             options = replace(options, timing="segments")  # any format may be asked for later
-        for _ in range(MOST_OUTAGES):
-            with suppress(EngineUnavailable):
-                return await self._stream(job, folder, model, options, as_suspect)
-            await asyncio.sleep(1)
-            await self._wait_for_a_model()
-        return await self._stream(job, folder, model, options, as_suspect)
+        return model, replace(options, priority=Priority.LOW)
 
-    async def _stream(
-        self,
-        job: Job,
-        folder: Folder,
-        model: ServedModel,
-        options: Options,
-        as_suspect: AsyncExitStack,
-    ) -> Transcript:
+    async def _stream(self, job: Job, folder: Folder, as_suspect: AsyncExitStack) -> Transcript:
+        model, options = await blocking(self._resolve, job, folder)
         journal = partial(Journal, folder.work, model.checkpoint.revision)
         parts, clock, noted = [], asyncio.get_running_loop().time, 0.0
         with await blocking(lambda: folder.audio.open("rb")) as file:

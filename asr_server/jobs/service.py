@@ -15,20 +15,21 @@ from asr_server.errors import DiskFull, JobsUnavailable
 from asr_server.jobs import database
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.intake import NO_ROOM, Intake
-from asr_server.jobs.job import Job
+from asr_server.jobs.job import Job, Submission
 from asr_server.jobs.outages import cause_of, is_disk_full, persistently
 from asr_server.jobs.queue import Lane, Queue
 from asr_server.jobs.replicas import Replicas
 from asr_server.jobs.runner import Runner
 from asr_server.jobs.store import Store
 from asr_server.jobs.tallies import Tallies
-from asr_server.jobs.threads import Given, Result, blocking
+from asr_server.jobs.threads import Given, Result, blocking, chore
 from asr_server.jobs.transcripts import Transcripts
 from asr_server.jobs.webhooks import Webhooks
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 
 SLOTS_PER_LONG_JOB = 8
+MOST_UPLOADS_AT_ONCE = 8  # being copied into data_dir, so that threads are left for other calls
 MOST_WEBHOOKS_AT_ONCE = 16
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,8 @@ class Service:
     ) -> None:
         """It blocks, and raises JobsUnavailable. Follow it with `start`, and in the end `close`."""
         self._pool, self._tallies = pool, tallies
-        self._root = settings.data_dir.expanduser() / "jobs"
+        self._root = settings.data_folder / "jobs"
+        self._submitting = asyncio.Semaphore(MOST_UPLOADS_AT_ONCE)
         self._chores: list[asyncio.Task[None]] = []
         try:
             with ExitStack() as opened:
@@ -63,14 +65,14 @@ class Service:
         self._chores = [
             asyncio.create_task(self._serve_lanes()),
             asyncio.create_task(self._repeat(1, self._runner.stop_unwanted)),
-            asyncio.create_task(self._repeat(2, lambda: blocking(self._replicas.beat))),
-            asyncio.create_task(self._repeat(1, lambda: blocking(self._watch))),
-            asyncio.create_task(self._repeat(5, lambda: blocking(self._sweep))),
+            asyncio.create_task(self._repeat(2, lambda: chore(self._replicas.beat))),
+            asyncio.create_task(self._repeat(1, lambda: chore(self._watch))),
+            asyncio.create_task(self._repeat(5, lambda: chore(self._sweep))),
         ]
 
     async def close(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
+        for task in self._chores:
+            task.cancel()
         await asyncio.gather(*self._chores, return_exceptions=True)
         await blocking(self._queue.close)
         with suppress(SQLAlchemyError):  # then the others notice the silence
@@ -88,6 +90,10 @@ class Service:
                 raise DiskFull(NO_ROOM) from None
             raise _unreachable(error) from None
 
+    async def submit(self, submission: Submission) -> Job:
+        async with self._submitting:
+            return await self.call(self.intake.submit, submission)
+
     def folder(self, job: Job) -> Folder:
         return Folder(self._root, job.id)
 
@@ -99,6 +105,8 @@ class Service:
         return cancelled or self.store.owned(job.owner, job.id)
 
     def _open(self, settings: Settings, loop: asyncio.AbstractEventLoop, opened: ExitStack) -> None:
+        if self._root.parts[0].startswith("~"):
+            raise OSError(0, "its home folder is not known")
         self._root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not settings.database_url:
             opened.enter_context(FileLock(self._root.with_suffix(".lock"), 0, thread_local=False))
@@ -143,11 +151,11 @@ class Service:
         self.intake.sweep()
         self._queue.forget_finished()
 
-    async def _repeat(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         is_failing = False
         while True:
             try:
-                await chore()
+                await work()
                 is_failing = False
             except Exception as error:
                 if not is_failing:

@@ -10,6 +10,7 @@ Given = ParamSpec("Given")
 Result = TypeVar("Result")
 
 _threads = ThreadPoolExecutor(32, thread_name_prefix="jobs")
+_chore_threads = ThreadPoolExecutor(4, thread_name_prefix="chores")
 
 
 async def blocking(
@@ -17,3 +18,8 @@ async def blocking(
 ) -> Result:
     call = partial(function, *arguments, **keywords)
     return await asyncio.get_running_loop().run_in_executor(_threads, call)
+
+
+async def chore(function: Callable[..., Result], *arguments: object) -> Result:
+    """Never behind callers' work, or a busy replica would be taken for dead."""
+    return await asyncio.get_running_loop().run_in_executor(_chore_threads, function, *arguments)

@@ -26,7 +26,7 @@ def allowed_url(text: str, hosts: list[str]) -> httpx.URL:
     """It is checked by the parser that will send to it, so the two cannot disagree."""
     try:
         url = httpx.URL(text)
-        host = url.raw_host.decode()
+        host = url.host and url.raw_host.decode()  # reading `host` checks its Punycode
     except (httpx.InvalidURL, ValueError):
         url, host = httpx.URL(), ""
     port = url.port or {"http": 80, "https": 443}.get(url.scheme, 0)

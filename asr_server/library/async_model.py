@@ -27,6 +27,7 @@ async def load_async(
     flags = known(settings, Settings.model_fields | {"config": None})
     file = flags.pop("config", None)
     flags |= {"model": os.fspath(model)} if model else {}
+    flags |= {"models": [], "presets": {}}  # a server's other models would never be started
     pool = await asyncio.to_thread(Pool, load_settings(flags, Path(file) if file else None))
     loaded = AsyncModel(pool)
     try:

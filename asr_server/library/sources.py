@@ -24,7 +24,7 @@ def opened(audio: Any, sample_rate: int | None = None) -> Iterator[BinaryIO]:
     with ExitStack() as stack:
         try:
             file = _as_file(audio, sample_rate, stack)
-            if not file.seekable():
+            if not getattr(file, "seekable", bool)():
                 shutil.copyfileobj(file, file := stack.enter_context(TemporaryFile()))
         except OSError as error:
             name = error.filename or "the audio"

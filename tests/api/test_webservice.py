@@ -38,6 +38,10 @@ def test_the_other_outputs(server):
     assert ask(output="tsv").text.startswith("start") and ask(output="vtt").text.startswith(
         "WEBVTT"
     )
+    in_form = server.http.post(
+        "/asr", data={"output": "vtt"}, files={"audio_file": wav(silence(1))}
+    )
+    assert in_form.text.startswith("WEBVTT")
     assert ask(output="doc").json()["error"]["param"] == "output"
 
 

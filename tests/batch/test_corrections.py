@@ -25,6 +25,7 @@ def test_an_edit_remakes_the_other_formats_and_is_kept(done, batch, server):
     before = server.metric("asr_audio_seconds_total")
     for name in ("Ann", "Bea"):
         edit = correct(text=f"The garden of {name} has many flowers.", speaker=name)
+        assert "your corrections" in batch(*COMMAND, "--prompt", "Hi.", status=1).stderr
         assert "1 remade" in batch(*COMMAND).stderr
         for file in ("x.wav.txt", "x.wav.srt", "transcripts.jsonl"):
             assert f"of {name}" in Path("out", file).read_text()

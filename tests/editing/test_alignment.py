@@ -6,6 +6,9 @@ from asr_server.editing.alignment import aligned
 from asr_server.editing.matching import match
 from asr_server.editing.script import read_script
 from asr_server.errors import InvalidOption
+from asr_server.formats.cues import cues
+from asr_server.text import split_words
+from asr_server.transcript import CueLimits
 from tests.formats.test_subtitles import samples, transcript
 from tests.support.media import parse_subtitles, wav
 from tests.support.server import MODEL, run
@@ -90,3 +93,23 @@ def test_the_command(tmp_path):
     assert result.returncode == 0 and "no speech was heard" in result.stderr
     assert "The farmer" in (tmp_path / "a.wav.vtt").read_text()
     assert "--overwrite" in run("align", "a.wav", "a.txt", *flags, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize(
+    "times", ["00:00:03 --> 00:00:05", "0:03,1 -> 0:01,2", "00:00:00,000 --> 00:00:00,000"]
+)
+@pytest.mark.parametrize("head", ["", "WEBVTT\n\n"])
+def test_a_cue_is_read_whatever_its_times(head, times):
+    script = read_script(head + "".join(f"{n}\n{times}\nYes.\n\n" for n in (1, 2)))
+    assert [passage.text for passage in script] == ["Yes.", "Yes."]
+
+
+def test_a_long_skipped_part_delays_no_cue():
+    script = " ".join([SENTENCES[0], *SENTENCES[4:] * 3, SENTENCES[1]])
+    result = aligned(transcript(" ".join(SENTENCES[:2])), read_script(script))
+    last = cues(result, CueLimits())[-1]
+    assert last.lines[0].startswith("My brother") and last.start < samples(3.2) < last.end
+
+
+def test_a_script_of_signs_is_read_at_once():
+    assert split_words("-" * 100_000) == ["-" * 100_000]

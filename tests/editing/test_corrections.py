@@ -78,3 +78,13 @@ def test_an_edit_in_the_wrong_place_is_not_passed_over(edit):
 def test_a_broken_edit_gets_the_file_and_the_place(edit, fault):
     with pytest.raises(InvalidOption, match=r"a\.json.*segments\[0\]"):
         edit(lambda body: body["segments"][0].update(fault))
+
+
+def test_shortening_a_segment_by_hand_moves_no_word(edit):
+    before = times(edit(lambda body: None))
+
+    def split(body):
+        [segment] = body["segments"]
+        segment.update(text="The garden behind", end=segment["words"][2]["end"])
+
+    assert times(edit(split)).items() < before.items()

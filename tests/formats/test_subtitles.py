@@ -156,3 +156,11 @@ def test_a_slower_reading_speed_uses_more_of_the_pause():
     spoken = transcript("Please bring a warm coat.", pace=0.3)
     [usual], [slow] = (cues(spoken, CueLimits(columns_per_second=pace)) for pace in (17, 12))
     assert (usual.end, slow.end) == (samples(1.5), samples(25 / 12))
+
+
+def test_a_hesitation_is_shown_after_its_pause():
+    first, second = cues(
+        transcript("It hurt, and Dr. Smith came.", pauses=[0, 0, 0, 0, 2]), CueLimits()
+    )
+    assert (first.lines, second.lines) == (("It hurt,",), ("and Dr. Smith came.",))
+    assert second.start == samples(3.2)

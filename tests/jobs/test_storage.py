@@ -20,6 +20,7 @@ from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings, load_settings
+from asr_server.transcript import Transcript
 from tests.support.postgres import postgres
 from tests.support.server import MODEL, wait_for
 
@@ -150,11 +151,27 @@ def test_a_recording_that_keeps_killing_fails_alone(serve, monkeypatch, kills):
     assert store.find(other).status == "queued"
 
 
+def test_a_passing_fault_of_the_storage_fails_no_job(serve, monkeypatch):
+    served, faults = serve(), [OSError(errno.ESTALE, "Stale file handle")]
+    id = served.submit().json()["id"]
+
+    async def stream(*arguments):
+        if faults:
+            raise faults.pop()
+        return Transcript((), 0)
+
+    monkeypatch.setattr(runner.Runner, "_wait_for_a_model", lambda self: asyncio.sleep(0))
+    monkeypatch.setattr(runner.Runner, "_stream", stream)
+    served.http.portal.call(served.service._runner.run, id)
+    assert served.service.store.find(id).status == "completed"
+
+
 def test_storage_that_cannot_be_had_refuses_jobs_alone(serve, tmp_path):
     (tmp_path / "file").touch()
     unwritable = serve(data_dir=tmp_path / "file/data")
     assert "data_dir cannot be written" in unwritable.submit().json()["error"]["message"]
     assert unwritable.http.get("/v1/models").status_code == 200
+    assert serve(data_dir="~nobody-at-all/data").submit().status_code == 503
     first, second = serve(), serve()
     assert first.submit().status_code == 202 and "Another server" in second.submit().text
     first.close()

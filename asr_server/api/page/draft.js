@@ -24,7 +24,8 @@ export class Draft extends EventTarget {
   #unsaved = new Map(); // by id: the state that the server was last known to have
   #done = [];
   #undone = [];
-  #saving = null;
+  #saving = Promise.resolve();
+  #retry = null;
 
   static async open(id) {
     const draft = Object.assign(new Draft(), { id });
@@ -66,7 +67,8 @@ export class Draft extends EventTarget {
 
   // Resolves once the server has everything, or a try has failed.
   save() {
-    return (this.#saving ??= this.#saveAll().finally(() => (this.#saving = null)));
+    const next = this.#saving.then(() => this.#saveAll());
+    return (this.#saving = next);
   }
 
   resolve(keepMine) {
@@ -86,9 +88,13 @@ export class Draft extends EventTarget {
     const before = [];
     for (const edit of edits) {
       const segment = this.segments.get(edit.id);
-      const [old, next] = [stateOf(segment), { ...stateOf(segment), ...edit }];
-      if (isSame(old, next)) continue;
-      before.push(old);
+      const { expected, ...wanted } = edit;
+      const [old, next] = [stateOf(segment), { ...stateOf(segment), ...wanted }];
+      // An undo leaves alone what another tab has changed since.
+      if (isSame(old, next) || !isSame(old, { ...old, ...expected })) continue;
+      const changed = ["text", "speaker"].filter((name) => old[name] !== next[name]);
+      const only = (state) => Object.fromEntries(changed.map((name) => [name, state[name]]));
+      before.push({ id: edit.id, ...only(old), expected: only(next) });
       if (!this.#unsaved.has(edit.id)) this.#unsaved.set(edit.id, old);
       const words = next.text === old.text ? segment.words : null; // the server times the new ones
       this.segments.set(edit.id, { ...segment, ...next, words });
@@ -107,7 +113,8 @@ export class Draft extends EventTarget {
       this.error = null;
     } catch (error) {
       this.error = error;
-      if (error.status !== 404) setTimeout(() => this.save(), RETRY_MS);
+      clearTimeout(this.#retry);
+      if (error.status !== 404) this.#retry = setTimeout(() => this.save(), RETRY_MS);
     }
     this.#tell("state");
   }

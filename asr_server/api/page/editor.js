@@ -4,6 +4,7 @@ import { clearError, showError } from "./alerts.js";
 import { $, setText, show } from "./dom.js";
 
 const PAUSE_MS = 600; // of typing, which makes an edit
+const MOST_PASTED = 2000; // characters in a segment. The server refuses much more
 
 export class Editor {
   draft = null;
@@ -16,6 +17,12 @@ export class Editor {
     this.view = view;
     const { box } = view;
     box.addEventListener("input", (event) => this.#typed(event));
+    box.addEventListener("paste", (event) => {
+      const present = event.target.closest(".segment")?.textContent ?? "";
+      if ((present + event.clipboardData.getData("text")).length < MOST_PASTED) return clearError();
+      event.preventDefault();
+      showError(new Error("That is too much for one sentence. Paste it in parts, each where it is spoken."));
+    });
     box.addEventListener("compositionend", (event) => this.#typed(event));
     box.addEventListener("focusin", ({ target }) => (this.lastId = view.idAt(target) ?? this.lastId));
     // A focus that is lost to a redrawing must not draw again in the middle of it.
