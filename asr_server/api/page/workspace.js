@@ -91,7 +91,7 @@ export class Workspace {
     const warnings = this.#result.warnings ?? [];
     $("warnings").replaceChildren(...warnings.map((warning) => element("li", {}, warning)));
     $("notes").firstElementChild.textContent = `${warnings.length} warning${warnings.length > 1 ? "s" : ""}`;
-    $("notes").open = warnings.join("").length < 400;
+    $("notes").open = warnings.join("").length < 200;
   }
 
   // After a failure, the next poll of the server tries again.
