@@ -15,8 +15,8 @@ from asr_server.transcript import AudioLimits, Options
 from asr_server.window import FRAME, Window
 
 ONE_SPEAKER = (
-    "This recording's channels do not differ, so all the text is given to the first speaker. "
-    "To tell speakers apart by voice, use diarize."
+    "The speakers cannot be told apart by channel, because this recording's channels do not "
+    "differ. All the text is given to the first. To go by voice, use diarize."
 )
 
 

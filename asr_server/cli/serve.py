@@ -34,9 +34,9 @@ def run(arguments: Namespace) -> int:
     settings = configure(arguments)
     keys = settings.accepted_keys()
     with ExitStack() as held:
-        listener, wyoming = held.enter_context(_listen(settings, settings.port, "--port")), None
+        listener, wyoming = held.enter_context(_listen(settings)), None
         if settings.wyoming_port is not None:
-            wyoming = held.enter_context(_listen(settings, settings.wyoming_port, "--wyoming-port"))
+            wyoming = held.enter_context(_listen(settings, "wyoming_port"))
         if keys and wyoming:
             log.warning("Wyoming has no keys, so anyone who reaches wyoming_port can use it.")
         if not keys and not ip_address(listener.getsockname()[0]).is_loopback:
@@ -49,7 +49,8 @@ def run(arguments: Namespace) -> int:
         return run_until_signal(_serve(Pool.fetched(settings), settings, listener, wyoming))
 
 
-def _listen(settings: Settings, port: int, flag: str) -> socket.socket:
+def _listen(settings: Settings, setting: str = "port") -> socket.socket:
+    port, flag = getattr(settings, setting), "--" + setting.replace("_", "-")
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, port), family=family, backlog=1024)

@@ -27,7 +27,7 @@ class Passage:
 
 
 def read_script(text: str) -> list[Passage]:
-    text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read().strip()
+    text = "\n".join(map(tidy, text.removeprefix("\ufeff").splitlines())).strip()
     if _TIMES.search(text):
         passages = [Passage(_one_line(_STYLE.sub("", cue)), cue) for cue in _cues(text)]
     else:
@@ -70,5 +70,5 @@ def _cues(text: str) -> list[str]:
 
 
 def _one_line(text: str) -> str:
-    lines = filter(None, map(tidy, text.splitlines()))
+    lines = filter(None, map(tidy, text.split("\n")))
     return reduce(lambda so_far, line: so_far + separator(so_far, line) + line, lines, "")

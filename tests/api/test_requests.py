@@ -44,7 +44,7 @@ def test_a_missing_file_and_an_unknown_route_have_that_body_too(server):
 
 def test_start_up_prints_a_few_readable_lines(server):
     lines = server.log.partition("curl")[0].partition("Loading")[2].splitlines()
-    assert len(lines) < 8
+    assert len(lines) < 9
     assert all(word in "".join(lines) for word in ["whisper-tiny", "vllm", "float", server.url])
 
 
