@@ -22,8 +22,9 @@ from asr_server.pool.pool import Pool
 from asr_server.transcript import Options, Priority, Transcript, merged, seconds
 
 # Counts of the times that the whole server died under a job that had made no progress since.
-# Suspects run one at a time, so that only the cause goes on to the limit.
-SUSPECT_STARTS, MOST_STARTS = 2, 8
+# Suspects run one at a time, so that only the cause goes on to the limit. That is high, because a
+# server that keeps being killed for another reason looks the same.
+SUSPECT_STARTS, MOST_STARTS = 2, 24
 OUTAGE_PAUSES = (1, 1, 2, 5, 10, 20, 40, 60, 60, 120)  # seconds, for the model or the storage
 PROGRESS_EVERY_SECONDS = 1
 
