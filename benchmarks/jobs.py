@@ -21,14 +21,14 @@ from tests.support.speech import SENTENCES, talk
 
 def kills(engine: str, count: int, with_postgres: bool) -> None:
     """Every tenth recording is long, so that there is work left at the last kill."""
-    lengths = [160 if number % 10 == 0 else 5 + number % 7 for number in range(50)]
+    lengths = [80 if number % 10 == 0 else 2 + number % 5 for number in range(50)]
     clips = [wav(talk((SENTENCES * 11)[n % 16 :][:length])) for n, length in enumerate(lengths)]
     with (
         tempfile.TemporaryDirectory() as folder,
         (postgres if with_postgres else nullcontext)() as db,
     ):
         flags, variables = ["--model", MODEL, "--engine", engine], {"ASR_DATA_DIR": folder}
-        unfinished, texts = survive(flags, variables, clips, count, seed=7, database=db)
+        unfinished, texts = survive(flags, variables, clips, count, 7, db, longest_life=15)
     print(f"Unfinished jobs at each kill: {unfinished}")
     print(f"All finished once. {sum(a == b for a, b in texts)} of 50 have a plain request's text.")
 
