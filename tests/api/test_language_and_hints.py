@@ -3,6 +3,7 @@ import pytest
 from tests.support.digits import needs_espeak
 from tests.support.media import wav
 from tests.support.speech import (
+    AMBIGUOUS_NAME,
     SENTENCES,
     chords,
     errors,
@@ -60,9 +61,9 @@ def test_with_several_candidates_each_window_chooses_among_them(server, german):
 
 
 def test_a_keyword_reaches_the_last_window(server):
-    data = wav(talk([*SENTENCES, "My name is Katherine."]))
-    assert "Kathryn" not in server.transcribe(data).text
-    assert "Kathryn" in server.transcribe(data, keywords=["Kathryn"]).text
+    data = wav(talk([*SENTENCES, AMBIGUOUS_NAME]))
+    assert "Jon" not in server.transcribe(data).text
+    assert "Jon" in server.transcribe(data, keywords=["Jon"]).text
 
 
 @pytest.mark.parametrize("chunking", ["auto", "none"])

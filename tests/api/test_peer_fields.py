@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.live import connected
 from tests.support.media import wav
-from tests.support.speech import SENTENCES, say, words
+from tests.support.speech import AMBIGUOUS_NAME, SENTENCES, say, words
 
 
 @pytest.fixture(scope="module")
@@ -14,9 +14,9 @@ def clip():
 
 
 def test_initial_prompt_is_the_prompt(server):
-    clip = wav(say("My name is Katherine."))
-    answer = server.post(clip, initial_prompt="Kathryn is here. Hello, Kathryn.").json()
-    assert "Kathryn" in answer["text"] and "warnings" not in answer
+    clip = wav(say(AMBIGUOUS_NAME))
+    answer = server.post(clip, initial_prompt="Jon is here. Hello, Jon.").json()
+    assert "Jon" in answer["text"] and "warnings" not in answer
 
 
 @pytest.mark.parametrize("format", ["json", "verbose_json", "diarized_json"])

@@ -2,7 +2,7 @@ import openai
 import pytest
 
 from tests.support.media import wav
-from tests.support.speech import SENTENCES, errors, say
+from tests.support.speech import AMBIGUOUS_NAME, SENTENCES, errors, say
 
 
 @pytest.fixture(scope="module")
@@ -17,8 +17,8 @@ def test_json_and_text_hold_the_same_words(server, clip):
 
 
 def test_the_prompt_reaches_the_model(server):
-    clip = wav(say("My name is Katherine."))
-    for name in ("Catherine", "Kathryn"):
+    clip = wav(say(AMBIGUOUS_NAME))
+    for name in ("John", "Jon"):
         assert name in server.transcribe(clip, prompt=f"{name} is here. Hello, {name}.").text
 
 

@@ -9,7 +9,16 @@ from tests.support.digits import needs_espeak, unseen
 from tests.support.live import UNBOUNDED, append, connected, deltas, manual_turn, pcm, until_text
 from tests.support.media import encode, read
 from tests.support.server import wait_for
-from tests.support.speech import SENTENCES, errors, join, pink_noise, say, silence, talk
+from tests.support.speech import (
+    AMBIGUOUS_NAME,
+    SENTENCES,
+    errors,
+    join,
+    pink_noise,
+    say,
+    silence,
+    talk,
+)
 
 
 def plain_socket(server, **options):
@@ -65,20 +74,16 @@ def test_g711(server, kind, law):
 
 
 def test_manual_commits_clearing_and_a_connections_own_prompt(server):
-    hint = {
-        "model": "gpt-4o-transcribe",
-        "language": "en",
-        "prompt": "Kathryn is here. Hi, Kathryn.",
-    }
+    hint = {"model": "gpt-4o-transcribe", "language": "en", "prompt": "Jon is here. Hello, Jon."}
     with connected(server, turn_detection=None, transcription=hint) as connection:
         append(connection, pcm(say("Bananas are yellow.")))
         connection.input_audio_buffer.clear()
         assert connection.recv().type == "input_audio_buffer.cleared"
         connection.input_audio_buffer.commit()
         assert connection.recv().error.code == "input_audio_buffer_commit_empty"
-        events = manual_turn(connection, say("My name is Katherine."))
+        events = manual_turn(connection, say(AMBIGUOUS_NAME))
         assert events[0].type == "input_audio_buffer.committed"
-        assert errors("My name is Kathryn", events[-1].transcript) == 0
+        assert errors("I spoke to Jon this morning", events[-1].transcript) == 0
         assert manual_turn(connection, pink_noise(3, 0.05))[-1].transcript == ""
 
 

@@ -38,6 +38,9 @@ SENTENCES = [
     "You can see the whole valley from the top of the tower.",
     "The company will build a new bridge over the railway.",
 ]
+# whisper-tiny writes "John", or "Jon" with a hint, each with a probability over 0.9. A closer call
+# goes either way from one CPU to another.
+AMBIGUOUS_NAME = "I spoke to John this morning."
 
 
 @cache
