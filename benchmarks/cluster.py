@@ -22,7 +22,8 @@ from tests.support.postgres import postgres
 from tests.support.server import COMMAND, MODEL, wait_for
 from tests.support.speech import SENTENCES, errors, join, say, silence, talk
 
-FILES, JOBS = 160, 24
+# The second replica can take 130 files to start, and the batch must still be running after that.
+FILES, JOBS = 320, 24
 
 
 @contextmanager
@@ -90,6 +91,12 @@ def large_upload(url: str) -> None:
     print(f"A {len(data) / 1e6:.0f} MB upload: events at {arrivals} s, {wrong} word errors")
 
 
+def sentences_of(file: int) -> list[str]:
+    """Three sentences, in an order that no other file has."""
+    steps = (0, 1 + file // 16 % 10, 12 + file // 160)
+    return [SENTENCES[(file + step) % 16] for step in steps]
+
+
 def main() -> None:
     with (
         tempfile.TemporaryDirectory() as name,
@@ -106,7 +113,7 @@ def main() -> None:
         wait_for(ready)
         large_upload(url)
         (scratch / "in").mkdir()
-        said = [[SENTENCES[(n + step) % 16] for step in (0, 1 + n // 16, 12)] for n in range(FILES)]
+        said = [sentences_of(number) for number in range(FILES)]
         for number, sentences in enumerate(said):
             (scratch / f"in/{number}.wav").write_bytes(wav(join(*map(say, sentences))))
         command = [*COMMAND, "transcribe", "in", "-o", "out", "--server", url]
@@ -115,13 +122,14 @@ def main() -> None:
         try:
             wait_for(lambda: sum(count >= 5 for count in requests_by_replica(scratch)) == 2)
             print(f"It scaled up. Requests by replica: {requests_by_replica(scratch)}")
-            assert run.poll() is None, "The run ended before a replica could be killed."
             clips = [{"file": (scratch / f"in/{n}.wav").read_bytes()} for n in range(JOBS)]
             answers = (httpx.post(f"{url}/v1/audio/jobs", files=c, timeout=60) for c in clips)
             jobs = [f"{url}/v1/audio/jobs/{answer.json()['id']}" for answer in answers]
             victim = workers(ray)[0]
             victim.parent().kill()
-            print(f"Killed a replica at {len(list(scratch.glob('out/*.txt')))} of {FILES} files")
+            killed_at, written = time.time(), len(list(scratch.glob("out/*.txt")))
+            print(f"Killed a replica at {written} of {FILES} files")
+            assert written < FILES, "The batch ended before the kill. Raise FILES."
             status = run.wait(600)
         finally:
             run.kill()
@@ -130,9 +138,12 @@ def main() -> None:
         print(f"Exit status {status}; {own} of {FILES} files have their own text")
         print(f"Requests by replica: {requests_by_replica(scratch)}")
         wait_for(lambda: all(httpx.get(job).json().get("finished_at") for job in jobs))
+        unfinished = sum(httpx.get(job).json()["finished_at"] > killed_at for job in jobs)
+        print(f"{unfinished} of {JOBS} jobs finished after the kill")
         texts = [httpx.get(f"{job}/content").json()["text"] for job in jobs]
         kept = sum(errors(*pair) <= 4 for pair in zip(said, texts, strict=False))
         print(f"{kept} of {JOBS} jobs from before the kill have their own text")
+        assert unfinished, "Every job ended before the kill. Raise JOBS."
         assert not status and kept == JOBS and own == FILES and not victim.is_running()
 
 
