@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -89,11 +90,26 @@ def _download(name: str, revision: str | None) -> Path:
     if needed > (free := shutil.disk_usage(folder).free):
         raise _disk_full(name, f"it needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free")
     paths |= {file: Path(hf_hub_download(name, file, revision=info.sha)) for file in large}
-    # Only now does the branch's name move on from an older copy that works.
-    hf_hub_download(name, small[0], revision=revision)
     with suppress(OSError):  # a read-only cache is still usable
         (folder / _COMPLETE).write_text(json.dumps({f: p.stat().st_size for f, p in paths.items()}))
+    # Only now does the branch's name move on from an older copy that works.
+    with suppress(OSError):
+        _point_at(folder, revision or constants.DEFAULT_REVISION)
     return folder
+
+
+def _point_at(snapshot: Path, revision: str) -> None:
+    """Have the cache take `revision` for this snapshot.
+
+    The Hub is not asked again: the branch may have moved since, to a commit that is not on disk.
+    """
+    if revision == snapshot.name:
+        return
+    ref = snapshot.parents[1] / "refs" / revision
+    ref.parent.mkdir(parents=True, exist_ok=True)
+    pending = ref.with_name(f"{ref.name}.{uuid.uuid4().hex}.tmp")
+    pending.write_text(snapshot.name)
+    pending.replace(ref)
 
 
 def _cached_file(name: str, file: str, revision: str | None) -> Path | None:

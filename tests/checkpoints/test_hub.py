@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -15,7 +17,7 @@ from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
 from tests.support.server import MODEL, run
 
-COMMIT = "1" * 40
+COMMIT, LATER_COMMIT = "1" * 40, "2" * 40
 CONFIG = b'{"model_type": "whisper"}'
 FAILURES = {
     "gated": (403, "GatedRepo"),
@@ -36,10 +38,12 @@ class Hub(BaseHTTPRequestHandler):
         elif name in FAILURES:
             self.answer(FAILURES[name][0], b"{}", {"X-Error-Code": FAILURES[name][1]})
         elif "/resolve/" in self.path:
-            headers = {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(CONFIG).hexdigest()}
+            commit = COMMIT if COMMIT in self.path else LATER_COMMIT  # every branch has moved on
+            headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha1(CONFIG).hexdigest()}
             self.answer(200, CONFIG, headers)
         else:
-            files = {"config.json": len(CONFIG), "model.safetensors": 10**18}
+            weights = 10**18 if name == "huge" else len(CONFIG)
+            files = {"config.json": len(CONFIG), "model.safetensors": weights}
             siblings = [{"rfilename": file, "size": size} for file, size in files.items()]
             self.answer(200, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode())
 
@@ -113,3 +117,18 @@ def test_a_model_on_disk_is_used_without_asking_the_hub(hub, checkpoint, tmp_pat
     result = run("download", MODEL, variables=hub.variables)
     assert result.returncode == 0 and checkpoint.revision in result.stdout, result.stderr
     assert hub.asked == []
+
+
+@pytest.mark.parametrize("revision", [None, "refs/pr/7", COMMIT])
+def test_a_download_is_found_again_though_its_branch_moved_meanwhile(hub, revision):
+    program = f"""
+from asr_server.checkpoints import hub
+print(hub.fetch("test/small", {revision!r}, True).name, hub.cached("test/small", {revision!r}).name)
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", program],
+        env=os.environ | hub.variables,
+        capture_output=True,
+        text=True,
+    )
+    assert result.stdout.split() == [COMMIT, COMMIT], result.stderr
