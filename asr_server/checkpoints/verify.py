@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from asr_server.checkpoints import hub
 from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
@@ -20,7 +21,10 @@ def verified(model: str, revision: str | None, update: bool = False) -> Checkpoi
             raise ModelLoadError(
                 f"{file} is damaged, and cannot be replaced: {error.strerror}."
             ) from None
-        checkpoint = find_checkpoint(checkpoint.name, checkpoint.revision, update=True)
+        for file in damaged:
+            path = file.relative_to(checkpoint.folder).as_posix()
+            hub.one_file(checkpoint.name, path, checkpoint.revision)
+        checkpoint = find_checkpoint(checkpoint.name, checkpoint.revision)
         if damaged := _damaged(checkpoint):
             raise ModelLoadError(f"{damaged[0]} arrives damaged. Check the network and any proxy.")
     if checkpoint.base:
