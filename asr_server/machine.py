@@ -50,6 +50,11 @@ def cpu_has_bfloat16() -> bool:
     return bool(cpu_flags() & {"avx512_bf16", "amx_bf16", "bf16"})
 
 
+def cpu_has_amx() -> bool:
+    """Intel's matrix units, from Sapphire Rapids on."""
+    return "amx_bf16" in cpu_flags()
+
+
 def cpu_lacks_avx2() -> bool:
     return platform.machine() == "x86_64" and bool(cpu_flags()) and "avx2" not in cpu_flags()
 

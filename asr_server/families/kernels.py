@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from asr_server import machine
 from asr_server.checkpoints.weights import fits_half
 
 
@@ -16,7 +17,7 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
 
 def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
     """All of (batch, heads, length, head width). `bias`, (batch, length), is added by key."""
-    if q.dtype == torch.bfloat16 and len(q) == 1 and _has_onednn(q):
+    if q.dtype == torch.bfloat16 and len(q) == 1 and _has_onednn(q) and not machine.cpu_has_amx():
         mixed = _attention_by_head(q[0], k[0], v[0], None if bias is None else bias[0].to(q.dtype))
         if mixed is not None:
             return mixed[None]
