@@ -65,7 +65,7 @@ class Window:
         """The recording's times for a stretch of `samples`, which must not be empty."""
         first, last = (
             int(self.positions[sample // FRAME]) * FRAME + sample % FRAME
-            for sample in (max(0, min(at, len(self.samples) - 1)) for at in (start, end - 1))
+            for sample in (max(0, min(int(at), len(self.samples) - 1)) for at in (start, end - 1))
         )
         return Span(first, last + 1)
 

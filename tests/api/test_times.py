@@ -45,6 +45,13 @@ def test_cues_cover_no_silence_and_end_with_the_file(server):
     assert first[1] < 5 and second[0] > 22 and second[1] <= len(audio) / RATE + 0.001
 
 
+@pytest.mark.parametrize("format", ["srt", "vtt"])
+def test_cues_are_made_of_speech_that_hesitates_after_its_first_word(server, format):
+    audio = join(say("Monday,"), silence(0.1), say(SENTENCES[1]))
+    cues = parse_subtitles(server.transcribe(wav(audio), response_format=format, language="en"))
+    assert errors(["Monday", SENTENCES[1]], " ".join(text for _, _, text in cues)) <= 1
+
+
 def test_cue_limits_can_be_set(server):
     limits = {"max_line_width": 16, "max_line_count": 1, "max_cue_seconds": 2}
     cues = parse_subtitles(

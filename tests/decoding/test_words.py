@@ -1,10 +1,12 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr_server.decoding.words import group_tokens
+from asr_server.decoding.words import group_tokens, timed
 from asr_server.text import split_words
-from asr_server.transcript import Token
+from asr_server.transcript import Span, Token
+from asr_server.window import FRAME, Window
 
 
 def in_tokens(text, size):
@@ -47,3 +49,15 @@ def test_a_character_over_several_tokens_is_one_word():
 def test_replacements_are_exact_and_whole_words(text, replaced):
     rules = [("the llm", "vLLM"), ("开饭", "开放"), ("um", "")]
     assert "".join(word.text for word in group_tokens(in_tokens(text, 2), rules)) == replaced
+
+
+def test_word_times_are_plain_integers():
+    """numpy's compare to booleans that cannot be counted, and JSON has no form for them."""
+    samples = np.tile(np.repeat(np.float32([0, 0.5]), 20 * FRAME), 2)
+    window = Window(samples, np.arange(80), np.ones(80, np.float32), np.ones(80, bool))
+    tokens = in_tokens(" one two", 4)
+    spans = [Span(21 * FRAME, 45 * FRAME), Span(61 * FRAME, 85 * FRAME)]
+    first, second = timed(group_tokens(tokens), tokens, spans, window)
+    times = [first.start, first.end, second.start, second.end]
+    assert times == [n * FRAME for n in (20, 40, 60, 80)]
+    assert {type(time) for time in times} == {int}
