@@ -18,7 +18,7 @@ def main() -> None:
     [talks, *_] = by_folder(read_clips(given.speech), given.sets).values()
     scenes = [join(chords(MUSIC_SECONDS), samples_of(clip)) for clip in talks]
     with servers.ours(given.model) as server:
-        for minutes in (20, 120):
+        for minutes in (20, 120, 240):
             with tempfile.TemporaryFile() as film:
                 for scene in cycle(scenes):
                     if film.tell() >= 2 * RATE * 60 * minutes:
