@@ -52,7 +52,7 @@ def test_replacements_are_exact_and_whole_words(text, replaced):
 
 
 def test_word_times_are_plain_integers():
-    """numpy's compare to booleans that cannot be counted, and JSON has no form for them."""
+    """Comparing numpy's integers gives numpy's booleans, which the subtitle layout cannot sum."""
     samples = np.tile(np.repeat(np.float32([0, 0.5]), 20 * FRAME), 2)
     window = Window(samples, np.arange(80), np.ones(80, np.float32), np.ones(80, bool))
     tokens = in_tokens(" one two", 4)
