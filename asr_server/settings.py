@@ -71,11 +71,19 @@ def _webhook_hosts(given: list[str]) -> list[str]:
     return [host.lower() for host in given]
 
 
-def _webhook_secret(secret: SecretStr) -> SecretStr:
-    key = secret.get_secret_value().removeprefix("whsec_").rstrip("=")
-    if not re.fullmatch(r"[A-Za-z\d+/]{32,}", key) or len(key) % 4 == 1:
-        raise ValueError("it should be whsec_ and then what `openssl rand -base64 32` prints")
-    return secret
+def _webhook_secrets(entries: list[SecretStr]) -> list[SecretStr]:
+    names, invalid = keys.parse_keys(entry.get_secret_value() for entry in entries)
+    bodies = [secret.removeprefix("whsec_").rstrip("=") for secret in names]
+    if invalid or not all(
+        re.fullmatch(r"[A-Za-z\d+/]{32,}", b) and len(b) % 4 != 1 for b in bodies
+    ):
+        raise ValueError(
+            "write SECRET or NAME: SECRET, where a secret is whsec_ and then what "
+            "`openssl rand -base64 32` prints"
+        )
+    if len(set(bodies)) < len(entries):
+        raise ValueError("one secret is there twice, and each name needs its own")
+    return entries
 
 
 def _postgresql(url: SecretStr) -> SecretStr:
@@ -93,6 +101,7 @@ def _networks(given: list[str]) -> list[str]:
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]  # in a variable: "a, b"
+Secrets = Annotated[list[SecretStr], NoDecode, BeforeValidator(_listed)]
 
 
 def _gpu_list(value: Any) -> Any:
@@ -130,8 +139,9 @@ class Settings(BaseSettings):
     max_loaded_models: int | None = Field(None, ge=1)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    wyoming_host: str | None = None
     wyoming_port: int | None = Field(None, ge=0, le=65535)
-    api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_listed)] = []
+    api_keys: Secrets = []
     api_keys_file: Path | None = None
     keyless_asr_networks: Annotated[Names, AfterValidator(_networks)] = []
     cors_origins: Annotated[Names, AfterValidator(_origins)] = []
@@ -159,11 +169,11 @@ class Settings(BaseSettings):
     shutdown_seconds: float = Field(30, ge=0)
     data_dir: Path = Field(default_factory=_default_data_dir)
     database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
-    job_retention_hours: float = Field(168, gt=0, le=1e6)
+    job_retention_hours: float | None = Field(None, gt=0, le=1e6)
     max_queued_jobs: int = Field(10_000, ge=0)
     min_free_disk_mb: float = Field(256, ge=0)
     webhook_hosts: Annotated[Names, AfterValidator(_webhook_hosts)] = []
-    webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] | None = None
+    webhook_secret: Annotated[Secrets, AfterValidator(_webhook_secrets)] = []
     log_format: Literal["text", "json"] = "text"
     verbose: bool = False
 

@@ -42,6 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
     serve = command("serve", "Serve OpenAI's audio API over HTTP.")
     serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=int, help="default: 8000")
+    serve.add_argument("--wyoming-host", help="the address for Wyoming alone (default: --host)")
     serve.add_argument("--wyoming-port", type=int, help="for Home Assistant, by custom 10300")
     serve.add_argument("--models", nargs="+", metavar="M", help="more models, beside the default")
     serve.add_argument("--api-keys-file", type=Path, metavar="FILE", help="NAME: KEY on each line")

@@ -34,9 +34,11 @@ def run(arguments: Namespace) -> int:
     settings = configure(arguments)
     keys = settings.accepted_keys()
     with ExitStack() as held:
-        listener, wyoming = held.enter_context(_listen(settings)), None
-        if settings.wyoming_port is not None:
-            wyoming = held.enter_context(_listen(settings, "wyoming_port"))
+        listener = held.enter_context(_listen(settings.host, settings.port, "--", settings))
+        wyoming = None
+        if (port := settings.wyoming_port) is not None:
+            host = settings.wyoming_host or settings.host
+            wyoming = held.enter_context(_listen(host, port, "--wyoming-", settings))
         if keys and wyoming:
             log.warning("Wyoming has no keys, so anyone who reaches wyoming_port can use it.")
         if not keys and not ip_address(listener.getsockname()[0]).is_loopback:
@@ -49,15 +51,14 @@ def run(arguments: Namespace) -> int:
         return run_until_signal(_serve(Pool.fetched(settings), settings, listener, wyoming))
 
 
-def _listen(settings: Settings, setting: str = "port") -> socket.socket:
-    port, flag = getattr(settings, setting), "--" + setting.replace("_", "-")
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+def _listen(host: str, port: int, flag_prefix: str, settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, port), family=family, backlog=1024)
+        listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         raise InvalidSettings(
-            f"Cannot listen on {settings.host} port {port}: {error.strerror}. "
-            f"Choose another --host or {flag}."
+            f"Cannot listen on {host} port {port}: {error.strerror}. "
+            f"Choose another {flag_prefix}host or {flag_prefix}port."
         ) from None
     set_socket_options(listener, settings)
     return listener

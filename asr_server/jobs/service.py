@@ -115,7 +115,7 @@ class Service:
         database.migrate(engine, self._root)
         TemporaryFile(dir=self._root).close()  # a replica that cannot write must take no work
         self._queue = Queue(engine, replica, loop, self._handle)
-        self.store = Store(engine, self._queue, settings.job_retention_hours)
+        self.store = Store(engine, self._queue, settings.job_retention_hours or 168)
         self.intake = Intake(settings, self.store, self._root, replica)
         self.transcripts = Transcripts(self.store, self._root)
         self._runner = Runner(self._pool, self.store, self._root, replica, self._tallies.note_end)

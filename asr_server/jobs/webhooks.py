@@ -71,7 +71,7 @@ class Webhooks:
         url = allowed_url(
             job.webhook_url or "", self._settings.webhook_hosts
         )  # it may have changed
-        secret, now = self._settings.webhook_secret, datetime.now(UTC)
+        secret, now = self._settings.webhook_secret[0], datetime.now(UTC)
         assert secret and job.finished_at
         event = {
             "type": f"job.{job.status}",
