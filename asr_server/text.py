@@ -15,21 +15,26 @@ _UNSPACED_END = regex.compile(rf"[{UNSPACED}]\p{{P}}*$")
 _UNSPACED_START = regex.compile(rf"\p{{P}}*[{UNSPACED}]")
 _WIDE_PUNCTUATION = "。，、！？；："
 
+_CLASSES = {
+    "LETTER": r"[\p{L}\p{N}]",
+    "OTHER": r"[^\p{L}\p{N}]",
+    "SIGN": r"[^\p{L}\p{N}\s]",
+    "OPENING": r"[\p{Ps}\p{Pi}¿¡]",
+    "UNSPACED": f"[{UNSPACED}]",
+}
+# The classes are written out, because each call of a named group costs as much as all before it.
 _WORD = regex.compile(
     r"""
-    (?&other)*  # the space, and whatever opens the word
-    (?: (?=(?&unspaced)) (?&letter)
-      | (?: (?!(?&unspaced)) (?: (?&letter) | (?&sign)(?!(?&unspaced))(?=(?&letter)) ) | \p{M} )+
+    {OTHER}*  # the space, and whatever opens the word
+    (?: (?={UNSPACED}) {LETTER}
+      | (?: (?!{UNSPACED}) (?: {LETTER} | {SIGN} (?!{UNSPACED}) (?={LETTER}) ) | \p{{M}} )++
     )
-    (?: (?!(?&opening)) (?&sign) | \s (?!(?&opening)) (?&sign)+ (?=\s) | (?&other)+$ )*  # closing
-    (?(DEFINE)
-      (?P<letter> [\p{L}\p{N}] ) (?P<other> [^\p{L}\p{N}] ) (?P<sign> [^\p{L}\p{N}\s] )
-      (?P<opening> [\p{Ps}\p{Pi}¿¡] ) (?P<unspaced> [UNSPACED] )
-    )
-    """.replace("UNSPACED", UNSPACED),
+    (?: (?!{OPENING}) {SIGN} | \s (?!{OPENING}) {SIGN}++ (?=\s) | {OTHER}++$ )*+  # closing
+    """.format_map(_CLASSES),
     regex.VERBOSE,
 )
 _LETTER = regex.compile(r"[\p{L}\p{N}]")
+_INSIDE_WORD = regex.compile(rf"(?V1)(?<=[\w--[{UNSPACED}]])[\w--[{UNSPACED}]]")
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\"'\s]*$")
 _CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}…–—][\p{Pe}\p{Pf}\"'\s]*$")
 _ABBREVIATION = regex.compile(r"(?:Mrs?|Ms|Dr|St|Prof|Sra?|Mme|vs|\p{Lu}|(?:\p{L}\.)+\p{L})\.")
@@ -105,12 +110,9 @@ def bare(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
-def whole_words(old: str) -> str:
-    """A `regex` pattern. It matches inside words only in scripts that do not mark them."""
-    letter = rf"[\w--[{UNSPACED}]]"
-    before = rf"(?<!{letter})" if regex.match(letter, old[0], regex.V1) else ""
-    after = rf"(?!{letter})" if regex.match(letter, old[-1], regex.V1) else ""
-    return f"(?V1){before}{regex.escape(old)}{after}"
+def is_whole_word(text: str, start: int, end: int) -> bool:
+    """Whether that part of the text cuts no word, in the scripts that mark their words."""
+    return not _INSIDE_WORD.match(text, start) and not _INSIDE_WORD.match(text, end)
 
 
 def tidy(text: str) -> str:

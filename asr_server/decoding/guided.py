@@ -19,6 +19,7 @@ LEAST_LIKENESS = 60  # percent, between a window's text and its part of the scri
 MARGIN = 60  # characters around that part
 MOST_WORDS, MOST_EXTRA_WORDS = 7, 4  # in one difference
 MOST_TOKENS = 400
+MOST_SEARCHED = 30_000  # characters. A fuzzy search of more would hold up other callers
 UNHEARD_LOGPROB = -12.0  # a probability that rounds to 0
 
 
@@ -45,7 +46,16 @@ async def guided(passes: Passes, placed: Sequence[PlacedWord]) -> Sequence[Place
 
 
 def _part_of(script: str, text: str) -> list[str]:
+    script = _excerpts(script, text) if len(script) > MOST_SEARCHED else script
     found = fuzz.partial_ratio_alignment(text.lower(), script.lower(), score_cutoff=LEAST_LIKENESS)
     if not found:
         return []
     return split_words(script[max(0, found.dest_start - MARGIN) : found.dest_end + MARGIN])
+
+
+def _excerpts(script: str, text: str) -> str:
+    """The script around each place where it first has three of the text's words in a row."""
+    words, lowered, reach = split_words(text.lower()), script.lower(), len(text) + 2 * MARGIN
+    places = {lowered.find("".join(words[n : n + 3]).strip()) for n in range(0, len(words), 3)}
+    blocks = {place // reach + step for place in places - {-1} for step in (-1, 0, 1)} - {-1}
+    return "".join(script[block * reach : (block + 1) * reach] for block in sorted(blocks))

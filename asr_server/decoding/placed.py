@@ -37,4 +37,4 @@ def place_words(decoded: Decoded, spans: Sequence[Span], options: Options) -> li
 def token_words(decoded: Decoded, options: Options) -> list[words.TokenWord]:
     script: Script = "Hant" if options.traditional else "Hans"
     tokens, is_chinese = decoded.hypothesis.tokens, decoded.hypothesis.language == "zh"
-    return words.group_tokens(tokens, options.replacements, script if is_chinese else None)
+    return words.group_tokens(tokens, script if is_chinese else None)

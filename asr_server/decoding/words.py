@@ -8,17 +8,14 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 
 import numpy as np
-import regex
 
 from asr_server.decoding.chinese import Script, in_script
-from asr_server.errors import InvalidOption
-from asr_server.text import split_words, whole_words
+from asr_server.text import split_words
 from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
 from asr_server.window import Window
 
 SHORTEST_WORD = SAMPLE_RATE // 50
 LONGEST_REACH_BACK = SAMPLE_RATE * 2 // 5  # more sound before a word is an "um" or a cough
-MOST_REPLACED_CHARACTERS = 10_000  # in a window
 
 
 @dataclass(frozen=True)
@@ -30,11 +27,7 @@ class TokenWord:
     last: int  # inclusive
 
 
-def group_tokens(
-    tokens: Sequence[Token],
-    replacements: Sequence[tuple[str, str]] = (),
-    script: Script | None = None,
-) -> list[TokenWord]:
+def group_tokens(tokens: Sequence[Token], script: Script | None = None) -> list[TokenWord]:
     """The words add up to the window's text, which is defined by them in every format."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     characters: list[TokenWord] = []
@@ -49,11 +42,6 @@ def group_tokens(
     if script:
         converted = in_script("".join(character.text for character in characters), script)
         characters = [replace(c, text=text) for c, text in zip(characters, converted, strict=True)]
-    spelt = "".join(character.text for character in characters)
-    for old, new in replacements:
-        if old in spelt:
-            characters = _replaced(characters, old, new)
-            spelt = "".join(character.text for character in characters)
     texts = split_words("".join(character.text for character in characters).rstrip())
     words: list[TokenWord] = []
     for start, end in pairwise(accumulate(map(len, texts), initial=0)):
@@ -64,21 +52,6 @@ def group_tokens(
         else:
             words.append(TokenWord(text, own[0].first, own[-1].last))
     return words
-
-
-def _replaced(characters: list[TokenWord], old: str, new: str) -> list[TokenWord]:
-    text = "".join(character.text for character in characters)
-    if len(text) + text.count(old) * (len(new) - len(old)) > MOST_REPLACED_CHARACTERS:
-        raise InvalidOption(
-            "replacements make the text far too long. Check that they do not feed each other.",
-            "replacements",
-        )
-    for found in regex.finditer(f"(?r){whole_words(old)}", text):
-        start, end = found.span()
-        first, last = characters[start].first, characters[end - 1].last
-        characters[start:end] = [TokenWord(c, first, last) for c in " ".join(new.split())]
-    previous = [" ", *(character.text for character in characters)]
-    return [c for c, before in zip(characters, previous, strict=False) if c.text + before != "  "]
 
 
 def timed(

@@ -19,7 +19,7 @@ class Retiming:
         self._sources: list[int] = []  # for each of those, the word that it is a part of
         for number, word in enumerate(heard):
             parts = split_words(word.text)
-            spans = _shared(Span(word.start, word.end), parts)
+            spans = shared_by_letters(Span(word.start, word.end), parts)
             self.heard += (
                 replace(word, start=start, end=end, text=text)
                 for (start, end), text in zip(spans, parts, strict=True)
@@ -44,7 +44,9 @@ class Retiming:
                 near = self.heard[min(block.old.start, len(self.heard) - 1)]
                 words += [
                     Word(start, end, text, probability, near.speaker)
-                    for (start, end), text in zip(_shared(span, texts), texts, strict=True)
+                    for (start, end), text in zip(
+                        shared_by_letters(span, texts), texts, strict=True
+                    )
                 ]
         return words
 
@@ -71,7 +73,7 @@ class Retiming:
         return Span(end - length, end) if leads else Span(start, start + length)
 
 
-def _shared(span: Span, texts: Sequence[str]) -> list[tuple[int, int]]:
+def shared_by_letters(span: Span, texts: Sequence[str]) -> list[tuple[int, int]]:
     """Each takes a share by its letters."""
     sizes = list(accumulate((len(bare(text)) + 1 for text in texts), initial=0))
     length = max(0, span.end - span.start)

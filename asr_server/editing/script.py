@@ -5,12 +5,11 @@ import io
 import itertools
 import re
 from dataclasses import dataclass
-from functools import reduce
 
 import av
 
 from asr_server.errors import InvalidOption
-from asr_server.text import bare, join, separator, tidy
+from asr_server.text import bare, join, tidy
 
 # Whatever looks like a cue's times. They are not needed, so FFmpeg is given sound ones.
 _TIMES = re.compile(r"^[ \t]*-?\d+:[\d:,.]+[ \t]*[-–—]+ ?>[ \t]*-?\d+:\d.*", re.MULTILINE)
@@ -70,5 +69,4 @@ def _cues(text: str) -> list[str]:
 
 
 def _one_line(text: str) -> str:
-    lines = filter(None, map(tidy, text.split("\n")))
-    return reduce(lambda so_far, line: so_far + separator(so_far, line) + line, lines, "")
+    return join(map(tidy, text.split("\n")))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from asr_server.transcript import SAMPLE_RATE, CueLimits
 
@@ -51,13 +52,11 @@ def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
 
 def _gathered(spoken: Sequence[Cue]) -> list[Cue]:
     """Text that has no time at all is one brief cue, so that it delays no cue that was spoken."""
-    gathered: list[Cue] = []
-    for cue in spoken:
-        if gathered and (last := gathered[-1]).start == last.end == cue.start == cue.end:
-            is_styled = last.is_styled and cue.is_styled
-            gathered[-1] = replace(last, lines=last.lines + cue.lines, is_styled=is_styled)
-        else:
-            gathered.append(cue)
+    gathered = []
+    for _, run in groupby(spoken, lambda cue: cue.start if cue.start == cue.end else object()):
+        cues = list(run)
+        lines = tuple(line for cue in cues for line in cue.lines)
+        gathered.append(replace(cues[0], lines=lines, is_styled=all(c.is_styled for c in cues)))
     return gathered
 
 

@@ -12,6 +12,10 @@ from asr_server.languages import NAMES
 from asr_server.text import spaced
 from asr_server.transcript import Segment, Transcript, Word, seconds
 
+_AROUND_A_WORD = r"[[\s\p{P}]--[%#&@]]+"
+_OPENING = regex.compile(f"(?V1)^{_AROUND_A_WORD}")
+_CLOSING = regex.compile(f"(?V1r){_AROUND_A_WORD}$")  # backwards, or it is tried at each sign
+
 
 def plain(transcript: Transcript) -> bodies.Transcription:
     return bodies.Transcription(**_common(transcript))
@@ -111,5 +115,4 @@ def _word(word: Word, text: str) -> bodies.Word:
 
 def _bare(text: str) -> str:
     """Without the spaces and punctuation around it, as OpenAI gives words."""
-    around = r"[[\s\p{P}]--[%#&@]]+"
-    return str(regex.sub(f"^{around}|{around}$", "", text, flags=regex.V1) or text.strip())
+    return str(_CLOSING.sub("", _OPENING.sub("", text)) or text.strip())

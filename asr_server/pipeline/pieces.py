@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from asr_server.audio.live import speech_windows
+from asr_server.editing.replacements import Replacer
 from asr_server.messages import Outcome, WorkItem
 from asr_server.pool.model import ServedModel
 from asr_server.transcript import Options, Priority, Segment, seconds
@@ -69,6 +70,9 @@ class PieceTranscriber:
                 if is_final:
                     self._count_languages(found.segments)
                 outcome, follows = outcome + found, None if found.segments else follows
+        if options.replacements:
+            apply = Replacer(options.replacements).apply
+            outcome = replace(outcome, segments=await asyncio.to_thread(apply, outcome.segments))
         self.model.audio_seconds += audio.seconds * is_final
         return outcome
 

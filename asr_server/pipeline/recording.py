@@ -1,11 +1,14 @@
 """One recording from start to end. HTTP and the command line are thin edges over this."""
 
+import asyncio
 import math
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
+from asr_server.editing.replacements import Replacer
 from asr_server.messages import Outcome, wordless_warnings
 from asr_server.pipeline.flow import Flow, Listen
 from asr_server.pipeline.speakers import Speakers
@@ -58,6 +61,8 @@ async def stream(
         model.penalties_overridden += bool(overrides)
         await speakers.hear_references(lease)
         listen: Listen | None = speakers.listen
+        replacer = Replacer(options.replacements)
+        options = replace(options, replacements=())  # they need not travel to the worker
         if options.by_voice and is_watched:
             await speakers.hear_ahead(
                 Flow(recording, options, lease, listen=listen, transcribe=False)
@@ -68,7 +73,10 @@ async def stream(
         async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless
-                channels.add(outcome.segments)
+                segments = outcome.segments
+                if replacer.has_work:
+                    segments = await asyncio.to_thread(replacer.apply, segments)
+                channels.add(segments)
                 ready = channels.take(math.inf if origin.channel is None else origin.start)
                 yield part(ready, outcome, origin.start)
     model.audio_seconds += seconds(recording.duration)

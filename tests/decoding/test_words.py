@@ -42,15 +42,6 @@ def test_a_character_over_several_tokens_is_one_word():
     ]
 
 
-@pytest.mark.parametrize(
-    ("text", "replaced"),
-    [("use the llm, the llms", "use vLLM, the llms"), ("用开饭吧", "用开放吧"), ("um so um", "so")],
-)
-def test_replacements_are_exact_and_whole_words(text, replaced):
-    rules = [("the llm", "vLLM"), ("开饭", "开放"), ("um", "")]
-    assert "".join(word.text for word in group_tokens(in_tokens(text, 2), rules)) == replaced
-
-
 def test_word_times_are_plain_integers():
     """Comparing numpy's integers gives numpy's booleans, which the subtitle layout cannot sum."""
     samples = np.tile(np.repeat(np.float32([0, 0.5]), 20 * FRAME), 2)
