@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from asr_server.library.model import Model, load
     from asr_server.library.results import Result, Segment, Word
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["AsrError", "AsyncModel", "Model", "Result", "Segment", "Word", "load", "load_async"]
 
 _HOMES = {

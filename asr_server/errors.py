@@ -119,6 +119,12 @@ class Conflict(AsrError):
     code = "conflict"
 
 
+class DamagedJob(AsrError):
+    """One of a job's files is missing or cannot be understood. The others may be whole."""
+
+    code = "job_damaged"
+
+
 class Unauthorized(AsrError):
     """The API key is missing or wrong."""
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 UNNAMED = "unnamed"
 FORM = "Write KEY or NAME: KEY, where a key is printable ASCII with no spaces."
 
+NAME = r"\w[^:=]{0,63}?"
 # A key may hold a colon or an equals sign, and cannot hold the space that follows a name's.
-_ENTRY = re.compile(r"(?:(\w[^:=]{0,63}?)\s*[:=]\s+)?([!-~]+)")
+_ENTRY = re.compile(rf"(?:({NAME})\s*[:=]\s+)?([!-~]+)")
 
 
 def parse_keys(lines: Iterable[str], comments: bool = False) -> tuple[dict[str, str], list[int]]:

@@ -158,6 +158,10 @@ class Transcript:
         return [language for language, _ in spoken.most_common()]
 
     @property
+    def characters(self) -> int:
+        return sum(len(segment.text) for segment in self.segments)
+
+    @property
     def text(self) -> str:
         return text_of(self.segments)
 

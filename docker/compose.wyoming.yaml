@@ -4,4 +4,4 @@ services:
     environment:
       ASR_WYOMING_PORT: 10300
     ports:
-      - ${ASR_BIND:-127.0.0.1}:10300:10300
+      - ${ASR_WYOMING_BIND:-127.0.0.1}:10300:10300

@@ -36,7 +36,7 @@ def server():
     """whisper-tiny on the real vLLM engine, shared by every test that leaves it unharmed."""
     presets = Path(__file__).with_name("support") / "presets.toml"
     flags = ["--model", MODEL, "--engine", "vllm", "--config", presets, "--wyoming-port", 0]
-    with started(*flags, variables=WEBHOOKS) as running:
+    with started(*flags, variables=WEBHOOKS | {"ASR_ALLOWED_HOSTS": "asr.example"}) as running:
         yield running.wait_until_ready()
 
 

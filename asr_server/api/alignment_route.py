@@ -1,6 +1,7 @@
 """/v1/audio/alignments"""
 
 from dataclasses import replace
+from functools import partial
 
 from fastapi import APIRouter
 from fastapi import Request as HttpRequest
@@ -9,11 +10,11 @@ from fastapi.responses import Response
 from starlette.datastructures import FormData
 
 from asr_server.api.forms import form_schema
-from asr_server.api.responses import TRANSCRIPT_RESPONSES, transcript_response
+from asr_server.api.responses import TRANSCRIPT_RESPONSES, rendered_response
 from asr_server.api.uploads import Uploads
-from asr_server.editing.alignment import aligned
-from asr_server.editing.script import Passage, read_script, spoken_text
 from asr_server.errors import InvalidOption, TooLarge
+from asr_server.formats import scripted
+from asr_server.offload import offload
 from asr_server.pipeline import recording
 from asr_server.pool.options import checked
 from asr_server.pool.pool import Pool
@@ -21,6 +22,7 @@ from asr_server.text_files import decode_text
 from asr_server.transcript import seconds
 
 MOST_SCRIPT_BYTES = 2**21  # ten hours of subtitles
+COST_OF_A_CHARACTER = 4  # in characters of rendering, since each may be a word of its own
 _FIELDS = {"text": "What is said, as plain text, SRT or WebVTT. It may be sent as a file"}
 
 
@@ -35,30 +37,32 @@ def alignment_route(pool: Pool, uploads: Uploads) -> APIRouter:
             if request.stream:
                 raise InvalidOption("An alignment cannot be streamed. Leave stream out.", "stream")
             script = await run_in_threadpool(_script_in, upload.own)
+            cost = COST_OF_A_CHARACTER * len(script)
+            spoken = await offload(cost, partial(scripted.spoken, script))
             model, options = await run_in_threadpool(pool.resolve, request)
             name = model.checkpoint.name
             options = checked(
-                replace(options, timing="words", script=spoken_text(script)),
+                replace(options, timing="words", script=spoken),
                 name,
                 model.capabilities,
             )
             heard = await recording.transcribe(model, upload.file, options, upload.warnings)
             http.state.logged = {"model": name, "audio_seconds": seconds(heard.duration)}
-            transcript = await run_in_threadpool(aligned, heard, script)
             if request.response_format == "json":  # or it would hold no times at all
                 request = request.model_copy(update={"word_timestamps": True})
-            return await run_in_threadpool(transcript_response, transcript, request)
+            work = partial(scripted.rendered, heard, script, request)
+            return rendered_response(await offload(cost + heard.characters, work))
 
     return router
 
 
-def _script_in(form: FormData) -> list[Passage]:
+def _script_in(form: FormData) -> str:
     part = form.get("text", "")
     if isinstance(part, str):
-        return read_script(part)
+        return part
     if (part.size or 0) > MOST_SCRIPT_BYTES:
         raise TooLarge("The script is over 2 MB. Split it and its recording.", "text")
     try:
-        return read_script(decode_text(part.file.read(), east_asian=True).text)
+        return decode_text(part.file.read(), east_asian=True).text
     except OSError as error:
         raise InvalidOption(f"The script cannot be read: {error.strerror}.", "text") from None

@@ -1,6 +1,6 @@
 """The application: routes over a pool of models that someone else starts and stops."""
 
-from fastapi import APIRouter, Depends, FastAPI, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
@@ -33,7 +33,7 @@ BEARER = HTTPBearer(auto_error=False)  # only puts the key in the schema; `Acces
 def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings) -> FastAPI:
     app = FastAPIOffline(title="asr-server", version=__version__, redoc_url=None)
     errors.install(app)
-    access, metrics = Access(settings), Metrics(pool, admission, jobs.tallies)
+    access, metrics = Access(jobs.keyring, settings), Metrics(pool, admission, jobs.tallies)
     keyed = [Depends(access.check_key), *([Depends(BEARER)] if access.needs_key else [])]
     uploads = Uploads(admission, settings)
     app.include_router(audio_routes(pool, uploads), dependencies=keyed)
@@ -45,7 +45,7 @@ def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings)
     app.include_router(webservice_routes(pool, uploads), dependencies=keyless)
     app.include_router(realtime_route(pool, access, admission, metrics, settings))
     app.include_router(page_routes())
-    app.include_router(_operations(pool, admission, metrics))
+    app.include_router(_operations(pool, admission, access, metrics))
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -59,7 +59,7 @@ def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings)
     return app
 
 
-def _operations(pool: Pool, admission: Admission, metrics: Metrics) -> APIRouter:
+def _operations(pool: Pool, admission: Admission, access: Access, metrics: Metrics) -> APIRouter:
     router = APIRouter(tags=["Operations"])
 
     @router.get("/health", responses=errors.ERROR_RESPONSES)
@@ -76,7 +76,11 @@ def _operations(pool: Pool, admission: Admission, metrics: Metrics) -> APIRouter
         return {"status": "ok"}
 
     @router.get("/metrics", response_class=PlainTextResponse)
-    async def prometheus() -> Response:
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    async def prometheus(http: Request) -> Response:
+        """The series that name the keys are shown only to a caller who has one."""
+        page = generate_latest(metrics.registry)
+        if access.caller(http):
+            page += generate_latest(metrics.keyed_registry)
+        return Response(page, media_type=CONTENT_TYPE_LATEST)
 
     return router

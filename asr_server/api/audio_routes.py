@@ -19,7 +19,6 @@ _DOCUMENTED: dict[str, Any] = {"openapi_extra": form_schema(), "responses": TRAN
 
 
 def audio_routes(pool: Pool, uploads: Uploads) -> APIRouter:
-    """Work that grows with a caller's text is done in threads, apart from those of live audio."""
     router = APIRouter(prefix="/v1/audio", tags=["Audio"])
 
     async def answer(http: HttpRequest, upload: Upload, translate: bool) -> Response:
@@ -31,7 +30,7 @@ def audio_routes(pool: Pool, uploads: Uploads) -> APIRouter:
             return EventStream(parts, upload.request)
         transcript = await recording.transcribe(model, upload.file, options, upload.warnings)
         http.state.logged["audio_seconds"] = seconds(transcript.duration)
-        return await run_in_threadpool(transcript_response, transcript, upload.request)
+        return await transcript_response(transcript, upload.request)
 
     @router.post("/transcriptions", **_DOCUMENTED)
     async def transcribe(

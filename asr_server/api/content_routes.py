@@ -1,8 +1,6 @@
 """What a job has made and keeps: its transcript in any format, and its audio."""
 
-from typing import TYPE_CHECKING, Any
-
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from fastapi import Request as HttpRequest
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, Response
@@ -11,21 +9,16 @@ from starlette.datastructures import FormData
 
 from asr_server.api.errors import ERROR_RESPONSES
 from asr_server.api.forms import body_schema, query_schema, read_fields
-from asr_server.api.responses import TRANSCRIPT_RESPONSES, transcript_response
+from asr_server.api.peer_fields import check_peer_fields
+from asr_server.api.responses import TRANSCRIPT_RESPONSES, rendered_response
 from asr_server.api.uploads import Uploads
 from asr_server.errors import Conflict, InvalidOption
-from asr_server.formats import bodies, to_json
-from asr_server.formats.render import LAYOUT_FIELDS, Format
-from asr_server.jobs.job import UNFINISHED, Edit
+from asr_server.formats import bodies
+from asr_server.formats.render import LAYOUT_FIELDS
+from asr_server.jobs.job import Edit
 from asr_server.jobs.jobs import Jobs
-from asr_server.request import Request
-from asr_server.transcript import Transcript
 
-if TYPE_CHECKING:
-    from asr_server.jobs.service import Service
-
-
-MOST_EDIT_MB = 4
+MOST_EDIT_KB = 4096
 
 
 class Edited(BaseModel):
@@ -33,42 +26,62 @@ class Edited(BaseModel):
     segments: list[bodies.Segment] = Field(description="Those that changed, unless now empty")
 
 
+async def _refuse_hiding(http: HttpRequest) -> None:
+    check_peer_fields(http.query_params.multi_items())
+
+
 def content_routes(jobs: Jobs, uploads: Uploads) -> APIRouter:
-    router = APIRouter(prefix="/v1/audio/jobs/{job_id}", tags=["Jobs"], responses=ERROR_RESPONSES)
+    router = APIRouter(
+        prefix="/v1/audio/jobs/{job_id}",
+        tags=["Jobs"],
+        responses=ERROR_RESPONSES,
+        dependencies=[Depends(_refuse_hiding)],
+    )
 
     @router.get(
         "/content", responses=TRANSCRIPT_RESPONSES, openapi_extra=query_schema(LAYOUT_FIELDS)
     )
     async def job_content(http: HttpRequest, job_id: str, original: bool = False) -> Response:
         """Options that are left out are as the job was submitted. The ETag is the revision."""
-        service = await jobs.service()
+        service, owner = await jobs.service(), http.state.caller.owner
         given = read_fields(FormData(http.query_params.multi_items()))  # type: ignore[arg-type]
-        return await service.call(_content, service, http.state.owner, job_id, given, original)
+        if "replacements" in given:  # a caller may count on them to hide a name
+            raise InvalidOption(
+                "replacements are applied as a job is transcribed. Send them with the recording, "
+                "or correct the transcript with PATCH.",
+                "replacements",
+            )
+        with service.reaching():
+            revision, rendering = await service.transcripts.render(owner, job_id, given, original)
+        response = rendered_response(rendering)
+        response.headers.update({"ETag": f'"{revision}"', "Cache-Control": "no-store"})
+        return response
 
-    @router.patch("/content", response_model_exclude_none=True, openapi_extra=body_schema(Edit))
-    async def correct_job(http: HttpRequest, job_id: str) -> Edited:
+    @router.patch("/content", response_model=Edited, openapi_extra=body_schema(Edit))
+    async def correct_job(http: HttpRequest, job_id: str) -> Response:
         """Change segments' text or speakers. An edit of an older revision gets 409."""
-        service = await jobs.service()
-        edit = await run_in_threadpool(_edit_in, await uploads.body(http, MOST_EDIT_MB))
-        job, now = await service.call(service.transcripts.correct, http.state.owner, job_id, edit)
-        return Edited(
-            revision=job.revision, segments=await service.call(to_json.segments, now.segments)
-        )
+        service, owner = await jobs.service(), http.state.caller.owner
+        async with uploads.body(http, MOST_EDIT_KB) as body:
+            edit = await run_in_threadpool(_edit_in, body)
+            with service.reaching():
+                revision, segments = await service.transcripts.correct(owner, job_id, edit)
+        answer = b'{"revision": %d, "segments": %s}' % (revision, segments)
+        return Response(answer, media_type="application/json")
 
     @router.get("/audio", response_class=FileResponse)
     async def job_audio(http: HttpRequest, job_id: str) -> Response:
         """The file as it was sent."""
         service = await jobs.service()
-        job = await service.call(service.store.owned, http.state.owner, job_id)
-        if job.status not in ("completed", *UNFINISHED):
-            raise Conflict(f"The job's status is {job.status}, so its audio has been erased.")
-        file = service.folder(job).audio
+        job = await service.call(service.store.owned, http.state.caller.owner, job_id)
+        if job.status == "cancelled":
+            raise Conflict("The job was cancelled, so its audio has been erased.")
+        folder = service.folder(job)
         return FileResponse(
-            file,
+            folder.audio,
             headers={"X-Content-Type-Options": "nosniff"},
             media_type="application/octet-stream",
             filename=job.filename or "audio",
-            stat_result=await service.call(file.stat),
+            stat_result=await service.call(folder.audio_status),
         )
 
     return router
@@ -85,38 +98,3 @@ def _edit_in(body: bytes) -> Edit:
             '"segments": [{"id": 3, "text": "..."}]}.',
             place,
         ) from None
-
-
-def _content(
-    service: "Service", owner: str, job_id: str, given: dict[str, Any], original: bool
-) -> Response:
-    job, transcript = service.transcripts.read(owner, job_id, original)
-    asked = service.folder(job).request()
-    kind: Format | None = "tsv" if given.get("response_format") == "tsv" else None
-    layout = {name: given[name] for name in given.keys() & LAYOUT_FIELDS}
-    layout |= {"response_format": "text"} if kind else {}
-    kept = asked.model_dump(include=set(LAYOUT_FIELDS))
-    if layout.get("response_format", asked.response_format) != "verbose_json":
-        del kept["timestamp_granularities"]
-    is_named = asked.by_voice and all(segment.speaker for segment in transcript.segments)
-    request = Request.parse(kept | {"diarize": is_named, "channels": asked.channels} | layout)
-    _require_at_hand(request, transcript)
-    response = transcript_response(transcript, request, kind)
-    response.headers["ETag"] = f'"{0 if original else job.revision}"'
-    response.headers["Cache-Control"] = "no-store"
-    return response
-
-
-def _require_at_hand(request: Request, transcript: Transcript) -> None:
-    segments = transcript.segments
-    if request.response_format == "diarized_json" and not all(s.speaker for s in segments):
-        raise InvalidOption(
-            "Not every segment of this job has a speaker. Submit the recording with diarize=true, "
-            "or use verbose_json.",
-            "response_format",
-        )
-    if request.wants_words and segments and not any(segment.words for segment in segments):
-        raise InvalidOption(
-            "This job has no word times. Submit it again, with a model that gives them.",
-            "timestamp_granularities",
-        )

@@ -21,6 +21,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.UploadStalled: 408,
     errors.Idle: 408,
     errors.Conflict: 409,
+    errors.DamagedJob: 409,
     errors.TooLarge: 413,
     errors.Overloaded: 429,
     errors.HeadersTooLarge: 431,
@@ -37,6 +38,7 @@ _HEADERS: dict[type[Exception], dict[str, str]] = {
     errors.EngineUnavailable: {"Retry-After": "10"},
     errors.HarmfulAudio: {"x-should-retry": "false"},  # OpenAI's clients obey it
     errors.Conflict: {"x-should-retry": "false"},
+    errors.DamagedJob: {"x-should-retry": "false"},
     errors.JobsUnavailable: {"Retry-After": "10"},
     errors.ModelLoadError: {"x-should-retry": "false"},
 }

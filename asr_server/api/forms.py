@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from typing import Any, get_origin
+from urllib.parse import parse_qsl
 
 from pydantic import BaseModel
 from starlette.datastructures import FormData
@@ -33,6 +34,7 @@ def read_fields(form: FormData) -> dict[str, Any]:
             if (pairs := _from_json(value, dict)) is None:
                 raise InvalidOption(f'{name} must be a JSON object, as in {{"old": "new"}}.', name)
             replacements |= pairs
+            fields[name] = replacements  # also if it is empty, which clears those of a retried job
         elif name == "chunking_strategy" and inner:
             chunking[inner] = value
         elif name == "chunking_strategy":
@@ -44,6 +46,17 @@ def read_fields(form: FormData) -> dict[str, Any]:
     return fields | ({"chunking_strategy": chunking} if chunking else {})
 
 
+def fields_of_body(body: bytes) -> list[tuple[str, str]]:
+    """A JSON object or a URL-encoded form, as a form's parts. `curl -d` labels both as a form."""
+    text = body.decode(errors="replace").strip()
+    if not text.startswith(("{", "[")):
+        return parse_qsl(text)
+    if (fields := _from_json(text, dict)) is None:
+        raise InvalidOption("The body is not a JSON object. Send one, or a form.")
+    given = ((name, value) for name, value in fields.items() if value is not None)
+    return [(name, v if isinstance(v, str) else json.dumps(v)) for name, v in given]
+
+
 def _from_json(value: str, kind: type) -> Any:
     """Some clients put a list or an object in one part, as JSON."""
     try:
@@ -53,7 +66,9 @@ def _from_json(value: str, kind: type) -> Any:
     return parsed if isinstance(parsed, kind) else None
 
 
-def form_schema(own: dict[str, str] | None = None, without: Iterable[str] = ()) -> dict[str, Any]:
+def form_schema(
+    own: dict[str, str] | None = None, without: Iterable[str] = (), has_file: bool = True
+) -> dict[str, Any]:
     """For /docs, since FastAPI does not read the form. `own` describes a route's own fields."""
     fields = {name: {"type": "string", "description": text} for name, text in (own or {}).items()}
     for name, field in _fields().items():
@@ -63,8 +78,11 @@ def form_schema(own: dict[str, str] | None = None, without: Iterable[str] = ()) 
     fields |= {f"chunking_strategy[{name}]": field for name, field in chunking.items()}
     file = {"type": "string", "format": "binary", "description": "Audio or video"}
     blank = {name: _blank(field) for name, field in fields.items()}
-    form = {"type": "object", "required": ["file"], "properties": {"file": file} | blank}
-    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": form}}}}
+    form: dict[str, Any] = {"type": "object", "properties": blank}
+    if has_file:
+        form |= {"required": ["file"], "properties": {"file": file} | blank}
+    content = {"multipart/form-data": {"schema": form}}
+    return {"requestBody": {"required": has_file, "content": content}}
 
 
 def query_schema(names: Iterable[str]) -> dict[str, Any]:

@@ -5,9 +5,8 @@ point its own name at the server (DNS rebinding), and then read the answers.
 """
 
 import socket
-from contextlib import suppress
 from fnmatch import fnmatchcase
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -32,7 +31,7 @@ class Guarded:
         try:
             if scope["type"] != "lifespan":
                 self._check_size(scope)
-                self._check_host(scope)
+                self._check_hosts(Headers(scope=scope))
                 self._check_origin(Headers(scope=scope))
         except AsrError as error:
             scope["state"]["logged"] = {"error": describe(error)[1]["error"]["code"]}
@@ -45,24 +44,19 @@ class Guarded:
         if size > 1024 * self._settings.max_header_kb:
             raise HeadersTooLarge(self._settings.max_header_kb)
 
-    def _check_host(self, scope: Scope) -> None:
-        name, port = _split(Headers(scope=scope).get("host", ""))
-        is_public = "." in name and not _address(name)  # compose's service names have no dot
-        if not is_public or any(fnmatchcase(name, known) for known in self._names):
+    def _check_hosts(self, headers: Headers) -> None:
+        """A rebound page has no key, so a server with keys minds names only if it lists some."""
+        if self._needs_key and not self._settings.allowed_hosts:
             return
-        if self._settings.allowed_hosts or self._may_be_rebound(scope, port):
-            raise ForeignHost(
-                f"This server does not answer to the name {name[:100]!r}. Add it to allowed_hosts."
-            )
-
-    def _may_be_rebound(self, scope: Scope, port: int) -> bool:
-        own_host, own_port = scope.get("server") or ("", None)
-        # Uvicorn gives port 0 to a client that a trusted proxy names. A page can send that header
-        # too, but its browser then names the port that it connects to.
-        is_proxied = (scope.get("client") or ("", None))[1] == 0 and port != own_port
-        is_local = (own := _address(own_host)) is not None and own.is_loopback
-        from_page = "origin" in Headers(scope=scope)
-        return not self._needs_key and not is_proxied and (is_local or from_page)
+        # A proxy that replaces Host passes on the name that the browser used.
+        for host in [headers.get("host", ""), *headers.get("x-forwarded-host", "").split(",")]:
+            name = _name_in(host.strip())
+            is_public = "." in name and not _is_address(name)  # compose's names have no dot
+            if is_public and not any(fnmatchcase(name, known) for known in self._names):
+                raise ForeignHost(
+                    f"This server does not answer to the name {name[:100]!r}. Add it to "
+                    "allowed_hosts."
+                )
 
     def _check_origin(self, headers: Headers) -> None:
         origin, allowed = headers.get("origin", "").lower(), self._settings.cors_origins
@@ -77,15 +71,16 @@ class Guarded:
             )
 
 
-def _split(host: str) -> tuple[str, int]:
+def _name_in(host: str) -> str:
     try:
-        parts = urlsplit(f"//{host}")
-        return (parts.hostname or "").rstrip("."), parts.port or 80
+        return (urlsplit(f"//{host}").hostname or "").rstrip(".")
     except ValueError:
-        return host, 80
+        return host
 
 
-def _address(name: str) -> IPv4Address | IPv6Address | None:
-    with suppress(ValueError):
-        return ip_address(name)
-    return None
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True

@@ -7,16 +7,19 @@ from fastapi import Request as HttpRequest
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 from pydantic import BaseModel
+from starlette.datastructures import FormData
 
 from asr_server.api import job_fields
 from asr_server.api.errors import ERROR_RESPONSES
-from asr_server.api.forms import form_schema
+from asr_server.api.forms import form_schema, read_fields
+from asr_server.api.peer_fields import check_peer_fields
 from asr_server.api.uploads import Uploads
-from asr_server.errors import InvalidOption
-from asr_server.formats.render import request_warnings
-from asr_server.jobs.job import ID, JobBody, Status, Submission
+from asr_server.errors import Conflict, DamagedJob, InvalidOption
+from asr_server.jobs.folder import Folder
+from asr_server.jobs.job import ID, Job, JobBody, Order, Status, Submission
 from asr_server.jobs.jobs import Jobs
 from asr_server.pool.pool import Pool
+from asr_server.request import Request
 
 
 class JobList(BaseModel):
@@ -47,23 +50,12 @@ def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
         """Store a recording, and transcribe it when no other caller is waiting."""
         service = await jobs.service()
         async with uploads.receive(http, job_fields.NAMES, needs_model=False) as upload:
-            if upload.request.stream:
-                raise InvalidOption("A job cannot be streamed. Leave stream out.", "stream")
-            task = job_fields.task_in(upload.own)
-            model, _ = await run_in_threadpool(pool.resolve, upload.request, task == "translate")
-            submission = Submission(
-                owner=http.state.owner,
-                audio=upload.file,
-                filename=upload.filename,
-                request=upload.request,
-                model=model.checkpoint.name,
-                task=task,
-                warnings=[*upload.warnings, *request_warnings(upload.request)],
-                metadata=job_fields.metadata_in(upload.own),
-                webhook_url=job_fields.webhook_url_in(upload.own),
-                idempotency_key=idempotency_key,
+            order = await run_in_threadpool(
+                job_fields.order_in, upload.own, upload.request, upload.warnings, pool
             )
-            job = await service.submit(submission)
+            job = await service.submit(
+                Submission(http.state.caller, upload.file, upload.filename, order, idempotency_key)
+            )
         http.state.logged = {"job_id": job.id}
         response.headers["Location"] = f"{router.prefix}/{job.id}"
         return job.body()
@@ -78,7 +70,7 @@ def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
         idempotency_key: Annotated[str | None, Query(description="Finds just that job")] = None,
     ) -> JobList:
         """The newest first. For the next page, send this one's `last_id` as `after`."""
-        service, owner = await jobs.service(), http.state.owner
+        service, owner = await jobs.service(), http.state.caller.owner
         if idempotency_key:
             found = await service.call(service.intake.with_key, owner, idempotency_key)
         else:
@@ -91,21 +83,53 @@ def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
     @router.get("/{job_id}")
     async def retrieve_job(http: HttpRequest, job_id: str) -> JobBody:
         service = await jobs.service()
-        return (await service.call(service.store.owned, http.state.owner, job_id)).body()
+        return (await service.call(service.store.owned, http.state.caller.owner, job_id)).body()
 
     @router.post("/{job_id}/cancel")
     async def cancel_job(http: HttpRequest, job_id: str) -> JobBody:
         """A job that has ended stays as it is."""
         service = await jobs.service()
-        job = await service.call(service.store.owned, http.state.owner, job_id)
-        return (await service.call(service.cancel, job)).body()
+        job = await service.call(service.store.owned, http.state.caller.owner, job_id)
+        return (await service.cancel(job)).body()
+
+    @router.post(
+        "/{job_id}/retry",
+        status_code=202,
+        openapi_extra=form_schema(job_fields.FIELDS, without=["stream"], has_file=False),
+    )
+    async def retry_job(http: HttpRequest, job_id: str) -> JobBody:
+        """Run a failed job again. Fields that are left out stay as they were."""
+        service, form = await jobs.service(), await uploads.fields(http)
+        job = await service.call(service.store.owned, http.state.caller.owner, job_id)
+        if job.status != "failed":
+            raise Conflict(f"The job is {job.status}, and only a failed one can be retried.")
+        order = await service.call(_order_for_retry, form, job, service.folder(job), pool)
+        http.state.logged = {"job_id": job.id}
+        return (await service.retry(job, order)).body()
 
     @router.delete("/{job_id}")
     async def delete_job(http: HttpRequest, job_id: str) -> DeletedJob:
         """Stop the work, and erase the audio and the text."""
         service = await jobs.service()
-        job = await service.call(service.store.owned, http.state.owner, job_id)
-        await service.call(service.intake.erase, job)
+        job = await service.call(service.store.owned, http.state.caller.owner, job_id)
+        await service.call(service.eraser.erase, job)
         return DeletedJob(id=job.id)
 
     return router
+
+
+def _order_for_retry(form: FormData, job: Job, folder: Folder, pool: Pool) -> Order:
+    if "file" in form:
+        raise InvalidOption("A retry uses the stored recording. Leave file out.", "file")
+    parts = [p for p in form.multi_items() if p[0].partition("[")[0] not in job_fields.NAMES]
+    given, warnings = read_fields(FormData(parts)), check_peer_fields(parts)
+    try:
+        earlier = folder.request(with_references="known_speaker_references" not in given)
+    except DamagedJob:
+        if not given:
+            raise
+        earlier = Request()
+        warnings.append("The job's earlier options were damaged, so only the new ones apply.")
+    return job_fields.order_in(
+        form, job_fields.changed_request(earlier, given), warnings, pool, job
+    )

@@ -36,11 +36,12 @@ class Metrics:
             buckets=_BUCKETS,
             registry=registry,
         )
+        self.keyed_registry = keyed = CollectorRegistry()  # its series name the keys
         self.key_requests = Counter(
-            "asr_key_requests", "Requests that ended", ["key_name", "outcome"], registry=registry
+            "asr_key_requests", "Requests that ended", ["key_name", "outcome"], registry=keyed
         )
         self.key_audio = Counter(
-            "asr_key_audio_seconds", "Audio transcribed", ["key_name"], registry=registry
+            "asr_key_audio_seconds", "Audio transcribed", ["key_name"], registry=keyed
         )
         Gauge("asr_requests_in_flight", "Uploads admitted", registry=registry).set_function(
             lambda: admission.active["max_requests"]

@@ -104,10 +104,17 @@ def outcome(status: int) -> str:
 
 async def _until_hang_up(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> bool:
     """Run the app, and cancel it if the client goes before it is answered. True if it was."""
-    uploaded, answered = asyncio.Event(), False
+    uploaded, answered, headers = asyncio.Event(), False, Headers(scope=scope)
+    unread: list[Message] = []
+    if headers.get("content-length", "0") == "0" and "transfer-encoding" not in headers:
+        unread.append(await receive())  # a route that expects no body would never ask for it
+        if unread[0]["type"] == "http.disconnect":
+            return False
+        if not unread[0].get("more_body"):
+            uploaded.set()
 
     async def receiving() -> Message:
-        message = await receive()
+        message = unread.pop() if unread else await receive()
         if message["type"] == "http.disconnect" and not answered:
             raise asyncio.CancelledError
         if not message.get("more_body"):

@@ -1,12 +1,14 @@
 """A finished transcript as an HTTP response."""
 
 import json
+from functools import partial
 from typing import Any
 
 from fastapi.responses import Response
 
 from asr_server.api.errors import ERROR_RESPONSES
 from asr_server.formats import bodies, render
+from asr_server.offload import offload
 from asr_server.request import Request
 from asr_server.transcript import Transcript
 
@@ -22,14 +24,14 @@ TRANSCRIPT_RESPONSES: dict[int | str, dict[str, Any]] = ERROR_RESPONSES | {
 }
 
 
-def transcript_response(
-    transcript: Transcript, request: Request, kind: render.Format | None = None
-) -> Response:
-    kind = kind or request.response_format
-    transcript = render.with_format_warnings(transcript, [kind], request)
-    media_type = "application/json" if kind.endswith("json") else "text/plain"
-    headers = warnings_header(transcript.warnings)
-    return Response(render.render(transcript, kind, request), 200, headers, media_type)
+async def transcript_response(transcript: Transcript, request: Request) -> Response:
+    work = partial(render.rendering, transcript, request)
+    return rendered_response(await offload(transcript.characters, work))
+
+
+def rendered_response(rendering: render.Rendering) -> Response:
+    media_type = "application/json" if rendering.kind.endswith("json") else "text/plain"
+    return Response(rendering.body, 200, warnings_header(rendering.warnings), media_type)
 
 
 def warnings_header(warnings: tuple[str, ...]) -> dict[str, str]:

@@ -5,9 +5,9 @@ import json
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
-from fastapi.concurrency import run_in_threadpool
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
@@ -15,6 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 from asr_server.api.errors import describe
 from asr_server.errors import AsrError
 from asr_server.formats import render, to_json
+from asr_server.offload import offload
 from asr_server.request import Request
 from asr_server.text import spaced
 from asr_server.transcript import Segment, Transcript, merged, seconds
@@ -33,7 +34,7 @@ class EventStream(Response):
         super().__init__()
         self._parts = parts
         self._request = request
-        self._queue: asyncio.Queue[Event | Exception] = asyncio.Queue(1)
+        self._queue: asyncio.Queue[Event | str | Exception] = asyncio.Queue(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = scope.setdefault("state", {})  # for the request's log line
@@ -71,12 +72,14 @@ class EventStream(Response):
                         segments.append(segment)
                     parts.append(part)
             state.setdefault("logged", {})["audio_seconds"] = seconds(parts[-1].duration)
-            await self._queue.put(await run_in_threadpool(self._done, merged(parts)))
+            transcript = merged(parts)
+            done = partial(render.last_event, transcript, self._request)
+            await self._queue.put(await offload(transcript.characters, done))
         except Exception as error:
             await self._queue.put(error)
 
     async def _frames(
-        self, event: Event | Exception | None, state: dict[str, Any]
+        self, event: Event | str | Exception | None, state: dict[str, Any]
     ) -> AsyncIterator[ServerSentEvent]:
         while True:
             if isinstance(event, Exception):
@@ -86,9 +89,12 @@ class EventStream(Response):
                 event = {"type": "error"} | body
             if event is None:
                 yield _keep_alive()
+            elif isinstance(event, str):  # the last event, as JSON
+                yield ServerSentEvent(event, sep="\n")
+                return
             else:
                 yield ServerSentEvent(json.dumps(event, ensure_ascii=False), sep="\n")
-                if event["type"] in ("transcript.text.done", "error"):
+                if event["type"] == "error":
                     return
             event = await self._queue.get()
 
@@ -108,22 +114,6 @@ class EventStream(Response):
             yield turn.wire()
         else:
             yield delta
-
-    def _done(self, transcript: Transcript) -> dict[str, Any]:
-        kind, request = self._request.response_format, self._request
-        body = render.as_body(
-            render.with_format_warnings(transcript, [kind], request), kind, request
-        )
-        used = transcript.counts
-        inputs = {kind: used[kind] for kind in ("audio_tokens", "text_tokens")}
-        usage = {
-            "type": "tokens",  # the only form that this event may have
-            "input_tokens": sum(inputs.values()),
-            "input_token_details": inputs,
-            "output_tokens": used["output_tokens"],
-            "total_tokens": sum(inputs.values()) + used["output_tokens"],
-        }
-        return {"type": "transcript.text.done"} | body.wire() | {"usage": usage}
 
 
 def last_frame(error: Exception) -> Message:

@@ -12,7 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from asr_server.api.forms import read_fields
+from asr_server.api.forms import fields_of_body, read_fields
 from asr_server.api.peer_fields import check_peer_fields
 from asr_server.errors import DiskFull, InvalidOption, Overloaded, TooLarge, UploadStalled
 from asr_server.pool.admission import Admission
@@ -69,15 +69,31 @@ class Uploads:
                 count_as_low()
             yield upload
 
-    async def body(self, http: HttpRequest, most_mb: int) -> bytes:
-        """Of a request that is not a form."""
+    @asynccontextmanager
+    async def body(self, http: HttpRequest, most_kb: int) -> AsyncIterator[bytes]:
+        """Of a request that is not a multipart form. The request holds its place meanwhile."""
         body = bytearray()
         with self._admission.admit("max_requests", needs_model=False):
             async for chunk in self._chunks(http):
                 body += chunk
-                if len(body) > most_mb * 2**20:
-                    raise TooLarge(f"The body is over {most_mb} MB. Send it in several requests.")
-        return bytes(body)
+                if len(body) > most_kb * 1024:
+                    raise TooLarge(f"The body is over {most_kb} kB. Send less at a time.")
+            yield bytes(body)
+
+    async def fields(self, http: HttpRequest) -> FormData:
+        """Of a request with no recording: from its query, and from a form or a JSON object."""
+        kind = http.headers.get("content-type", "").lower()
+        parts: list[tuple[str, UploadFile | str]] = [*http.query_params.multi_items()]
+        if not kind.startswith("multipart/form-data"):
+            async with self.body(http, self._settings.max_field_kb) as body:
+                return FormData([*parts, *fields_of_body(body)])
+        with self._admission.admit("max_requests", False), self._reference_counter() as count:
+            form = await self._form(http, lambda: None, count)
+            try:
+                read = ((key, _with_data_url(key, value)) for key, value in form.multi_items())
+                return FormData([*parts, *await run_in_threadpool(list, read)])
+            finally:
+                _close_files(form)
 
     @contextmanager
     def _reference_counter(self) -> Iterator[Callable[[int], None]]:

@@ -57,6 +57,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("doctor", "Check this machine, and print what a bug report needs.")
 
+    summary = "List, hand over or erase the stored jobs of any key."
+    _add_jobs_flags(commands.add_parser("jobs", help=summary, description=summary))
+
     summary = "Transcribe files or folders. A rerun does what is left."
     add_transcribe_flags(command("transcribe", summary))
     add_align_flags(command("align", "Give times to a script, or mend those of subtitles."))
@@ -67,13 +70,25 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_jobs_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("action", nargs="?", default="list", choices=["list", "hand-over", "erase"])
+    add("ids", nargs="*", metavar="ID", help="the jobs")
+    add("--owner", help="all the jobs of this owner, as the list spells it")
+    add("--to", metavar="NAME", help="for hand-over: a key's name, or an owner in the list")
+    add("--data-dir", type=Path, metavar="FOLDER", help="where jobs are kept")
+    add("--api-keys-file", type=Path, metavar="FILE", help="the server's")
+    add("--config", type=Path, metavar="FILE", help="the server's settings file")
+
+
 def main(argv: list[str] | None = None) -> int:
     parser = build_parser()
     arguments, rest = parser.parse_known_args(argv)
-    if rest and (arguments.command != "transcribe" or any(a != "-" and a[:1] == "-" for a in rest)):
+    listed = {"transcribe": "inputs", "jobs": "ids"}.get(arguments.command)
+    if rest and (not listed or any(a != "-" and a[:1] == "-" for a in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if rest:
-        arguments.inputs += rest  # argparse takes only those that come before the first flag
+    if rest and listed:  # argparse takes only those that come before the first flag
+        setattr(arguments, listed, [*getattr(arguments, listed), *rest])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status: int = import_module(f"asr_server.cli.{arguments.command}").run(arguments)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from asr_server.formats import bodies, subtitles, table, to_json
 from asr_server.formats.markdown import markdown
@@ -33,6 +33,19 @@ UNTIMED_WORDS = "word_timestamps was not applied to all the text: the model gave
 UNUSED_REFERENCES = (
     "known_speaker_references were not used. Add diarize=true, or use diarized_json."
 )
+
+
+class Rendering(NamedTuple):
+    body: bytes
+    kind: Format
+    warnings: tuple[str, ...]
+
+
+def rendering(transcript: Transcript, request: Request, kind: Format | None = None) -> Rendering:
+    """An answer in the request's own format, or in `kind`, with all of its warnings."""
+    kind = kind or request.response_format
+    transcript = with_format_warnings(transcript, [kind], request)
+    return Rendering(render(transcript, kind, request).encode(), kind, transcript.warnings)
 
 
 def render(transcript: Transcript, kind: Format, request: Request) -> str:
@@ -72,6 +85,22 @@ def as_body(transcript: Transcript, kind: ResponseFormat, request: Request) -> b
     if kind == "md":
         body.md = markdown(transcript)
     return body
+
+
+def last_event(transcript: Transcript, request: Request) -> str:
+    """The JSON of a stream's `transcript.text.done`, which carries the whole format."""
+    kind, used = request.response_format, transcript.counts
+    body = as_body(with_format_warnings(transcript, [kind], request), kind, request)
+    inputs = {name: used[name] for name in ("audio_tokens", "text_tokens")}
+    usage = {
+        "type": "tokens",  # the only form that this event may have
+        "input_tokens": sum(inputs.values()),
+        "input_token_details": inputs,
+        "output_tokens": used["output_tokens"],
+        "total_tokens": sum(inputs.values()) + used["output_tokens"],
+    }
+    event = {"type": "transcript.text.done"} | body.wire() | {"usage": usage}
+    return json.dumps(event, ensure_ascii=False)
 
 
 def with_format_warnings(

@@ -1,60 +1,53 @@
 """Open the jobs' database, SQLite or PostgreSQL, and bring its schema up to date."""
 
 import secrets
-import sqlite3
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from asr_server.errors import JobsUnavailable
+from asr_server.jobs.migrations import MIGRATIONS
 from asr_server.settings import Settings
 
 FILE_NAME = "jobs.sqlite"
 _MIGRATION_LOCK = 0x617372  # any number that all replicas share
-
-# Each entry raises the version by one, in SQL that both databases take. Never edit a released one.
-MIGRATIONS = [
-    """
-    CREATE TABLE asr_jobs (
-        id TEXT PRIMARY KEY, owner TEXT NOT NULL, status TEXT NOT NULL, task TEXT NOT NULL,
-        model TEXT NOT NULL, filename TEXT NOT NULL, is_long BOOLEAN NOT NULL,
-        created_at DOUBLE PRECISION NOT NULL, duration DOUBLE PRECISION, metadata JSON,
-        webhook_url TEXT, idempotency_key TEXT, fingerprint TEXT, replica TEXT, attempt TEXT,
-        fruitless_starts INTEGER NOT NULL, processed_seconds DOUBLE PRECISION NOT NULL,
-        started_at DOUBLE PRECISION, finished_at DOUBLE PRECISION, expires_at DOUBLE PRECISION,
-        revision INTEGER NOT NULL, correction TEXT, warnings JSON, error JSON
-    );
-    CREATE INDEX asr_jobs_by_owner ON asr_jobs (owner, id);
-    CREATE INDEX asr_jobs_by_owner_and_status ON asr_jobs (owner, status, id);
-    CREATE INDEX asr_jobs_by_status ON asr_jobs (status, created_at);
-    CREATE INDEX asr_jobs_by_expiry ON asr_jobs (expires_at);
-    CREATE UNIQUE INDEX asr_jobs_by_key ON asr_jobs (idempotency_key, owner);
-    CREATE TABLE asr_replicas (id TEXT PRIMARY KEY, beats BIGINT NOT NULL)
-    """,
+_BUSY_MS = 30_000  # how long SQLite waits for another writer
+_SQLITE_SETUP = [
+    f"PRAGMA {pragma}"
+    for pragma in (
+        "foreign_keys=ON",
+        "secure_delete=ON",
+        "synchronous=FULL",
+        f"busy_timeout={_BUSY_MS}",
+    )
 ]
+# A replica that freezes inside a transaction must lose its locks, or nobody can take its jobs.
+_POSTGRESQL_SETUP = ["SET idle_in_transaction_session_timeout = '10s'", "SET lock_timeout = '15s'"]
 _SCHEMA = sa.table("asr_schema", sa.column("version"), sa.column("name"))
 
 
 def create_engine(settings: Settings) -> sa.Engine:
     if settings.database_url:
         url = sa.make_url(settings.database_url.get_secret_value())
-        return sa.create_engine(
+        engine = sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
             connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 10},
             pool_pre_ping=True,
             hide_parameters=True,  # errors are logged
         )
-    file = str(settings.data_folder / FILE_NAME)
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=file),
-        connect_args={"timeout": 30, "isolation_level": "IMMEDIATE"},
-        hide_parameters=True,
-    )
+    else:
+        engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(settings.data_folder / FILE_NAME)),
+            connect_args={"isolation_level": "IMMEDIATE"},
+            hide_parameters=True,
+        )
 
     @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, record: object) -> None:
-        for pragma in ("foreign_keys=ON", "secure_delete=ON", "synchronous=FULL"):
-            connection.execute(f"PRAGMA {pragma}")
+    def configure(connection: Any, record: object) -> None:
+        for statement in _POSTGRESQL_SETUP if settings.database_url else _SQLITE_SETUP:
+            connection.execute(statement)
+        connection.commit()
 
     return engine
 
@@ -76,25 +69,45 @@ def migrate(engine: sa.Engine, folder: Path) -> None:
                 f"The stored jobs are from a newer release (schema {version}, and this one reads "
                 f"{len(MIGRATIONS)}). They are left as they are. Upgrade asr-server."
             )
-        # A replica that cannot see the files would fail every job that it took.
-        marker = folder / f"database-{name}"
-        if not marker.exists() and any(folder.glob("database-*")) and any(folder.glob("job_*")):
-            raise JobsUnavailable(
-                "data_dir holds the jobs of another database, which would never run or expire. Go "
-                "back to that database until they are gone, or choose another data_dir."
-            )
-        if is_sqlite or not version:
-            folder.mkdir(mode=0o700, exist_ok=True)
-            marker.touch()
-        elif not marker.exists():
-            raise JobsUnavailable(
-                "data_dir is not the one that this database's jobs are kept in. Give every replica "
-                f"the same storage. If that is lost, create jobs/{marker.name} in data_dir."
-            )
-        for number, migration in enumerate(MIGRATIONS[version:], version + 1):
-            for statement in migration.split(";"):
-                connection.exec_driver_sql(statement)
+        _pair(folder / f"database-{name}", may_be_new=is_sqlite or not version)
+        for number, steps in enumerate(MIGRATIONS[version:], version + 1):
+            for step in steps:
+                if isinstance(step, str):
+                    connection.exec_driver_sql(step)
+                else:
+                    step(connection, folder)
             connection.execute(sa.update(_SCHEMA).values(version=number))
     if is_sqlite:
         with engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # reads do not wait for writes
+
+
+def empty_log(engine: sa.Engine) -> bool:
+    """Cut SQLite's write-ahead log, which still holds deleted rows. False if it is being read."""
+    if engine.name != "sqlite":
+        return True
+    with engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA busy_timeout=500")  # every writer waits meanwhile
+        try:
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+        finally:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={_BUSY_MS}")
+
+
+def _pair(marker: Path, may_be_new: bool) -> None:
+    """Check that the folder is this database's. A replica that lacks the files fails its jobs."""
+    folder = marker.parent
+    if marker.exists():
+        return
+    if any(folder.glob("database-*")) and any(folder.glob("job_*")):
+        raise JobsUnavailable(
+            "data_dir holds the jobs of another database, which would never run or expire. Go "
+            "back to that database until they are gone, or choose another data_dir."
+        )
+    if not may_be_new:
+        raise JobsUnavailable(
+            "data_dir is not the one that this database's jobs are kept in. Give every replica "
+            f"the same storage. If that is lost, create jobs/{marker.name} in data_dir."
+        )
+    folder.mkdir(mode=0o700, exist_ok=True)
+    marker.touch()

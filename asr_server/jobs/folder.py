@@ -3,13 +3,14 @@
 import json
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from asr_server.editing.corrections import Correction
-from asr_server.errors import JobsUnavailable
+from asr_server.errors import DamagedJob, InvalidOption
 from asr_server.formats import stored
 from asr_server.jobs.job import Job
 from asr_server.request import Request
@@ -17,75 +18,130 @@ from asr_server.transcript import Transcript
 
 FORMAT_VERSION = 1  # of the request and the corrections
 _REFERENCES = "known_speaker_references"
+_REMEDIES = {
+    "audio": "Send the recording again.",
+    "request": "Retry the job with its options, or send the recording again.",
+    "voice samples": "Retry the job with known_speaker_references, or send the recording again.",
+    "transcript": "Its /audio can be fetched and sent again.",
+    "corrections": "content?original=true gives the text without them.",
+}
 
 
 class Folder:
-    def __init__(self, root: Path, job_id: str) -> None:
-        self._path = root / job_id
+    """The job's row names the files that count. So a new file takes effect only with its row."""
+
+    def __init__(self, root: Path, job: Job) -> None:
+        self._job, self._path = job, root / job.id
         self.audio = self._path / "audio"
         self.work = self._path / "work"  # voice samples and finished windows, until the job ends
+        self.index = self._path / "segments.zip"
+        suffix = f"-{job.request}" if job.request else ""
+        self._request = self._path / f"request{suffix}.json"
+        self._references = self.work / f"references{suffix}.json"
+        self._transcript = self._path / f"transcript-{job.attempt}.json"
+        self._corrections = self._path / f"corrections-{job.correction}.json"
 
     def create(self, audio: BinaryIO, request: Request) -> None:
         self._path.mkdir()
-        self.work.mkdir()
-        fields = request.model_dump(exclude_defaults=True, exclude={_REFERENCES})
-        _write_json(self._path / "request.json", {"format_version": FORMAT_VERSION} | fields)
-        if request.known_speaker_references:
-            _write_json(self.work / "references.json", request.known_speaker_references)
+        self.write_request(request)
         audio.seek(0)
         _write(self.audio, audio)
         _sync(self._path.parent)
 
-    def request(self) -> Request:
-        fields = _read_json(self._path / "request.json")
-        with suppress(FileNotFoundError):
-            fields[_REFERENCES] = json.loads((self.work / "references.json").read_bytes())
-        return Request.parse(fields)
+    def open_audio(self) -> BinaryIO:
+        self.audio_status()
+        return self.audio.open("rb")
 
-    def write_transcript(self, name: str, transcript: Transcript) -> None:
-        """Each has a name of its own. It counts once the job's row holds that name."""
-        _write(self._transcript(name), BytesIO(stored.written(transcript)))
+    def audio_status(self) -> os.stat_result:
+        with self._reading("audio"):
+            status = self.audio.stat()
+            if self._job.audio_bytes not in (None, status.st_size):
+                raise ValueError
+        return status
 
-    def transcript(self, name: str) -> Transcript:
-        return stored.read(self._transcript(name).read_bytes())
+    def write_request(self, request: Request) -> None:
+        self.work.mkdir(exist_ok=True)
+        fields = request.model_dump(exclude_defaults=True, exclude={_REFERENCES})
+        if request.known_speaker_references:
+            _write_json(self._references, request.known_speaker_references)
+            fields["has_references"] = True  # without them, the names would go to other voices
+        _write_json(self._request, {"format_version": FORMAT_VERSION} | fields)
 
-    def write_corrections(self, name: str, corrections: dict[int, Correction]) -> None:
-        segments = {n: each.model_dump(exclude_none=True) for n, each in corrections.items()}
-        _write_json(
-            self._corrections(name), {"format_version": FORMAT_VERSION, "segments": segments}
-        )
+    def request(self, with_references: bool = True) -> Request:
+        with self._reading("request"):
+            request = Request.parse(fields := _read_json(self._request))
+        if not with_references or not (fields.get("has_references") or self._references.exists()):
+            return request
+        with self._reading("voice samples"):
+            return Request.parse(fields | {_REFERENCES: json.loads(self._references.read_bytes())})
 
-    def corrections(self, name: str) -> dict[int, Correction]:
-        segments = _read_json(self._corrections(name))["segments"]
-        return {int(number): Correction(**each) for number, each in segments.items()}
+    def write_transcript(self, written: bytes) -> None:
+        _write(self._transcript, BytesIO(written))
 
-    def remove_corrections(self, name: str | None) -> None:
-        if name:
-            self._corrections(name).unlink(missing_ok=True)
+    def transcript(self) -> Transcript:
+        with self._reading("transcript"):
+            return stored.read(self._transcript.read_bytes())
 
-    def tidy(self, job: Job) -> None:
-        """Remove what a job that has ended no longer needs."""
+    def size_of_text(self) -> int:
+        """The bytes of the transcript, and of any file of corrections."""
+        files = (self._transcript, self._corrections)
+        return sum(file.stat().st_size for file in files if file.exists())
+
+    def filed_corrections(self, segments: int) -> dict[int, Correction]:
+        """Those that version 1 of the schema kept in a file, for so many segments."""
+        with self._reading("corrections"):
+            filed = _read_json(self._corrections)["segments"]
+            found = {int(number): Correction(**each) for number, each in filed.items()}
+            if not found.keys() <= set(range(segments)):
+                raise ValueError
+        return found
+
+    def remove_filed_corrections(self) -> None:
+        self._corrections.unlink(missing_ok=True)
+
+    def tidy(self) -> None:
+        """Remove what a job that has ended no longer needs. A failed one keeps all, for a retry."""
+        if self._job.status == "failed":
+            return
         shutil.rmtree(self.work, ignore_errors=True)
-        if job.status != "completed":
-            for file in [self.audio, *self._path.glob("transcript-*")]:
-                file.unlink(missing_ok=True)
+        needed = {self._request}
+        if self._job.status == "completed":
+            needed |= {self.audio, self._transcript}
+        files = {self.audio, *self._path.glob("transcript-*"), *self._path.glob("request*")}
+        for file in files - needed:
+            with suppress(OSError):  # it goes with the job
+                file.unlink()
 
     def erase(self) -> None:
         shutil.rmtree(self._path, ignore_errors=True)  # another replica may be at it too
         if self._path.exists():
             shutil.rmtree(self._path)
 
-    def _corrections(self, name: str) -> Path:
-        return self._path / f"corrections-{name}.json"
+    @contextmanager
+    def _reading(self, part: str) -> Iterator[None]:
+        """Turn whatever is wrong with a file into one error. A fault of the storage may pass."""
+        try:
+            yield
+        except FileNotFoundError:
+            if not any(self._path.parent.glob("database-*")):  # the storage is not mounted
+                raise
+            raise self.damaged(part, "missing") from None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, InvalidOption):
+            raise self.damaged(part) from None
+        except IsADirectoryError:
+            raise self.damaged(part) from None
 
-    def _transcript(self, name: str) -> Path:
-        return self._path / f"transcript-{name}.json"
+    def damaged(self, part: str, state: str = "damaged") -> DamagedJob:
+        return DamagedJob(
+            f"The file with this job's {part} is {state} on the server, whose operator can restore "
+            f"{self._job.id} from a backup. {_REMEDIES[part]}"
+        )
 
 
 def _read_json(path: Path) -> dict[str, Any]:
     found: dict[str, Any] = json.loads(path.read_bytes())
-    if found["format_version"] != FORMAT_VERSION:
-        raise JobsUnavailable("This job is from a newer release. Upgrade asr-server.")
+    if found["format_version"] != FORMAT_VERSION:  # a newer release is refused by its schema
+        raise ValueError
     return found
 
 

@@ -12,11 +12,12 @@ from typing import Any, BinaryIO, Literal, cast
 from pydantic import BaseModel, ConfigDict, Field
 
 from asr_server.editing.corrections import Correction
+from asr_server.keyring import Caller
 from asr_server.request import Request
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
-# Callers never see these. A row stands for as long as its folder may, so no file is forgotten.
-HiddenStatus = Literal["uploading", "erasing"]
+HiddenStatus = Literal["uploading", "erasing"]  # callers never see these
+Task = Literal["transcribe", "translate"]
 UNFINISHED = ("queued", "running")
 ID = re.compile(r"job_[0-9a-f]{46}")
 
@@ -24,6 +25,11 @@ ID = re.compile(r"job_[0-9a-f]{46}")
 def new_id() -> str:
     """Ids sort by time, so a page's last id still marks its place after that job is deleted."""
     return f"job_{time.time_ns() // 1000:014x}{secrets.token_hex(16)}"
+
+
+def webhook_host(url: str | None) -> str | None:
+    """The host and port, by which events share the sending."""
+    return None if url is None else url.partition("://")[2].split("/")[0].split("?")[0].lower()
 
 
 class JobError(BaseModel):
@@ -36,7 +42,7 @@ class JobBody(BaseModel):
     id: str
     object: Literal["audio.job"] = "audio.job"
     status: Status
-    task: Literal["transcribe", "translate"]
+    task: Task
     model: str
     filename: str
     progress: float = Field(description="From 0 to 1")
@@ -45,7 +51,7 @@ class JobBody(BaseModel):
     created_at: int = Field(description="Like the other times, in seconds since 1970")
     started_at: int | None
     finished_at: int | None
-    expires_at: int | None
+    expires_at: int | None = Field(description="Null until it ends, and for a job that is kept")
     revision: int = Field(description="How many times the transcript has been corrected")
     warnings: list[str]
     error: JobError | None
@@ -56,7 +62,7 @@ class Job(BaseModel):
     id: str
     owner: str
     status: Status | HiddenStatus
-    task: Literal["transcribe", "translate"]
+    task: Task
     model: str
     filename: str
     is_long: bool
@@ -66,7 +72,7 @@ class Job(BaseModel):
     webhook_url: str | None = None
     idempotency_key: str | None = None  # its digest
     fingerprint: str | None = None  # a digest of the audio and the fields
-    replica: str | None = None  # the process that uploads or runs it
+    replica: str | None = None  # the process that uploads or runs it, until its files are tidy
     attempt: str | None = None  # only this run may change the job, and its name is the transcript's
     fruitless_starts: int = 0  # since it last made progress
     processed_seconds: float = 0
@@ -74,36 +80,63 @@ class Job(BaseModel):
     finished_at: float | None = None
     expires_at: float | None = None
     revision: int = 0
-    correction: str | None = None  # the name of the file that holds its corrections
+    correction: str | None = None  # names a file of corrections that version 1 of the schema wrote
     warnings: list[str] = []
     error: JobError | None = None
+    key_digest: str | None = None  # of the API key that it follows to a new name
+    audio_bytes: int | None = None
+    keep: bool = False  # only the operator's own retention erases it
+    touched_at: float = 0  # when it was last queued, ended or corrected
+    request: str | None = None  # names the file of its options, once a retry has changed them
+    retries: int = 0
+    faults: int = 0  # of the server's, since it last made progress
+    not_before: float = 0  # it waits out a fault until then
+    waits_for: str | None = None  # that fault
+    webhook_host: str | None = None
+    webhook_tries: int = 0
+    webhook_due_at: float | None = None
 
     def body(self) -> JobBody:
         fields = dict(self)
         times = {name: int(at) for name, at in fields.items() if name.endswith("_at") and at}
         share = min(0.99, self.processed_seconds / self.duration) if self.duration else 0
         progress = 1 if self.status == "completed" else round(share, 3)
+        if self.waits_for:
+            fields["warnings"] = [*self.warnings, f"The job will be tried again. {self.waits_for}"]
         return JobBody.model_validate(fields | times | {"progress": progress})
 
 
 @dataclass(frozen=True)
-class Submission:
-    owner: str
-    audio: BinaryIO
-    filename: str
+class Order:
+    """What is to be done with a recording. A retry may change any of it."""
+
     request: Request
     model: str
-    task: Literal["transcribe", "translate"]
+    task: Task
     warnings: list[str]
     metadata: dict[str, Any]
     webhook_url: str | None
+    keep: bool
+
+    def columns(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name != "request"}
+        return own | {"webhook_host": webhook_host(self.webhook_url)}
+
+
+@dataclass(frozen=True)
+class Submission:
+    caller: Caller
+    audio: BinaryIO
+    filename: str
+    order: Order
     idempotency_key: str | None
 
     def fingerprint(self) -> str:
         self.audio.seek(0)
-        digest = hashlib.file_digest(cast(BufferedReader, self.audio), "sha256")
-        fields = self.request.model_dump(exclude_defaults=True)
-        asked = [fields, self.task, self.metadata, self.webhook_url]
+        digest, order = hashlib.file_digest(cast(BufferedReader, self.audio), "sha256"), self.order
+        fields = order.request.model_dump(exclude_defaults=True)
+        fields |= {"keep": True} if order.keep else {}
+        asked = [fields, order.task, order.metadata, order.webhook_url]
         digest.update(json.dumps(asked, sort_keys=True).encode())
         return digest.hexdigest()
 

@@ -6,9 +6,10 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from asr_server.errors import JobsUnavailable
+from asr_server.errors import AsrError, JobsUnavailable
 from asr_server.jobs.tallies import Tallies
 from asr_server.jobs.threads import blocking
+from asr_server.keyring import Keyring
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 
@@ -26,7 +27,7 @@ class Jobs:
         self._pool, self._settings, self._refusal = pool, settings, refusal
         self._opening: asyncio.Task[Service] | None = None
         self._resuming: asyncio.Task[None] | None = None
-        self.tallies = Tallies()
+        self.keyring, self.tallies = Keyring(settings), Tallies()
 
     def resume(self) -> None:
         """Take up the stored jobs, if there may be any."""
@@ -40,7 +41,10 @@ class Jobs:
             raise JobsUnavailable(self._refusal)
         if not self._opening or (self._opening.done() and self._opening.exception()):
             self._opening = asyncio.create_task(self._open())
-        return await asyncio.shield(self._opening)
+        service = await asyncio.shield(self._opening)
+        with service.reaching():
+            await service.follow_keys()
+        return service
 
     async def close(self) -> None:
         """The jobs that are running go back to the queue."""
@@ -58,18 +62,16 @@ class Jobs:
             try:
                 await self.service()
                 return
-            except JobsUnavailable as error:
+            except AsrError as error:
                 if str(error) != said:
                     log.warning("%s", said := str(error))
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _open(self) -> "Service":
-        loop = asyncio.get_running_loop()
-
         def opened() -> "Service":
-            from asr_server.jobs.service import Service  # its libraries take 40 MB and a second
+            from asr_server.jobs.service import Service  # SQLAlchemy takes time and memory
 
-            return Service(self._pool, self._settings, self.tallies, loop)
+            return Service(self._pool, self._settings, self.keyring, self.tallies)
 
         service = await blocking(opened)
         service.start()

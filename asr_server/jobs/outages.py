@@ -10,6 +10,13 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from asr_server.jobs.threads import Given, Result, blocking
 
 RETRY_SECONDS = 1
+NO_ROOM = (
+    "The server's disk is too full to store this. Delete finished jobs, or try again later. Its "
+    "operator can free space in data_dir."
+)
+# SQLite reports a quota, and no room for its index of the log, as faults of input and output.
+_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+_FULL_IN_POSTGRESQL = "53100"
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +24,9 @@ log = logging.getLogger(__name__)
 def is_disk_full(error: Exception) -> bool:
     if isinstance(error, OSError):
         return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    return "disk is full" in cause_of(error)
+    cause = getattr(error, "orig", None)
+    codes = {getattr(cause, name, None) for name in ("sqlite_errorname", "sqlstate")}
+    return not codes.isdisjoint([*_FULL, _FULL_IN_POSTGRESQL])
 
 
 def cause_of(error: Exception) -> str:

@@ -5,11 +5,9 @@ import time
 
 import sqlalchemy as sa
 
-from asr_server.jobs.queue import Queue
 from asr_server.jobs.store import Store
 
 SILENT_SECONDS = 20
-_LEFT = -1  # in place of the count of a replica that stopped in good order
 
 _REPLICAS = sa.table("asr_replicas", sa.column("id"), sa.column("beats"))
 
@@ -22,13 +20,15 @@ class Replicas:
     Taking a slow replica for dead costs only work: it can no longer change the jobs that it had.
     """
 
-    def __init__(self, engine: sa.Engine, store: Store, queue: Queue, own: str) -> None:
-        self._engine, self._store, self._queue, self._own = engine, store, queue, own
-        # One server at a time holds an SQLite file, so any other in it has ended.
-        self._patience = 0 if engine.name == "sqlite" else SILENT_SECONDS
+    def __init__(self, store: Store, own: str) -> None:
+        self._engine, self._store, self._own = store.engine, store, own
+        # One server at a time holds an SQLite file, so any other in it has ended, and none counts.
+        self._is_alone = store.engine.name == "sqlite"
         self._seen: dict[str, tuple[int | None, float]] = {}  # the count, and since when
 
     def beat(self) -> None:
+        if self._is_alone:
+            return
         with self._engine.begin() as connection:
             update = sa.update(_REPLICAS).values(beats=_REPLICAS.c.beats + 1)
             if not connection.execute(update.where(_REPLICAS.c.id == self._own)).rowcount:
@@ -43,7 +43,7 @@ class Replicas:
         for replica, count in counts.items():
             earlier, since = before.get(replica, (count, now))
             self._seen[replica] = count, since if count == earlier else now
-            if count == _LEFT or now - self._seen[replica][1] >= self._patience:
+            if self._is_alone or now - self._seen[replica][1] >= SILENT_SECONDS:
                 self._recover(replica)
 
     def start_afresh(self) -> None:
@@ -52,13 +52,13 @@ class Replicas:
 
     def leave(self) -> None:
         self._store.release(self._own, is_blameless=True)
-        with self._engine.begin() as connection:
-            own = _REPLICAS.c.id == self._own
-            connection.execute(sa.update(_REPLICAS).where(own).values(beats=_LEFT))
+        self._forget(self._own)
 
     def _recover(self, replica: str) -> None:
         log.debug("Taking over from the replica %s.", replica)
         self._store.release(replica, is_blameless=False)
-        self._queue.recover(replica)
+        self._forget(replica)
+
+    def _forget(self, replica: str) -> None:
         with self._engine.begin() as connection:
             connection.execute(sa.delete(_REPLICAS).where(_REPLICAS.c.id == replica))

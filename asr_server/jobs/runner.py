@@ -1,128 +1,95 @@
-"""Run one job, from the queue to its stored transcript."""
+"""Run one job, from its claim to its stored transcript."""
 
 import asyncio
 import logging
-import secrets
 from collections.abc import Callable
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from asr_server.errors import AsrError, EngineUnavailable, ModelLoadError, TranscriptionFailed
+from asr_server.errors import (
+    AsrError,
+    EngineUnavailable,
+    HarmfulAudio,
+    InvalidPrompt,
+    ModelLoadError,
+    TranscriptionFailed,
+    UnknownModel,
+)
+from asr_server.formats import stored
 from asr_server.jobs.folder import Folder
-from asr_server.jobs.job import UNFINISHED, Job, JobError
+from asr_server.jobs.job import Job, JobError, Status
 from asr_server.jobs.journal import Journal
 from asr_server.jobs.outages import cause_of, persistently
 from asr_server.jobs.store import Store
-from asr_server.jobs.threads import blocking, chore
+from asr_server.jobs.threads import blocking
+from asr_server.offload import offload
 from asr_server.pipeline import recording
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
 from asr_server.transcript import Options, Priority, Transcript, merged, seconds
 
-# Counts of the times that the whole server died under a job that had made no progress since.
-# Suspects run one at a time, so that only the cause goes on to the limit. That is high, because a
+# The times that the whole server may die under a job that makes no progress. It is high, because a
 # server that keeps being killed for another reason looks the same.
-SUSPECT_STARTS, MOST_STARTS = 2, 24
-OUTAGE_PAUSES = (1, 1, 2, 5, 10, 20, 40, 60, 60, 120)  # seconds, for the model or the storage
+MOST_STARTS = 24
+PAUSES = (1, 1, 2, 5, 10, 20, 40, 60, 120, 300)  # seconds, after a fault. The last one repeats
+MOST_UNEXPLAINED_FAULTS = 3  # these may lie with the server or with the recording
 PROGRESS_EVERY_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(
-        self, pool: Pool, store: Store, root: Path, replica: str, on_end: Callable[[Job], None]
-    ) -> None:
-        self._pool, self._store, self._root, self._replica = pool, store, root, replica
-        self._on_end = on_end
-        self._suspects = asyncio.Lock()
-        self._working: dict[asyncio.Task[None], Job] = {}
+    def __init__(self, pool: Pool, store: Store, root: Path, on_end: Callable[[Job], None]) -> None:
+        self._pool, self._store, self._root, self._on_end = pool, store, root, on_end
 
-    async def run(self, job_id: str) -> None:
-        """Does nothing but tidy up, unless the job is queued."""
-        await self._wait_for_a_model()
-        job = await persistently(self._store.find, job_id)
-        async with AsyncExitStack() as as_suspect:
-            if job and job.status == "queued" and job.fruitless_starts >= SUSPECT_STARTS:
-                await as_suspect.enter_async_context(self._suspects)
-            attempt = secrets.token_hex(8)
-            if job := await persistently(self._store.start, job_id, self._replica, attempt):
-                self._working[work := asyncio.create_task(self._work(job, as_suspect))] = job
-                try:
-                    await asyncio.gather(work, return_exceptions=True)
-                finally:
-                    del self._working[work]
-        if (job := await persistently(self._store.find, job_id)) and job.status not in UNFINISHED:
-            with suppress(OSError):  # what is left goes when the job expires
-                await blocking(Folder(self._root, job_id).tidy, job)
-
-    async def stop_unwanted(self) -> None:
-        """End the work on jobs that were cancelled or deleted, or given to another replica."""
-        if working := dict(self._working):
-            ids = [job.id for job in working.values()]
-            wanted = await chore(self._store.running_attempts, ids)
-            for task in (task for task, job in working.items() if job.attempt not in wanted):
-                task.cancel()
-
-    async def _wait_for_a_model(self) -> None:
-        while not all(model.is_available for model in self._pool.models):
-            await asyncio.sleep(0.2)
-
-    async def _work(self, job: Job, as_suspect: AsyncExitStack) -> None:
-        folder = Folder(self._root, job.id)
+    async def run(self, job: Job) -> None:
+        """The job ends, or else goes back to the queue to wait out a fault of the server's."""
+        folder = Folder(self._root, job)
         try:
-            transcript = await self._transcribe(job, folder, as_suspect)
-            assert job.attempt
-            await persistently(folder.write_transcript, job.attempt, transcript)
+            transcript = await self._transcribe(job, folder)
+            written = await offload(transcript.characters, partial(stored.written, transcript))
+            await persistently(folder.write_transcript, written)
         except Exception as error:
-            cause = _described(error)
-            if not isinstance(error, AsrError | FileNotFoundError):
-                log.exception("Job %s failed", job.id)
-            end = partial(self._store.finish, job, "failed", error=cause.model_dump())
+            await self._after_failure(job, error)
+            return
+        length = seconds(transcript.duration)
+        facts = {"duration": length, "processed_seconds": length, "model": transcript.model}
+        await persistently(self._end, job, "completed", warnings=transcript.warnings, **facts)
+
+    def _end(self, job: Job, status: Status, **values: Any) -> None:
+        """One blocking call, which cancelling the job's task cannot cut short."""
+        if ended := self._store.finish(job, status, **values):
+            self._on_end(ended)
+            with suppress(OSError):  # the sweep does it then
+                Folder(self._root, ended).tidy()
+
+    async def _after_failure(self, job: Job, error: Exception) -> None:
+        is_outage = isinstance(error, EngineUnavailable | ModelLoadError | OSError)
+        is_known = isinstance(error, AsrError | OSError)
+        is_unexplained = isinstance(error, TranscriptionFailed | InvalidPrompt) or not is_known
+        if not is_known:
+            log.error("Job %s failed", job.id, exc_info=error)
+        cause = _described(error)
+        if is_outage or (is_unexplained and job.faults + 1 < MOST_UNEXPLAINED_FAULTS):
+            log.warning("Job %s will be tried again: %s.", job.id, cause_of(error))
+            pause = PAUSES[min(job.faults, len(PAUSES) - 1)]
+            await persistently(self._store.put_off, job, pause, cause.message)
         else:
-            length = seconds(transcript.duration)
-            facts = {"duration": length, "processed_seconds": length, "model": transcript.model}
-            end = partial(
-                self._store.finish, job, "completed", warnings=transcript.warnings, **facts
-            )
+            await persistently(self._end, job, "failed", error=cause.model_dump(), replica=None)
 
-        def conclude() -> None:  # in one call, which cancelling this task cannot cut short
-            if ended := end():
-                self._on_end(ended)
-
-        await persistently(conclude)
-
-    async def _transcribe(self, job: Job, folder: Folder, as_suspect: AsyncExitStack) -> Transcript:
+    async def _transcribe(self, job: Job, folder: Folder) -> Transcript:
         if job.fruitless_starts > MOST_STARTS:
-            raise TranscriptionFailed(
+            raise HarmfulAudio(
                 f"The server ended {MOST_STARTS} times in a row on this recording, so it was given "
-                "up. Convert it to WAV, and send it again."
+                "up. Retry the job, or convert the recording to WAV and send that."
             )
-        for pause in OUTAGE_PAUSES:
-            try:
-                return await self._stream(job, folder, as_suspect)
-            except (EngineUnavailable, ModelLoadError, OSError) as error:
-                if isinstance(error, FileNotFoundError):
-                    raise
-                log.warning("Job %s will be tried again: %s.", job.id, cause_of(error))
-            await asyncio.sleep(pause)
-            await self._wait_for_a_model()
-        return await self._stream(job, folder, as_suspect)
-
-    def _resolve(self, job: Job, folder: Folder) -> tuple[ServedModel, Options]:
-        request = folder.request()
-        model, options = self._pool.resolve(request, job.task == "translate")
-        if options.timing == "none" and request.timestamp_granularities != ["window"]:
-            options = replace(options, timing="segments")  # any format may be asked for later
-        return model, replace(options, priority=Priority.LOW)
-
-    async def _stream(self, job: Job, folder: Folder, as_suspect: AsyncExitStack) -> Transcript:
         model, options = await blocking(self._resolve, job, folder)
         journal = partial(Journal, folder.work, model.checkpoint.revision)
         parts, clock, noted = [], asyncio.get_running_loop().time, 0.0
-        with await blocking(lambda: folder.audio.open("rb")) as file:
+        with await blocking(folder.open_audio) as file:
             stream = recording.stream(model, file, options, job.warnings, through=journal)
             async with aclosing(stream):
                 async for part in stream:
@@ -130,14 +97,30 @@ class Runner:
                     is_due = job.is_long and clock() >= noted + PROGRESS_EVERY_SECONDS
                     if is_due and seconds(part.reached) > job.processed_seconds:
                         job.processed_seconds, noted = seconds(part.reached), clock()
+                        job.fruitless_starts = job.faults = 0
                         await persistently(self._store.advance, job, job.processed_seconds)
-                        await as_suspect.aclose()
         return merged(parts)
+
+    def _resolve(self, job: Job, folder: Folder) -> tuple[ServedModel, Options]:
+        request = folder.request()
+        try:
+            model, options = self._pool.resolve(request, job.task == "translate")
+        except UnknownModel:
+            raise UnknownModel(
+                f"The model {request.model[:100]!r} is no longer served. Retry the job with "
+                f"another: POST /v1/audio/jobs/{job.id}/retry. model=whisper-1 is the default.",
+                "model",
+            ) from None
+        if options.timing == "none" and request.timestamp_granularities != ["window"]:
+            options = replace(options, timing="segments")  # any format may be asked for later
+        return model, replace(options, priority=Priority.LOW)
 
 
 def _described(error: Exception) -> JobError:
     if isinstance(error, AsrError):
         return JobError(message=str(error), code=error.code, param=error.param)
-    if isinstance(error, FileNotFoundError):
-        return JobError(message="The job's files are gone from data_dir. Send it again.")
-    return JobError(message="The server failed on this job. Its log has the details.")
+    if isinstance(error, OSError):
+        return JobError(message=f"The server cannot use its storage: {error.strerror}.")
+    return JobError(
+        message="The server failed on this job. Its log has the details. Retry the job."
+    )

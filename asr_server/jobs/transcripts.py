@@ -1,98 +1,107 @@
-"""A completed job's transcript: the original, and corrections that are kept apart from it."""
+"""Read and correct a completed job. Its original stays in a file, and its corrections are rows."""
 
-import secrets
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from asr_server.editing.corrections import Correction, corrected, renamed
-from asr_server.errors import Conflict, InvalidOption, TooLarge
+from sqlalchemy.exc import SQLAlchemyError
+
+from asr_server import offload
+from asr_server.errors import Conflict, DamagedJob
+from asr_server.formats.render import Rendering
+from asr_server.jobs import content
 from asr_server.jobs.folder import Folder
+from asr_server.jobs.index import NoIndex
 from asr_server.jobs.job import UNFINISHED, Edit, Job
 from asr_server.jobs.store import Store
-from asr_server.transcript import Transcript
+from asr_server.jobs.threads import Result, blocking
 
-MOST_ADDED_CHARACTERS = 2000  # to one segment
-MOST_NAME_CHARACTERS = 100
+STORED_BYTES_PER_CHARACTER = 30
+# An edit's cost, in characters of rendering: for each segment's block, and each character's timing.
+COST_OF_A_SEGMENT, COST_OF_A_CHARACTER = 500, 4
 
 
 class Transcripts:
-    """All methods block."""
-
     def __init__(self, store: Store, root: Path) -> None:
         self._store, self._root = store, root
 
-    def read(self, owner: str, job_id: str, original: bool = False) -> tuple[Job, Transcript]:
-        job, transcript, corrections = self._stored(owner, job_id)
-        return job, transcript if original else corrected(transcript, corrections)
+    async def render(
+        self, owner: str, job_id: str, layout: dict[str, Any], original: bool
+    ) -> tuple[int, Rendering]:
+        """The revision, and the transcript as of that revision."""
+        job = await self._completed(owner, job_id)
+        async with offload.turn(await blocking(self._characters, job), blocking) as run:
+            # Read before the rows, a revision is never newer than they are. An edit of it is safe.
+            job = await self._completed(owner, job_id)
+            rows = {} if original else await self._rows(job, run)
+            work = partial(content.rendered, Folder(self._root, job), rows, layout)
+            return 0 if original else job.revision, await self._unless_deleted(job, run, work)
 
-    def correct(self, owner: str, job_id: str, edit: Edit) -> tuple[Job, Transcript]:
-        """Returns the segments that the edit has changed, apart from any that it has emptied."""
-        job, original, before = self._stored(owner, job_id)
-        stale = Conflict(
+    async def correct(self, owner: str, job_id: str, edit: Edit) -> tuple[int, bytes]:
+        """The new revision, and the JSON of the segments that have changed."""
+        job = await self._completed(owner, job_id)
+        if edit.revision == job.revision:
+            edited = await self._edited(job, edit)
+            if await blocking(self._store.revise, job, edited.rows):
+                return job.revision + 1, edited.segments
+        raise Conflict(
             f"The transcript has been corrected since revision {edit.revision}. Read it again, and "
             "make the edit on that.",
             "revision",
         )
-        if edit.revision != job.revision:
-            raise stale
-        corrections = _with_edit(original, before, edit)
-        folder, name = Folder(self._root, job.id), secrets.token_hex(8)
-        folder.write_corrections(name, corrections)
-        changed = self._store.revise(job, name)
-        folder.remove_corrections(job.correction if changed else name)
-        if not changed:
-            raise stale
-        touched = {n for n, correction in corrections.items() if correction != before.get(n)}
-        now = corrected(original, {n: corrections[n] for n in touched})
-        segments = tuple(segment for segment in now.segments if segment.number in touched)
-        return changed, Transcript(segments, now.duration)
 
-    def _stored(self, owner: str, job_id: str) -> tuple[Job, Transcript, dict[int, Correction]]:
-        def read() -> tuple[Job, Transcript, dict[int, Correction]]:
-            job = _completed(self._store.owned(owner, job_id))
-            folder = Folder(self._root, job.id)
-            corrections = folder.corrections(job.correction) if job.correction else {}
-            return job, folder.transcript(job.attempt or ""), corrections
+    async def _edited(self, job: Job, edit: Edit) -> content.Edited:
+        folder = Folder(self._root, job)
+        cost = sum(
+            COST_OF_A_SEGMENT + COST_OF_A_CHARACTER * len(s.text or "") for s in edit.segments
+        )
+        if not edit.speakers and not job.correction and cost <= offload.MOST_CHARACTERS_IN_A_THREAD:
+            numbers = [segment.id for segment in edit.segments if 0 <= segment.id < 2**31]
+            rows = await blocking(self._store.corrections, job, numbers)
+            with suppress(NoIndex):
+                return await blocking(content.edited_by_index, folder, rows, edit)
+        async with offload.turn(cost + await blocking(self._characters, job), blocking) as run:
+            work = partial(content.edited_whole, folder, await self._rows(job, run, True), edit)
+            return await self._unless_deleted(job, run, work)
 
-        with suppress(FileNotFoundError):  # another request has just corrected or deleted it
-            return read()
-        return read()
+    async def _rows(self, job: Job, run: offload.Run, must_move: bool = False) -> content.Rows:
+        """All of its corrections. Those in a file of version 1 are moved into the database."""
+        if job.correction:
+            folder = Folder(self._root, job)
+            try:
+                rows = await run(partial(content.filed_rows, folder))
+            except DamagedJob:
+                if (await self._completed(job.owner, job.id)).correction:
+                    raise  # otherwise another request has just moved them
+            else:
+                with suppress(*() if must_move else (SQLAlchemyError,)):  # a full disk can be read
+                    if await blocking(self._store.put_corrections, job, rows, correction=None):
+                        await blocking(folder.remove_filed_corrections)
+                return rows
+        return await blocking(self._store.corrections, job)
 
+    async def _unless_deleted(
+        self, job: Job, run: offload.Run, work: Callable[[], Result]
+    ) -> Result:
+        try:
+            return await run(work)
+        except DamagedJob:
+            await self._completed(job.owner, job.id)  # its files may have gone with it
+            raise
 
-def _completed(job: Job) -> Job:
-    if job.status in UNFINISHED:
-        raise Conflict(f"The job is {job.status}. Ask again once its status is completed.")
-    if job.status != "completed":
-        cause = job.error.message if job.error else "It was cancelled. Send the recording again."
-        raise Conflict(f"The job has no transcript. {cause}")
-    return job
+    def _characters(self, job: Job) -> int:
+        size = Folder(self._root, job).size_of_text() + self._store.size_of_corrections(job)
+        return size // STORED_BYTES_PER_CHARACTER
 
-
-def _with_edit(
-    original: Transcript, before: dict[int, Correction], edit: Edit
-) -> dict[int, Correction]:
-    corrections = dict(before)
-
-    def change(number: int, **given: str | None) -> None:
-        most = {"text": len(original.segments[number].text) + MOST_ADDED_CHARACTERS}
-        for name, value in given.items():
-            if value and len(value) > most.get(name, MOST_NAME_CHARACTERS):
-                raise TooLarge(
-                    f"The {name} of segment {number} is too long. Shorten it.", "segments"
-                )
-        update = {name: value for name, value in given.items() if value is not None}
-        corrections[number] = corrections.get(number, Correction()).model_copy(update=update)
-
-    for segment in edit.segments:
-        if not 0 <= segment.id < len(original.segments):
-            raise InvalidOption(
-                f"There is no segment {segment.id}. The ids are those of verbose_json.", "segments"
+    async def _completed(self, owner: str, job_id: str) -> Job:
+        job = await blocking(self._store.owned, owner, job_id)
+        if job.status in UNFINISHED:
+            raise Conflict(f"The job is {job.status}. Ask again once its status is completed.")
+        if job.status != "completed":
+            cause = (
+                job.error.message if job.error else "It was cancelled. Send the recording again."
             )
-        change(segment.id, text=segment.text, speaker=segment.speaker)
-    if edit.speakers:
-        speakers = {n: Correction(speaker=each.speaker) for n, each in corrections.items()}
-        now = corrected(original, speakers)
-        for old, new in zip(now.segments, renamed(now, edit.speakers).segments, strict=True):
-            if old.speaker != new.speaker and old.number is not None:
-                change(old.number, speaker=new.speaker or "")
-    return corrections
+            raise Conflict(f"The job has no transcript. {cause}")
+        return job

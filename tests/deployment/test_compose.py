@@ -46,6 +46,13 @@ def test_jobs_have_a_volume_and_wyoming_an_override():
     ]
 
 
+def test_the_recipe_for_home_assistant_opens_no_other_port(tmp_path):
+    (tmp_path / "env").write_text("ASR_WYOMING_BIND=0.0.0.0\n")
+    files = ["-f", "compose.yaml", "-f", "compose.wyoming.yaml", "--env-file", tmp_path / "env"]
+    published = {port["target"]: port["host_ip"] for port in services(*files)["server"]["ports"]}
+    assert published == {8000: "127.0.0.1", 10300: "0.0.0.0"}
+
+
 def test_the_gpu_override():
     server = services("-f", "compose.yaml", "-f", "compose.gpu.yaml")["server"]
     assert server["build"]["args"] == {"TARGET": "cuda"}

@@ -75,6 +75,7 @@ def test_speakers_and_translation(server):
         {"language": "klingon"},
         {"stream": "true"},
         {"task": "sing"},
+        {"keep": "for a while"},
         {"metadata": "[1]"},
         {"metadata": '{"a": NaN}'},
         {"metadata": '{"a": "\\ud800"}'},
@@ -96,7 +97,22 @@ def test_a_file_that_is_not_audio_fails_with_the_cause(server):
     assert (job["status"], job["error"]["code"]) == ("failed", "invalid_audio")
     refusal = server.content(job["id"])
     assert refusal.status_code == 409 and job["error"]["message"] in refusal.text
-    wait_for(lambda: not (server.data_dir / "jobs" / job["id"] / "audio").exists())
+    assert server.http.get(f"{JOBS}/{job['id']}/audio").content == b"not audio" * 50
+
+
+def test_a_job_that_its_options_failed_is_retried_with_others(server, clip):
+    growing = json.dumps({"The": "0 0"} | {str(n): f"{n + 1} {n + 1}" for n in range(40)})
+    id = server.submit(clip, replacements=growing, response_format="text")
+    assert server.ended(id)["error"]["param"] == "replacements"
+    assert server.http.post(f"{JOBS}/{id}/retry", data={"replacements": "{}"}).status_code == 202
+    assert server.ended(id)["status"] == "completed"
+    assert server.content(id).text == server.post(clip, response_format="text").text
+
+
+@pytest.mark.parametrize("route", ["content", "audio"])
+def test_a_wish_to_hide_text_is_refused(server, done, route):
+    refusal = server.http.get(f"{JOBS}/{done['id']}/{route}", params={"redact": "pci"})
+    assert (refusal.status_code, refusal.json()["error"]["param"]) == (400, "redact")
 
 
 def test_one_key_gives_one_job(server, clip):

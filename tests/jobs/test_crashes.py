@@ -1,7 +1,10 @@
 """Servers that are killed."""
 
+import signal
 import subprocess
+from contextlib import ExitStack
 
+import psycopg
 import pytest
 
 from tests.support.crashes import survive
@@ -33,6 +36,26 @@ def test_jobs_survive_a_lost_replica_and_a_restart_of_postgresql(stored, clips):
     with postgres() as database:
         unfinished, texts = survive(FLAGS, stored, clips, 1, 2, database, longest_life=0)
     assert unfinished[0] and all(ours == plain for ours, plain in texts)
+
+
+def test_a_replica_that_freezes_in_a_transaction_is_taken_over_and_can_still_exit(stored, clips):
+    with postgres() as database, ExitStack() as stack:
+        variables = stored | {"ASR_DATABASE_URL": database.url}
+        frozen = stack.enter_context(started(*FLAGS, variables=variables)).wait_until_ready()
+        id = frozen.submit(wav(talk(SENTENCES * 3)))
+        wait_for(lambda: frozen.job(id)["status"] == "running")
+        # Its next write waits for our lock. By the time it gets that, it cannot commit.
+        with psycopg.connect(database.url) as ours:
+            ours.execute("SELECT * FROM asr_jobs, asr_replicas FOR UPDATE")
+            wait_for(lambda: ours.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())
+            frozen.process.send_signal(signal.SIGSTOP)
+        stack.callback(frozen.process.send_signal, signal.SIGCONT)
+        other = stack.enter_context(started(*FLAGS, variables=variables)).wait_until_ready()
+        job = other.ended(id)
+        frozen.process.send_signal(signal.SIGCONT)
+        assert job["status"] == "completed" and wait_for(lambda: frozen.job(id) == job)
+        frozen.process.terminate()
+        assert frozen.process.wait(240) == 0 and "Traceback" not in frozen.log
 
 
 def test_a_long_job_and_its_webhook_go_on_from_where_they_were(stored, tmp_path):

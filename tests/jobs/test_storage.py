@@ -1,87 +1,26 @@
-"""The service in this process, over a model that never starts, so that jobs stay queued."""
+"""The database and the folder: room, expiry, erasure and migration."""
 
-import asyncio
 import errno
 import io
+import json
 import shutil
-import sqlite3
+import subprocess
 import time
-from contextlib import ExitStack, closing
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from fastapi.testclient import TestClient
 
-from asr_server.api.app import create_app
-from asr_server.errors import HarmfulAudio, InvalidSettings
-from asr_server.jobs import database, folder, runner
-from asr_server.jobs.jobs import Jobs
-from asr_server.pool.admission import Admission
-from asr_server.pool.pool import Pool
+from asr_server.errors import InvalidSettings
+from asr_server.jobs import database, folder
 from asr_server.settings import Settings, load_settings
-from asr_server.transcript import Transcript
-from tests.support.postgres import postgres
-from tests.support.server import MODEL, wait_for
+from tests.support.jobs import JOBS
+from tests.support.receiver import SECRET, receiving
+from tests.support.server import wait_for
 
-JOBS = "/v1/audio/jobs"
-
-
-class Served:
-    def __init__(self, stack, **given):
-        self.settings = Settings(model=MODEL, **given)
-        self.pool = Pool(self.settings)
-        self.jobs = Jobs(self.pool, self.settings)
-        app = create_app(self.pool, Admission(self.pool, self.settings), self.jobs, self.settings)
-        self.http = stack.enter_context(TestClient(app))
-        stack.callback(self.close)
-
-    def close(self):
-        self.http.portal.call(self.jobs.close)
-
-    @property
-    def service(self):
-        return self.http.portal.call(self.jobs.service)
-
-    def submit(self, key="", **fields):
-        headers = {"Authorization": f"Bearer {key}", "Idempotency-Key": "same" if key else ""}
-        return self.http.post(
-            JOBS, files={"file": io.BytesIO(b"audio")}, data=fields, headers=headers
-        )
-
-    def folders(self):
-        return list(self.settings.data_dir.glob("jobs/job_*"))
-
-
-@pytest.fixture
-def serve(tmp_path):
-    with ExitStack() as stack:
-        yield lambda **given: Served(stack, **{"data_dir": tmp_path} | given)
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def either(request):
-    with ExitStack() as stack:
-        is_file = request.param == "sqlite"
-        yield {} if is_file else {"database_url": stack.enter_context(postgres()).url}
-
-
-def test_a_key_sees_only_its_own_jobs(either, serve):
-    served = serve(api_keys=["one", "two", "ana: old", "ana: new"], **either)
-    ids = {key: served.submit(key).json()["id"] for key in ("one", "two", "old", "new")}
-    assert len(set(ids.values())) == 3 and ids["old"] == ids["new"]
-    served.http.headers["Authorization"] = "Bearer two"
-    assert [job["id"] for job in served.http.get(JOBS).json()["data"]] == [ids["two"]]
-    for method, end in [
-        ("GET", ""),
-        ("GET", "/content"),
-        ("GET", "/audio"),
-        ("POST", "/cancel"),
-        ("DELETE", ""),
-    ]:
-        assert served.http.request(method, f"{JOBS}/{ids['one']}{end}").status_code == 404
-    del served.http.headers["Authorization"]
-    assert served.http.get(JOBS).status_code == 401
+WEEK = 7 * 24 * 3600
+VERSION_1 = Path(__file__).with_name("version1")
 
 
 def test_a_full_queue_or_disk_refuses_and_harms_nothing(serve, monkeypatch):
@@ -123,47 +62,82 @@ def test_an_upload_that_a_crash_cut_off_is_erased(serve):
     wait_for(lambda: len(served.folders()) == 1 and not served.service.store.find("job_1"))
 
 
-def test_a_replica_that_was_taken_for_dead_cannot_finish_the_job(either, serve):
-    served = serve(**either)
-    store, id = served.service.store, served.submit().json()["id"]
-    slow = store.start(id, "slow", "first")
-    store.release("slow", is_blameless=False)
-    assert not store.finish(slow, "completed")
-    quick = store.start(id, "quick", "second")
-    assert quick.fruitless_starts == 2 and not store.start(id, "slow", "third")
+def test_what_a_person_has_corrected_or_asked_to_keep_does_not_expire(either, serve):
+    served = serve(**either).work()
+    plain, edited, kept = (served.ended(served.submit(keep=keep)) for keep in ("", "false", "true"))
+    assert served.patch(edited["id"], 0, {"id": 0, "text": "Hello."}).is_success
+
+    def lives(served):
+        jobs = (served.job(job["id"]) for job in (plain, edited, kept))
+        return [job["expires_at"] and job["expires_at"] - job["finished_at"] for job in jobs]
+
+    assert lives(served) == [WEEK, None, None]
+    served.close()
+    limited = serve(job_retention_hours=1000, **either)  # it applies to all, and to stored jobs
+    assert lives(limited) == pytest.approx([3_600_000] * 3, abs=240)
+    limited.close()
+    unset = serve(**either)  # a start that lacks the setting erases nothing sooner
+    assert lives(unset) == [3_600_000, None, None]
+    unset.close()
+    brief = serve(job_retention_hours=1e-9, **either)
+    assert brief.ids() == [] and wait_for(lambda: not brief.folders())
 
 
-@pytest.mark.parametrize("kills", ["the worker", "the server"])
-def test_a_recording_that_keeps_killing_fails_alone(serve, monkeypatch, kills):
-    served = serve()
-    store, (id, other) = served.service.store, (served.submit().json()["id"] for _ in range(2))
-    for number in range(runner.MOST_STARTS if kills == "the server" else 0):
-        store.start(id, "dead", str(number))
-        store.release("dead", is_blameless=False)
+def test_nothing_of_a_deleted_job_stays_in_the_files(serve, tmp_path):
+    served = serve().work()
+    id = served.ended(served.submit(metadata='{"who": "Zanzibar"}', prompt="Zanzibar"))["id"]
+    served.patch(id, 0, {"id": 0, "text": "Zanzibar."})
 
-    async def harm(*arguments):
-        raise HarmfulAudio("The model's process ended twice.")
+    def traces():
+        return [
+            f.name for f in tmp_path.rglob("*") if f.is_file() and b"Zanzibar" in f.read_bytes()
+        ]
 
-    monkeypatch.setattr(runner.Runner, "_wait_for_a_model", lambda self: asyncio.sleep(0))
-    monkeypatch.setattr(runner.Runner, "_stream", harm)
-    served.http.portal.call(served.service._runner.run, id)
-    assert ("in a row" if kills == "the server" else "twice") in store.find(id).error.message
-    assert store.find(other).status == "queued"
+    assert "jobs.sqlite-wal" in traces()
+    assert served.http.delete(f"{JOBS}/{id}").is_success and traces() == []
 
 
-def test_a_passing_fault_of_the_storage_fails_no_job(serve, monkeypatch):
-    served, faults = serve(), [OSError(errno.ESTALE, "Stale file handle")]
-    id = served.submit().json()["id"]
+def test_an_idle_server_writes_nothing(serve, tmp_path):
+    served = serve().work()
+    served.http.delete(f"{JOBS}/{served.ended(served.submit())['id']}")
+    time.sleep(2.5)
+    assert (tmp_path / "jobs.sqlite-wal").stat().st_size == 0
 
-    async def stream(*arguments):
-        if faults:
-            raise faults.pop()
-        return Transcript((), 0)
 
-    monkeypatch.setattr(runner.Runner, "_wait_for_a_model", lambda self: asyncio.sleep(0))
-    monkeypatch.setattr(runner.Runner, "_stream", stream)
-    served.http.portal.call(served.service._runner.run, id)
-    assert served.service.store.find(id).status == "completed"
+@pytest.fixture
+def small_disk(tmp_path):
+    mount = ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", tmp_path]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("A small disk cannot be mounted")
+
+    def fill():
+        with suppress(OSError), open(tmp_path / "filler", "ab", buffering=0) as filler:
+            while filler.write(bytes(4096)):
+                pass
+        assert not shutil.disk_usage(tmp_path).free
+
+    yield fill
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_reading_deleting_and_expiry_work_on_a_full_disk(small_disk, serve):
+    served = serve(min_free_disk_mb=0).work()
+    ids = [served.ended(served.submit())["id"] for _ in range(5)]
+    for id in ids[:2]:
+        small_disk()
+        assert served.submit().status_code == 507
+        assert served.http.delete(f"{JOBS}/{id}").json()["deleted"]
+    served.close()
+    small_disk()
+    restarted = serve()
+    assert restarted.content(ids[2]).text == "Good morning. How are you?\n"
+    small_disk()
+    assert restarted.http.delete(f"{JOBS}/{ids[2]}").json()["deleted"]
+    assert restarted.ids() == ids[:2:-1]
+    restarted.close()
+    small_disk()
+    brief = serve(job_retention_hours=1e-9)
+    wait_for(lambda: not brief.service.store.select() and not brief.folders())
 
 
 def test_storage_that_cannot_be_had_refuses_jobs_alone(serve, tmp_path):
@@ -178,14 +152,9 @@ def test_storage_that_cannot_be_had_refuses_jobs_alone(serve, tmp_path):
     assert len(second.http.get(JOBS).json()["data"]) == 1
 
 
-def test_a_replica_with_other_storage_takes_no_jobs(serve, tmp_path):
-    with postgres() as server:
-        first = serve(database_url=server.url)
-        assert first.submit().status_code == 202
-        first.close()
-        assert (
-            "same storage" in serve(database_url=server.url, data_dir=tmp_path / "x").submit().text
-        )
+def test_a_replica_with_other_storage_takes_no_jobs(postgresql, serve, tmp_path):
+    assert serve(**postgresql).submit().status_code == 202
+    assert "same storage" in serve(**postgresql, data_dir=tmp_path / "x").submit().text
 
 
 def test_migrations_are_whole_or_absent(either, serve, monkeypatch, tmp_path):
@@ -194,30 +163,89 @@ def test_migrations_are_whole_or_absent(either, serve, monkeypatch, tmp_path):
     served.close()
     released, engine = list(database.MIGRATIONS), database.create_engine(served.settings)
     addition = "ALTER TABLE asr_jobs ADD COLUMN later TEXT"
-    monkeypatch.setattr(database, "MIGRATIONS", [*released, f"{addition}; NOT SQL"])
+    monkeypatch.setattr(database, "MIGRATIONS", [*released, [addition, "NOT SQL"]])
     with pytest.raises(sa.exc.DBAPIError):
         database.migrate(engine, tmp_path / "jobs")
     engine.dispose()
-    monkeypatch.setattr(database, "MIGRATIONS", [*released, addition])
+    monkeypatch.setattr(database, "MIGRATIONS", [*released, [addition]])
     newer = serve(**either)
     assert newer.http.get(f"{JOBS}/{job['id']}").json() == job
     newer.close()
-    monkeypatch.undo()
+    monkeypatch.setattr(database, "MIGRATIONS", released)
     files = {file: file.read_bytes() for file in tmp_path.glob("jobs.sqlite")}
     assert "newer release" in serve(**either).submit().json()["error"]["message"]
     assert all(file.read_bytes() == data for file, data in files.items()) and served.folders()
 
 
-def test_jobs_of_the_first_schema_open(serve, tmp_path):
-    shutil.copytree(Path(__file__).with_name("version1"), tmp_path, dirs_exist_ok=True)
-    with closing(sqlite3.connect(tmp_path / "jobs.sqlite")) as connection:
-        connection.executescript((tmp_path / "jobs.sql").read_text())
-        connection.execute("UPDATE asr_jobs SET expires_at = ?", [time.time() + 999])
-        connection.commit()
-    http = serve().http
-    [job] = http.get(JOBS).json()["data"]
-    assert job["metadata"] == {"case": 17}
-    assert http.get(f"{JOBS}/{job['id']}/content").text == "Good morning.\n"
+def restore_version_1(data_dir, either, *changes):
+    """What 86ea20a stored, a month ago, until it was killed. Its DBOS table has been cut down."""
+    shutil.copytree(VERSION_1 / "jobs", data_dir / "jobs")
+    statements = (VERSION_1 / "jobs.sql").read_text().split(";\n")
+    if either:
+        statements = [
+            sql.replace("workflow_status", "dbos.workflow_status").replace("d',0,1", "d',FALSE,1")
+            for sql in ["CREATE SCHEMA dbos", *statements]
+        ]
+    ended = f"finished_at = {time.time() - 4 * WEEK}, expires_at = {time.time() + 999}"
+    statements.append(f"UPDATE asr_jobs SET {ended} WHERE status <> 'queued'")
+    engine = database.create_engine(Settings(data_dir=data_dir, **either))
+    with engine.begin() as connection:
+        for sql in filter(None, [*statements, *changes]):
+            connection.exec_driver_sql(sql)
+    engine.dispose()
+
+
+def test_jobs_of_version_1_open_whole(either, serve, model, tmp_path):
+    with receiving() as receiver:
+        restore_version_1(
+            tmp_path,
+            either,
+            f"UPDATE asr_jobs SET webhook_url = '{receiver.url}' WHERE webhook_url IS NOT NULL",
+            "UPDATE asr_jobs SET expires_at = 1 WHERE revision > 0",  # the server was off so long
+        )
+        hooks = {"webhook_hosts": "127.0.0.1", "webhook_secret": f"bo: {SECRET}"}
+        served = serve(api_keys="ana: ana-key, bo: plain-key", **hooks, **either).using("ana-key")
+        jobs = {job["metadata"]["case"]: job for job in served.http.get(JOBS).json()["data"]}
+        [event] = wait_for(lambda: receiver.events)
+    assert list(jobs) == ["unfinished", "failed", "corrected"]
+    assert served.using("plain-key").ids() == [event["data"]["id"]]
+    id, answers = jobs["corrected"]["id"], json.loads((VERSION_1 / "answers.json").read_text())
+    assert jobs["corrected"]["expires_at"] is None and jobs["failed"]["expires_at"]
+    served.using("ana-key")
+    for kind in ("verbose_json", "srt", "verbose_json"):
+        assert served.content(id, response_format=kind).text == answers[kind]
+    audio = (VERSION_1 / "jobs" / id / "audio").read_bytes()
+    assert served.http.get(f"{JOBS}/{id}/audio").content == audio
+    fields = {"language": "en", "metadata": '{"case": "corrected"}'}
+    again = served.http.post(
+        JOBS, files={"file": audio}, data=fields, headers={"Idempotency-Key": "first"}
+    )
+    assert again.json()["id"] == id
+    assert served.patch(id, 1, {"id": 0, "text": "New."}).is_success
+    assert served.content(id).text.startswith("New.\nAnn: A person typed My")
+    assert served.content(id, original=True).text == answers["original"]
+    wait_for(lambda: served.work().job(jobs["unfinished"]["id"])["status"] == "completed")
+    assert [run.audio for run in model.runs] == [audio]
+
+
+def test_a_set_retention_runs_from_the_last_edit_of_version_1(serve, tmp_path):
+    restore_version_1(tmp_path, {})
+    next(tmp_path.glob("jobs/*/corrections-*")).touch()
+    served = serve(api_keys="ana: ana-key", job_retention_hours=24).using("ana-key")
+    assert [served.job(id)["metadata"]["case"] for id in served.ids()] == [
+        "unfinished",
+        "corrected",
+    ]
+
+
+@pytest.mark.parametrize("damage", ["", "[]", '{"format_version": 1, "segments": {"9": {}}}'])
+def test_damaged_corrections_of_version_1_leave_the_original(serve, tmp_path, damage):
+    restore_version_1(tmp_path, {})
+    (file := next(tmp_path.glob("jobs/*/corrections-*"))).write_text(damage)
+    served, id = serve(api_keys="ana: ana-key").using("ana-key"), file.parent.name
+    for refusal in (served.content(id), served.patch(id, 1, {"id": 0, "text": "x"})):
+        assert refusal.json()["error"]["code"] == "job_damaged" and "original=true" in refusal.text
+    assert "garden" in served.content(id, original=True).text and file.read_text() == damage
 
 
 @pytest.mark.parametrize(
@@ -226,6 +254,7 @@ def test_jobs_of_the_first_schema_open(serve, tmp_path):
         {"webhook_hosts": "example.com"},
         {"webhook_hosts": "https://example.com/hook"},
         {"webhook_secret": "hunter2"},
+        {"webhook_secret": f"ana: {SECRET}, bob: {SECRET}"},
         {"database_url": "mysql://user:hunter2@host/db"},
     ],
 )

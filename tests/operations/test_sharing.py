@@ -74,6 +74,9 @@ def test_use_is_counted_and_logged_by_name(shared):
         assert heard == pytest.approx(count * len(samples) / 16_000, abs=0.01)
     wait_for(lambda: 'key_name="Zoë Ng"' in shared.log)
     assert "secret" not in shared.http.get("/metrics").text
+    for headers in ({}, as_key("wrong")):
+        page = httpx.get(f"{shared.url}/metrics", headers=headers).text
+        assert "asr_worker_up" in page and "key_name" not in page
 
 
 def test_the_key_file_is_followed_and_never_leaves_the_server_open(shared, keys):

@@ -46,6 +46,6 @@ def page(browser, server):
         context.on("dialog", lambda dialog: dialog.accept())
         page = context.new_page()
         page.goto(server.url)
-        expect(page.locator("#model")).to_have_value("openai/whisper-tiny")
+        expect(page.locator("#model")).to_have_value("whisper-1")
         yield page
     assert faults == []

@@ -101,7 +101,7 @@ def test_a_server_that_is_away_loses_no_file(page, recording):
     expect(page.locator("#status")).to_have_text("Not sent")
     expect(page.locator("#error")).to_contain_text("Check that it is running")
     page.unroute("**/v1/**")
-    expect(page.locator("#model")).to_have_value("openai/whisper-tiny")
+    expect(page.locator("#model")).to_have_value("whisper-1")
     page.click("#again")
     expect(page.locator("#transcript")).to_contain_text("station")
     expect(page.locator("#error")).to_be_hidden()

@@ -81,6 +81,7 @@ $("file").onchange = () => {
 };
 $("again").onclick = () => {
   const { recording } = workspace;
+  if (recording.job?.status === "failed") return recordings.retry(recording, choices()).catch(showError);
   if (recording.job || recording.result) return open(recordings.add(recording.file, choices(), recording.liveText));
   recordings.send(Object.assign(recording, recording.error?.status === 400 && { choices: choices() }));
 };

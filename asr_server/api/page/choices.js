@@ -4,6 +4,7 @@ import { $ } from "./dom.js";
 import { getJson } from "./server.js";
 
 export const languageNames = new Intl.DisplayNames(["en"], { type: "language", languageDisplay: "standard" });
+const DEFAULT = "whisper-1"; // a job that asks for this follows the default, if that changes while it waits
 let models = [];
 
 export function choices() {
@@ -23,12 +24,12 @@ export async function loadModels() {
   const listed = (await getJson("models")).data;
   if (JSON.stringify(listed) === JSON.stringify(models)) return;
   models = listed;
-  fill($("model"), models.map((model) => new Option(model.id, model.id)));
+  fill($("model"), models.map((model, place) => new Option(model.id, place ? model.id : DEFAULT)));
   showLanguages();
 }
 
 function showLanguages() {
-  const known = models.find((model) => model.id === $("model").value)?.languages ?? [];
+  const known = models[$("model").selectedIndex]?.languages ?? [];
   const codes = known.flatMap((code) => (code === "zh" ? ["zh-Hans", "zh-Hant"] : code));
   const options = codes.map((code) => new Option(languageNames.of(code), code));
   fill($("language"), [new Option("Detect", ""), ...options.sort((a, b) => a.text.localeCompare(b.text))]);

@@ -14,6 +14,7 @@ export function statusOf({ job, result, error, sent }) {
   const percent = (share) => (share ? `, ${Math.floor(100 * share)}%` : "");
   if (sent !== undefined) return sent < 1 ? `Uploading${percent(sent)}` : "Transcribing";
   if (!job) return result ? "Done" : error ? "Not sent" : "Cancelled";
+  if (job.status === "queued" && job.warnings.length) return `Waiting. ${job.warnings.at(-1)}`;
   const names = { queued: "Waiting", completed: "Done", failed: "Failed", cancelled: "Cancelled" };
   return names[job.status] ?? `Transcribing${percent(job.progress)}`;
 }
@@ -50,6 +51,14 @@ export class Recordings {
       if (recording.control.signal === signal) recording.sent = undefined;
       this.#changed();
     });
+  }
+
+  // Run a failed job again, from the audio that the server has kept.
+  async retry(recording, choices) {
+    const fields = Object.fromEntries(fieldsOf({ ...choices, keywords: [] }));
+    const body = JSON.stringify({ ...fields, ...(choices.keywords.length && { keywords: choices.keywords }) });
+    recording.job = await getJson(jobPath(recording.job.id, "/retry"), { method: "POST", body });
+    this.#changed();
   }
 
   async cancel(recording) {
@@ -108,7 +117,7 @@ export class Recordings {
       return;
     }
     if (signal.aborted) return;
-    const job = await send("audio/jobs", fields, { "Idempotency-Key": recording.key });
+    const job = await send("audio/jobs", [...fields, ["keep", "true"]], { "Idempotency-Key": recording.key });
     this.all = this.all.filter((other) => other.job?.id !== job.id);
     recording.job = job;
   }

@@ -51,15 +51,16 @@ export class Workspace {
     const { name, file, job, sent, isLive } = recording;
     if (!this.#result && (recording.result || recording.draft)) this.#showText();
     if (job?.status === "completed") this.#fetch(recording);
+    const hasFailed = job?.status === "failed";
     const share = sent < 1 ? sent : job?.progress;
     share ? ($("progress").value = share) : $("progress").removeAttribute("value");
     setText($("name"), name);
     setText($("status"), isLive ? "Listening" : this.#summary() || statusOf(recording));
-    setText($("again"), job || recording.result ? "Transcribe again" : "Try again");
+    setText($("again"), (job && !hasFailed) || recording.result ? "Transcribe again" : "Try again");
     const shown = {
       progress: isBusy(recording),
       cancel: isBusy(recording),
-      again: file && !isBusy(recording),
+      again: (file || hasFailed) && !isBusy(recording),
       keep: recording.liveText && file,
       delete: !isLive && !isBusy(recording),
       downloads: this.#result,
@@ -75,8 +76,10 @@ export class Workspace {
     const { text, languages, duration } = this.#result;
     if (!text) return "No speech was found";
     const notes = [...languages.map(({ code }) => languageNames.of(code)), clock(duration)];
-    const expiry = this.recording.job?.expires_at;
+    const { job } = this.recording;
+    const expiry = job?.expires_at;
     if (expiry) notes.push(`kept until ${new Date(1000 * expiry).toLocaleDateString("en", { dateStyle: "medium" })}`);
+    else if (job) notes.push("kept until you delete it");
     else notes.push("this server keeps no jobs, so the text cannot be corrected here");
     return notes.join(" · ");
   }

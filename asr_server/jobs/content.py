@@ -1,0 +1,143 @@
+"""Render a completed job, and work out an edit of it. These may run in a process of their own."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from asr_server.editing.corrections import (
+    Correction,
+    TimedCorrection,
+    corrected_segment,
+    require_speakers,
+    timed,
+    with_timed,
+)
+from asr_server.errors import DamagedJob, InvalidOption, TooLarge
+from asr_server.formats import to_json
+from asr_server.formats.render import LAYOUT_FIELDS, Format, Rendering, rendering
+from asr_server.jobs.folder import Folder
+from asr_server.jobs.index import read_index, write_index
+from asr_server.jobs.job import Edit
+from asr_server.request import Request
+from asr_server.transcript import Segment, Transcript
+
+MOST_ADDED_CHARACTERS = 2000  # to one segment
+MOST_NAME_CHARACTERS = 100
+NO_REQUEST = "The options that this job was sent with are damaged, so the default layout is used."
+
+Rows = Mapping[int, str]  # corrections as the database holds them, by segment
+
+
+class Edited(NamedTuple):
+    rows: Rows  # those that have changed
+    segments: bytes  # the same, as a JSON list of segments, apart from any that are now empty
+
+
+def rendered(folder: Folder, rows: Rows, given: dict[str, Any]) -> Rendering:
+    """Layout that is not `given` is as the job was submitted."""
+    transcript = with_timed(folder.transcript(), _parsed(folder, rows))
+    try:
+        asked = folder.request(with_references=False)
+    except DamagedJob:
+        asked = Request(diarize=any(segment.speaker for segment in transcript.segments))
+        transcript = replace(transcript, warnings=(*transcript.warnings, NO_REQUEST))
+    kind: Format | None = "tsv" if given.get("response_format") == "tsv" else None
+    layout = {name: given[name] for name in given.keys() & LAYOUT_FIELDS}
+    layout |= {"response_format": "text"} if kind else {}
+    kept = asked.model_dump(include=set(LAYOUT_FIELDS))
+    if layout.get("response_format", asked.response_format) != "verbose_json":
+        del kept["timestamp_granularities"]
+    is_named = asked.by_voice and all(segment.speaker for segment in transcript.segments)
+    request = Request.parse(kept | {"diarize": is_named, "channels": asked.channels} | layout)
+    _require_at_hand(request, transcript)
+    return rendering(transcript, request, kind)
+
+
+def filed_rows(folder: Folder) -> Rows:
+    """The corrections that version 1 of the schema kept in a file, with their words timed."""
+    transcript = folder.transcript()
+    segments = dict(enumerate(transcript.segments))
+    return {
+        number: timed(correction, segments, number, transcript.duration).model_dump_json()
+        for number, correction in folder.filed_corrections(len(segments)).items()
+    }
+
+
+def edited_by_index(folder: Folder, rows: Rows, edit: Edit) -> Edited:
+    """For an edit that renames no speaker. `rows` are those of its segments. Raises NoIndex."""
+    numbers = {segment.id + step for segment in edit.segments for step in (-1, 0, 1)}
+    return _edited(*read_index(folder.index, numbers), _parsed(folder, rows), edit)
+
+
+def edited_whole(folder: Folder, rows: Rows, edit: Edit) -> Edited:
+    """For any edit. It reads the whole transcript, and leaves an index for the next edits."""
+    transcript = folder.transcript()
+    if not edit.speakers or not folder.index.exists():
+        write_index(folder.index, transcript)
+    segments = dict(enumerate(transcript.segments))
+    return _edited(segments, transcript.duration, _parsed(folder, rows), edit)
+
+
+def _edited(
+    segments: Mapping[int, Segment], duration: int, before: dict[int, TimedCorrection], edit: Edit
+) -> Edited:
+    after = dict(before)
+
+    def change(number: int, given: Correction) -> None:
+        _check_size(given, segments[number], number)
+        now = after.get(number, TimedCorrection())
+        if given.text not in (None, now.text):
+            now = timed(
+                Correction(text=given.text, speaker=now.speaker), segments, number, duration
+            )
+        if given.speaker is not None:
+            now = now.model_copy(update={"speaker": given.speaker})
+        after[number] = now
+
+    for segment in edit.segments:
+        if segment.id not in segments:
+            raise InvalidOption(
+                f"There is no segment {segment.id}. The ids are those of verbose_json.", "segments"
+            )
+        change(segment.id, segment)
+    if edit.speakers:
+        speakers = {n: corrected_segment(s, n, after.get(n)).speaker for n, s in segments.items()}
+        require_speakers(edit.speakers, speakers.values())
+        for number, speaker in speakers.items():
+            if speaker and edit.speakers.get(speaker, speaker) != speaker:
+                change(number, Correction(speaker=edit.speakers[speaker]))
+    changed = {n: after[n] for n in sorted(after) if after[n] != before.get(n)}
+    now = (corrected_segment(segments[n], n, correction) for n, correction in changed.items())
+    bodies = [body.wire() for body in to_json.segments([each for each in now if each.text])]
+    rows = {number: correction.model_dump_json() for number, correction in changed.items()}
+    return Edited(rows, json.dumps(bodies, ensure_ascii=False).encode())
+
+
+def _check_size(given: Correction, original: Segment, number: int) -> None:
+    most = {"text": len(original.text) + MOST_ADDED_CHARACTERS, "speaker": MOST_NAME_CHARACTERS}
+    for name, limit in most.items():
+        if len(getattr(given, name) or "") > limit:
+            raise TooLarge(f"The {name} of segment {number} is too long. Shorten it.", "segments")
+
+
+def _parsed(folder: Folder, rows: Rows) -> dict[int, TimedCorrection]:
+    with suppress(ValueError):
+        return {n: TimedCorrection.model_validate_json(body) for n, body in rows.items()}
+    raise folder.damaged("corrections")
+
+
+def _require_at_hand(request: Request, transcript: Transcript) -> None:
+    segments = transcript.segments
+    if request.response_format == "diarized_json" and not all(s.speaker for s in segments):
+        raise InvalidOption(
+            "Not every segment of this job has a speaker. Submit the recording with diarize=true, "
+            "or use verbose_json.",
+            "response_format",
+        )
+    if request.wants_words and segments and not any(segment.words for segment in segments):
+        raise InvalidOption(
+            "This job has no word times. Submit it again, with a model that gives them.",
+            "timestamp_granularities",
+        )
