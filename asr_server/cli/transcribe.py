@@ -1,5 +1,6 @@
 """asr-server transcribe"""
 
+import os
 import sys
 from argparse import Namespace
 from collections import Counter
@@ -22,6 +23,7 @@ from asr_server.cli.common import (
 )
 from asr_server.cli.fields import fields_in, formats_in
 from asr_server.errors import InvalidOption
+from asr_server.keys import parse_keys
 from asr_server.request import Request
 from asr_server.settings import Settings
 
@@ -109,11 +111,21 @@ def _backend(arguments: Namespace, settings: Settings) -> Backend:
     if arguments.server:
         from asr_server.batch.remote import Remote
 
-        key = next(iter(settings.accepted_keys()), None)
         return Remote(
-            arguments.server, settings.model, key, arguments.translate, arguments.concurrency
+            arguments.server, settings.model, _key(), arguments.translate, arguments.concurrency
         )
     return local_backend(arguments, settings, arguments.translate, fetch=not arguments.dry_run)
+
+
+def _key() -> str | None:
+    """The key for --server. Those in the settings open this machine's own server, and stay here."""
+    given = os.environ.get("ASR_API_KEY", "").strip()
+    if not given:
+        return None
+    keys, invalid = parse_keys([given])
+    if invalid:
+        raise InvalidOption("ASR_API_KEY is not valid. Give one key, in ASCII with no spaces.")
+    return next(iter(keys))
 
 
 def _describe(tasks: list[Task], inputs: Inputs) -> int:
