@@ -2,20 +2,18 @@
 
 import hashlib
 import logging
-import os
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
-import httpx
-
-from asr_server.checkpoints import hub
+from asr_server.checkpoints import hub, modelscope
 from asr_server.checkpoints.derived import derived_folder
 from asr_server.errors import ModelLoadError
 from asr_server.voice import SpeakerModel
 
 CAMPPLUS = "iic/speech_campplus_sv_zh_en_16k-common_advanced"
 CAMPPLUS_FILE = "campplus_cn_en_common.pt"
+CAMPPLUS_TAG = "v1.0.0"  # the one that its makers' own code uses
 CAMPPLUS_SHA256 = "92f29b94e6948786a26778c9e302525d185bb08c8b9f5252ed98776902840199"
 RESEMBLYZER_SHA256 = "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e"
 SEGMENTATION = "onnx-community/pyannote-segmentation-3.0"
@@ -85,24 +83,13 @@ def _campplus() -> Path:
 
 
 def _from_modelscope() -> bytes:
-    from huggingface_hub import constants
-
-    endpoint = os.environ.get("MODELSCOPE_ENDPOINT") or "https://www.modelscope.cn"
-    url = f"{endpoint.rstrip('/')}/api/v1/models/{CAMPPLUS}/repo"
-    cause = "HF_HUB_OFFLINE is set"
-    if not constants.HF_HUB_OFFLINE:
-        try:
-            query = {"Revision": "master", "FilePath": CAMPPLUS_FILE}
-            response = httpx.get(url, params=query, follow_redirects=True, timeout=15)
-            if hashlib.sha256(response.content).hexdigest() == CAMPPLUS_SHA256:
-                return response.content
-            cause = f"its answer, with status {response.status_code}, has the wrong digest"
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause = str(error).rstrip(".") or type(error).__name__
-    raise ModelLoadError(
-        f"CAM++ ({CAMPPLUS}) cannot be fetched from ModelScope: {cause}. Check the network, or "
-        f"set speaker_model to a folder that holds its {CAMPPLUS_FILE}."
-    )
+    try:
+        return modelscope.fetch(CAMPPLUS, CAMPPLUS_FILE, CAMPPLUS_TAG, CAMPPLUS_SHA256)
+    except ModelLoadError as cause:
+        raise ModelLoadError(
+            f"CAM++ ({CAMPPLUS}) cannot be fetched from ModelScope: {cause}. Check the network, or "
+            f"set speaker_model to a folder that holds its {CAMPPLUS_FILE}."
+        ) from None
 
 
 def _resemblyzer() -> Path:

@@ -25,13 +25,16 @@ class Speakers:
     def __init__(self, model: ServedModel, options: Options) -> None:
         self._model, self._options = model, options
         self._names = SpeakerNames(options)
+        self._speaker_model: SpeakerModel | None = None
         self._voices: Voices | None = None
 
     async def listen(self, window: Window) -> SpeakerModel | None:
         options = self._options
         if not options.by_voice or (window.channel is not None and not options.references):
             return None
-        speaker_model = await self._model.speaker_model.get()
+        # One model hears the whole recording, though a better one may arrive meanwhile.
+        current = await self._model.speaker_model.get()
+        speaker_model = self._speaker_model = self._speaker_model or current
         if not self._voices:
             from asr_server.speakers.voices import Voices  # SciPy takes 30 MB
 

@@ -1,6 +1,9 @@
+import asyncio
+import hashlib
 import io
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -9,9 +12,11 @@ import torch
 from huggingface_hub import constants
 
 from asr_server.audio.recording import Recording
-from asr_server.checkpoints import speaker_models
+from asr_server.checkpoints import modelscope, speaker_models
 from asr_server.checkpoints.speaker_models import CAMPPLUS_FILE, find_speaker_model
 from asr_server.errors import ModelLoadError
+from asr_server.pipeline.speakers import Speakers
+from asr_server.pool import speaker_model
 from asr_server.transcript import Options
 from asr_server.voices.campplus import CamPlusPlus
 from asr_server.voices.listener import Listener
@@ -24,17 +29,28 @@ CPU = torch.device("cpu")
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    """A ModelScope on loopback, which answers with whatever its `content` is."""
+    """A ModelScope on loopback, which answers with whatever its `content` is.
+
+    First it plays its `faults`: a status, "cut" for half a body, or "whole" to ignore a range.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.server.asked.append(self.path)
-            self.send_response(200)
+            self.server.ranges.append(asked := self.headers["Range"])
+            fault = self.server.faults.pop(0) if self.server.faults else None
+            if isinstance(fault, int):
+                return self.send_error(fault)
+            start = int(asked[len("bytes=") : -1]) if asked and fault != "whole" else 0
+            body = self.server.content[start:]
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", len(body))
             self.end_headers()
-            self.wfile.write(self.server.content)
+            return self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked = []
+        server.asked, server.ranges, server.faults = [], [], []
+        monkeypatch.setattr(modelscope, "RETRY", modelscope.RETRY.new(backoff_factor=0))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("MODELSCOPE_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setattr(constants, "HF_HOME", str(tmp_path))
@@ -47,6 +63,57 @@ def test_the_default_is_fetched_once(hub, campplus):
     first, second = find_speaker_model(None), find_speaker_model("campplus")
     assert first == second and (first.kind, first.warnings) == ("campplus", ())
     assert len(hub.asked) == 1 and CAMPPLUS_FILE in hub.asked[0]
+    assert "Revision=v1.0.0" in hub.asked[0]
+
+
+def fetch_from(hub, faults):
+    hub.content, hub.faults = bytes(range(200)), faults
+    return modelscope.fetch("a/b", "c.pt", "v1", hashlib.sha256(hub.content).hexdigest())
+
+
+@pytest.mark.parametrize(
+    ("faults", "ranges"),
+    [
+        ([503, "cut", 429, "cut"], [None, None, "bytes=100-", "bytes=100-", "bytes=150-"]),
+        (["cut", "whole"], [None, "bytes=100-"]),
+        ([404], [None, None]),
+    ],
+)
+def test_a_download_is_tried_again_and_resumed(hub, faults, ranges):
+    assert fetch_from(hub, faults) == hub.content and hub.ranges == ranges
+
+
+def test_it_is_given_up_after_five_tries(hub):
+    with pytest.raises(ModelLoadError, match="status 503"):
+        fetch_from(hub, [503] * 9)
+    assert len(hub.asked) == 5
+
+
+def test_either_variable_names_the_mirror(monkeypatch):
+    monkeypatch.setenv("MODELSCOPE_DOMAIN", "mirror.example")
+    monkeypatch.setenv("MODELSCOPE_ENDPOINT", "http://127.0.0.1:1/")
+    assert modelscope.endpoint() == "http://127.0.0.1:1"
+    monkeypatch.delenv("MODELSCOPE_ENDPOINT")
+    assert modelscope.endpoint() == "https://mirror.example"
+
+
+def test_the_stand_in_gives_way_once_the_default_can_be_fetched(hub, campplus, monkeypatch):
+    async def run():
+        model = SimpleNamespace(speaker_model=speaker_model.LazySpeakerModel(None))
+        window = SimpleNamespace(channel=None)
+
+        def recording():
+            return Speakers(model, Options(by_voice=True))
+
+        hub.content, begun = b"", recording()
+        assert (await begun.listen(window)).kind == "resemblyzer"
+        hub.content = (campplus / CAMPPLUS_FILE).read_bytes()
+        monkeypatch.setattr(speaker_model, "STAND_IN_SECONDS", 0)
+        while (await recording().listen(window)).kind != "campplus":
+            await asyncio.sleep(0.05)
+        assert (await begun.listen(window)).kind == "resemblyzer"
+
+    asyncio.run(asyncio.wait_for(run(), 60))
 
 
 def test_a_download_with_another_digest_is_never_used(hub, monkeypatch):
