@@ -33,8 +33,12 @@ from asr_server.text_files import read_text_file
 from asr_server.transcript import AudioLimits, Quality
 
 CPU_MODEL = "openai/whisper-small"
+TURBO_MODEL = "openai/whisper-large-v3-turbo"
 # By the free GB that each needs: about 2 for CUDA and activations, then the weights and a cache.
-GPU_MODELS = {5.0: "openai/whisper-large-v3-turbo", 3.0: CPU_MODEL, 0.0: "openai/whisper-base"}
+GPU_MODELS = {5.0: TURBO_MODEL, 3.0: CPU_MODEL, 0.0: "openai/whisper-base"}
+# Turbo cannot translate. This one can, and its weights are smaller, so it fits where turbo does.
+TRANSLATOR = "openai/whisper-medium"
+GB_FOR_BOTH = 16  # turbo's cache takes up to half, and the translator needs 5 of the rest
 
 # A default that followed the free memory would change once our own model had taken some.
 _cards = cache(lambda: gpu.survey().cards)
@@ -197,6 +201,20 @@ class Settings(BaseSettings):
             return CPU_MODEL
         free = min(math.inf if card.free_gb is None else card.free_gb for card in cards)
         return next(model for needed, model in GPU_MODELS.items() if free >= needed)
+
+    @property
+    def translator(self) -> str | None:
+        """The model that translates for a default that we chose, where that default cannot."""
+        return TRANSLATOR if not self.model and self.default_model == TURBO_MODEL else None
+
+    @property
+    def translator_fits_beside_default(self) -> bool:
+        """Whether that is certain. Only vLLM sets its cache aside, and batch_size can grow it."""
+        uses_vllm = self.engine != "transformers" and build.installed_vllm()
+        if not uses_vllm or self.batch_size or len(self.named_models()) > 1:
+            return False
+        cards = self.cards_for(self.default_model) or _cards()[:1]
+        return all((card.free_gb or 0) >= GB_FOR_BOTH for card in cards)
 
     def cards_for(self, *names: str) -> list[gpu.Card]:
         """The cards that each get a replica of a model. With none, CUDA takes its first."""

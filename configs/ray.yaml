@@ -7,7 +7,7 @@ applications:
   - name: asr-server
     import_path: asr_server.cluster:build
     args:  # any setting, or `config: FILE`
-      model: openai/whisper-small  # on GPUs, openai/whisper-large-v3-turbo
+      model: openai/whisper-small  # on GPUs, leave it out, and one is chosen to fit
     deployments:
       - name: asr
         ray_actor_options:

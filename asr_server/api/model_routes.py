@@ -48,7 +48,7 @@ def model_routes(pool: Pool) -> APIRouter:
             preset=target.preset.digest if target.preset else None,
             quality=pool.quality(name),
             languages=list(model.capabilities.languages),
-            translation=model.capabilities.translates,
+            translation=pool.translates(name),
             word_times=model.capabilities.word_times,
             itn_switch=model.capabilities.itn_switch,
             speaker_model=model.speaker_model.name,

@@ -127,6 +127,9 @@ def _models(settings: Settings) -> Iterator[Finding]:
             if not at_hand and constants.HF_HUB_OFFLINE:
                 remedy = f"Unset it, and run `asr-server download {name}`."
                 yield Problem("It cannot be fetched while HF_HUB_OFFLINE is set.", remedy)
+        if translator := settings.translator:
+            state = "on disk" if is_at_hand(translator) else "fetched at the first translation"
+            yield "translator", f"{translator}, {state}"
     except AsrError as error:
         yield Problem(str(error), "Correct that setting.")
 

@@ -17,7 +17,7 @@ SPEAKER_NAMES = ("speakers", SEGMENTATION, *CALIBRATIONS)
 
 def run(arguments: Namespace) -> int:
     settings = configure(arguments)
-    wanted = dict.fromkeys(arguments.names, settings.revision) or settings.named_models()
+    wanted = dict.fromkeys(arguments.names, settings.revision) or _all_models(settings)
     for name, revision in wanted.items():
         if name in SPEAKER_NAMES:
             print(_speaker_model(name if name in CALIBRATIONS else settings.speaker_model))
@@ -37,6 +37,13 @@ def run(arguments: Namespace) -> int:
             raise
         note(f"Warning: {error} Everything else works.")
     return 0
+
+
+def _all_models(settings: Settings) -> dict[str, str | None]:
+    models = settings.named_models()
+    if settings.translator:
+        models.setdefault(settings.translator, None)
+    return models
 
 
 def _speaker_model(name: str | None) -> str:

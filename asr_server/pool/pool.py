@@ -11,6 +11,7 @@ from asr_server.pool.model import ServedModel
 from asr_server.pool.names import Names
 from asr_server.pool.options import checked
 from asr_server.pool.residency import Residency
+from asr_server.pool.translator import LazyTranslator
 from asr_server.request import Request
 from asr_server.settings import Settings
 from asr_server.transcript import Options, Quality
@@ -23,7 +24,10 @@ class Pool:
         self._settings, self._revisions = settings, settings.named_models()
         self._by_name: dict[str, ServedModel] = {}
         self._by_folder: dict[Path, ServedModel] = {}  # two names may lead to one checkpoint
+        self._residency: Residency | None = None
         self._managing: asyncio.Task[None] | None = None
+        name = settings.translator
+        self._translator = LazyTranslator(name, settings, self._adopt) if name else None
         self.names = Names(settings)
 
     @classmethod
@@ -41,33 +45,50 @@ class Pool:
                 pool.resolve(Request(model=name))
             except InvalidOption as error:
                 raise InvalidSettings(f"The preset {name!r} is not valid: {error}") from None
+        pool._plan_residency()  # requests can come while the first models start
         return pool
 
     @property
     def models(self) -> list[ServedModel]:
-        """The default comes first."""
-        return list(dict.fromkeys(map(self._model, self._revisions)))
+        """The default comes first. The translator is last, once it has been asked for."""
+        translator = self._translator and self._translator.model
+        return [*self._named_models, translator] if translator else self._named_models
 
     @property
     def first_models(self) -> list[ServedModel]:
         """Those that a server starts with."""
-        return self.models[: self._settings.max_loaded_models]
+        return self._named_models[: self._settings.max_loaded_models]
 
     def load_on_demand(self) -> None:
         """Call once the first models have started."""
-        if self._settings.idle_unload_seconds or self.first_models != self.models:
-            self._managing = asyncio.create_task(Residency(self.models, self._settings).run())
+        self._plan_residency()
+        if self._residency:
+            self._managing = asyncio.create_task(self._residency.run())
 
-    def is_at_hand(self, name: str) -> bool:
+    def is_at_hand(self, name: str, translate: bool = False) -> bool:
+        if translate and self._translator and not is_at_hand(self._translator.name):
+            return False
         model = self.names.find(name).model
         return is_at_hand(model, self._revisions[model])
 
+    def translates(self, name: str) -> bool:
+        """Whether this model can, or the translator does so for it. That is not fetched."""
+        if any(model.capabilities.translates for model in self._named_models):
+            return self.find(name).capabilities.translates
+        return self._translator is not None
+
     def find(self, name: str, translate: bool = False) -> ServedModel:
-        """A translation goes to the first model that can translate, if the named one cannot."""
+        """A translation goes to the first model that can translate, if the named one cannot.
+
+        That may be the translator, which can take minutes to fetch: call this in a thread.
+        """
         model = self._model(self.names.find(name).model)
-        if translate and not model.capabilities.translates:
-            return next((other for other in self.models if other.capabilities.translates), model)
-        return model
+        if not translate or model.capabilities.translates:
+            return model
+        for other in self._named_models:
+            if other.capabilities.translates:
+                return other
+        return self._translator.get() if self._translator else model
 
     def trust_caller(self, model: ServedModel) -> None:
         """Lift the limits whose defaults guard a server against strangers."""
@@ -92,13 +113,37 @@ class Pool:
     async def watch(self) -> None:
         """Raises once any model's worker cannot be replaced."""
         managing = [asyncio.shield(self._managing)] if self._managing else []
-        await asyncio.gather(*managing, *(model.watch() for model in self.models))
+        watching = [model.watch() for model in self._named_models]
+        await asyncio.gather(*managing, *watching, self._watch_translator())
 
     async def close(self) -> None:
         if self._managing:
             self._managing.cancel()
             await asyncio.wait([self._managing])
-        await asyncio.gather(*(model.close() for model in self._by_folder.values()))
+        if self._residency:
+            self._residency.close()
+        models = list(self._by_folder.values())
+        if self._translator and self._translator.model:
+            models.append(self._translator.model)
+        await asyncio.gather(*(model.close() for model in models))
+
+    @property
+    def _named_models(self) -> list[ServedModel]:
+        return list(dict.fromkeys(map(self._model, self._revisions)))
+
+    def _plan_residency(self) -> None:
+        some_wait = self._translator or self.first_models != self._named_models
+        if not self._residency and (some_wait or self._settings.idle_unload_seconds):
+            self._residency = Residency(self._named_models, self._settings)
+
+    def _adopt(self, translator: ServedModel) -> None:
+        if self._residency:
+            fits = self._settings.translator_fits_beside_default
+            self._residency.add(translator, takes_turns_with=None if fits else self.find(""))
+
+    async def _watch_translator(self) -> None:
+        while self._translator:
+            await (self._translator.model.watch() if self._translator.model else asyncio.sleep(1))
 
     def _model(self, name: str) -> ServedModel:
         if name not in self._by_name:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -13,6 +14,7 @@ from asr_server.pool.model import ServedModel
 from asr_server.settings import Settings
 
 CHECK_EVERY_SECONDS = 0.5
+_CLOSED = "The server is shutting down. Send the request again."
 
 log = logging.getLogger(__name__)
 
@@ -27,28 +29,42 @@ class Residency:
     """Only `run` loads and unloads, one model at a time. A caller who hangs up cannot stop that."""
 
     def __init__(self, models: list[ServedModel], settings: Settings) -> None:
-        self._most = settings.max_loaded_models or len(models)
+        """The caller starts the first models, and then `run`. Claims on the others wait."""
+        self._most = settings.max_loaded_models or math.inf
         self._idle_seconds = settings.idle_unload_seconds
         # The loaded models, and when each was last used.
-        self._loaded = dict.fromkeys(models[: self._most], time.monotonic())
+        self._loaded = dict.fromkeys(models[: settings.max_loaded_models], time.monotonic())
         self._claims: list[_Claim] = []  # waiting or granted, in the order of their arrival
         self._changed = asyncio.Event()
+        self._rivals: dict[ServedModel, ServedModel] = {}  # never loaded at the same time
+        self._is_closed = False
         for model in models:
-            model.keep_loaded, model.is_resting = self._claimed, model not in self._loaded
+            self.add(model)
+
+    def add(self, model: ServedModel, takes_turns_with: ServedModel | None = None) -> None:
+        if takes_turns_with:
+            self._rivals |= {model: takes_turns_with, takes_turns_with: model}
+        model.keep_loaded, model.is_resting = self._claimed, model not in self._loaded
 
     async def run(self) -> None:
+        self._loaded = dict.fromkeys(self._loaded, time.monotonic())  # starting was not idling
         try:
             while True:
                 await self._step()
         finally:
-            self._refuse(self._claims, "The server is shutting down. Send the request again.")
+            self.close()
+
+    def close(self) -> None:
+        """Refuse the callers who wait, and all who come later."""
+        self._is_closed = True
+        self._refuse(self._claims, _CLOSED)
 
     async def _step(self) -> None:
         self._changed.clear()
         self._grant()
         if spare := self._spare():
             await self._unload(spare)
-        elif (claim := self._first_unmet()) and len(self._loaded) < self._most:
+        elif (claim := self._first_unmet()) and not self._in_the_way_of(claim.model):
             await self._load(claim.model)
         else:
             with suppress(TimeoutError):
@@ -57,6 +73,8 @@ class Residency:
 
     @asynccontextmanager
     async def _claimed(self, model: ServedModel) -> AsyncIterator[None]:
+        if self._is_closed:
+            raise EngineUnavailable(_CLOSED)
         self._claims.append(claim := _Claim(model))
         self._grant()
         self._changed.set()
@@ -80,15 +98,21 @@ class Residency:
         waiting = (claim for claim in self._claims if not claim.granted.done())
         return next((claim for claim in waiting if claim.model not in self._loaded), None)
 
+    def _in_the_way_of(self, model: ServedModel) -> list[ServedModel]:
+        """The loaded models of which one must leave before this one is loaded."""
+        if (rival := self._rivals.get(model)) and rival in self._loaded:
+            return [rival]
+        return list(self._loaded) if len(self._loaded) >= self._most else []
+
     def _next_to_leave(self) -> ServedModel | None:
         """The model that must make room. It takes no new work, or a busy one would stay for ever.
 
         One with work from before the waiting claim still does, since that work may take hours.
         """
-        if len(self._loaded) < self._most or not (unmet := self._first_unmet()):
+        if not (unmet := self._first_unmet()):
             return None
         ahead = {claim.model for claim in self._claims[: self._claims.index(unmet)]}
-        others = (model for model in self._loaded if model not in ahead)
+        others = (model for model in self._in_the_way_of(unmet.model) if model not in ahead)
         return min(others, key=lambda m: (self._is_busy(m), self._loaded[m]), default=None)
 
     def _spare(self) -> ServedModel | None:

@@ -58,6 +58,22 @@ def test_the_least_recently_used_gives_way():
     assert asyncio.run(run()) == [True, False, True]
 
 
+@pytest.mark.parametrize("takes_turns", [True, False])
+def test_a_model_that_is_added_displaces_only_its_rival(takes_turns):
+    async def run():
+        a, b, added = Model(True), Model(True), Model(False)
+        residency = Residency([a, b], Settings())
+        residency.add(added, b if takes_turns else None)
+        managing = asyncio.create_task(residency.run())
+        await asyncio.gather(b.use(), added.use())
+        assert (a.is_loaded, b.is_loaded, added.is_loaded) == (True, not takes_turns, True)
+        await b.use()
+        assert (a.is_loaded, b.is_loaded, added.is_loaded) == (True, True, not takes_turns)
+        managing.cancel()
+
+    asyncio.run(asyncio.wait_for(run(), 60))
+
+
 def test_a_model_with_a_long_recording_stays_and_still_takes_short_ones():
     async def run():
         async with models_of(2, 1, idle_unload_seconds=0.001) as (a, b):
