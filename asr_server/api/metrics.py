@@ -78,7 +78,7 @@ class _Models(Collector):
     """Reads the tallies that the pipeline keeps, so that it need not know of Prometheus."""
 
     def __init__(self, pool: Pool) -> None:
-        self._models = pool.models
+        self._pool = pool
 
     def collect(self) -> Iterator[Metric]:
         gauge, counter = GaugeMetricFamily, CounterMetricFamily
@@ -98,7 +98,7 @@ class _Models(Collector):
         )
         stages = counter("asr_stage_seconds", "Time at work", labels=["model", "stage"])
         finishes = counter("asr_finish_reasons", "Decodings", labels=["model", "reason"])
-        for model in self._models:
+        for model in self._pool.models:
             name = model.checkpoint.name
             stages.add_metric([name, "audio"], model.reading_seconds)
             for stage in ("encode", "decode", "align", "speakers"):
@@ -115,6 +115,6 @@ class _Models(Collector):
         read: Callable[[ServedModel], float],
     ) -> Metric:
         family = kind(f"asr_{name}", summary, labels=["model"])
-        for model in self._models:
+        for model in self._pool.models:
             family.add_metric([model.checkpoint.name], float(read(model)))
         return family

@@ -21,7 +21,7 @@ class Local:
         self._pool = Pool(settings)
         self._target = self._pool.names.find(name)
         self._model: ServedModel | None = None
-        if (fetch and not self._target.automatic) or self._pool.is_at_hand(name):
+        if (fetch and not self._target.automatic) or self._pool.is_at_hand(name, translate):
             self.fetch()
 
     def fetch(self) -> bool:
