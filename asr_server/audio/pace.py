@@ -6,6 +6,7 @@ Both pass through `Pace.goes_on`.
 
 import io
 import math
+import os
 import threading
 import time
 from collections import deque
@@ -26,7 +27,12 @@ class _Turns:
     """A semaphore that serves in order. Python's lets the thread that releases it take it again."""
 
     def __init__(self, count: int) -> None:
-        self._free, self._lock = count, threading.Lock()
+        self._count = count
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)  # the threads that held turns are gone
+
+    def _reset(self) -> None:
+        self._free, self._lock = self._count, threading.Lock()
         self._waiting: deque[threading.Event] = deque()
 
     def take(self) -> None:
