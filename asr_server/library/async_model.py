@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from asr_server.errors import AsrError, EngineUnavailable, InvalidOption
+from asr_server.library.home import Home
 from asr_server.library.options import Options, known
 from asr_server.library.results import Result, Segment, result_of, segment_of
 from asr_server.library.sources import Audio, opened
@@ -32,17 +33,18 @@ async def load_async(
     loaded = AsyncModel(pool)
     try:
         served = await asyncio.to_thread(pool.find, "")
-        pool.trust_caller(served)
         await served.start()
+        pool.load_on_demand()
         yield loaded
     finally:
         loaded._is_closed = True
-        await pool.close()
+        if loaded._home.is_here:
+            await pool.close()
 
 
 class AsyncModel:
     def __init__(self, pool: Pool) -> None:
-        self._pool, self._is_closed = pool, False
+        self._home, self._pool, self._is_closed = Home(), pool, False
 
     async def transcribe(
         self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Options]
@@ -60,6 +62,7 @@ class AsyncModel:
                     warnings.warn(warning, stacklevel=2)
                 for segment in part.segments:
                     yield segment_of(segment)
+                    self._home.require()
 
     async def transcribe_many(
         self,
@@ -70,6 +73,7 @@ class AsyncModel:
         **options: Unpack[Options],
     ) -> list[Any]:
         """A result for each, in order. With `return_errors`, a bad one gives its AsrError."""
+        self._home.require()
         if isinstance(recordings, str | bytes | os.PathLike):
             raise InvalidOption("transcribe_many takes a list of recordings.", "recordings")
         options["known_speaker_references"] = await asyncio.to_thread(_samples, options)
@@ -98,10 +102,12 @@ class AsyncModel:
     async def _parts(
         self, audio: Audio, sample_rate: int | None, options: Options, is_watched: bool
     ) -> AsyncGenerator[Transcript]:
+        self._home.require()
         if self._is_closed:
             raise EngineUnavailable("The model has been closed. Load it again.")
         request, translate = await asyncio.to_thread(_request, options)
-        model, resolved = self._pool.resolve(request, translate)
+        model, resolved = await asyncio.to_thread(self._pool.resolve, request, translate)
+        self._pool.trust_caller(model)
         await model.wait_until_available()
         with ExitStack() as held:
             file = await asyncio.to_thread(held.enter_context, opened(audio, sample_rate))

@@ -1,6 +1,7 @@
 """An event loop in a thread, for callers that block."""
 
 import asyncio
+import selectors
 import threading
 from collections.abc import AsyncGenerator, Coroutine, Iterator
 from concurrent.futures import CancelledError, Future
@@ -9,6 +10,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from asr_server.errors import EngineUnavailable
+from asr_server.library.home import Home
 
 Value = TypeVar("Value")
 _CLOSED = "The model has been closed. Load it again."
@@ -16,7 +18,10 @@ _CLOSED = "The model has been closed. Load it again."
 
 class BackgroundLoop:
     def __init__(self) -> None:
-        self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
+        self._home = Home()
+        # A forked child would share an epoll, and take our sockets off it as it cleans up.
+        self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+        self._stop = asyncio.Event()
         self._is_closed = False
         # A daemon, or Python would wait for it before running the handler that closes it.
         self._thread = threading.Thread(target=self._serve, name="asr-server", daemon=True)
@@ -46,22 +51,27 @@ class BackgroundLoop:
         try:
             while entry := found.get():
                 yield entry[0]
+                self._home.require()
             future.result()
         except CancelledError:
             raise EngineUnavailable(_CLOSED) from None
         finally:
-            future.cancel()
+            if self._home.is_here:
+                future.cancel()
 
     def close(self) -> None:
         """Whatever still runs is cancelled, and may clean up."""
+        if not self._home.is_here:
+            return
         self._is_closed = True
         self._loop.call_soon_threadsafe(self._stop.set)
         if threading.current_thread() is not self._thread:  # the garbage collector runs in any
             self._thread.join()
 
     def _start(self, work: Coroutine[Any, Any, Value]) -> Future[Value]:
-        if self._is_closed:
-            work.close()
+        if self._is_closed or not self._home.is_here:
+            work.close()  # or Python warns that it never ran
+            self._home.require()
             raise EngineUnavailable(_CLOSED)
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 

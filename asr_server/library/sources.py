@@ -59,17 +59,31 @@ def _samples(audio: Any) -> np.ndarray[Any, Any]:
         samples = np.asarray(audio.detach().cpu() if hasattr(audio, "detach") else audio)
     except (TypeError, ValueError):
         samples = np.asarray(None)
-    if samples.dtype.kind == "f":
-        samples = samples.astype(np.float32, copy=False)
-    is_known = samples.dtype in (np.float32, np.int16, np.int32, np.uint8)
     if (
-        not is_known
+        samples.dtype.kind not in "fiu"
         or samples.ndim not in (1, 2)
         or (samples.ndim == 2 and min(samples.shape) > 64)
     ):
         raise InvalidOption(
-            "Audio is a path, bytes, a binary file, or an array of floats or 16-bit samples with "
-            "one or two dimensions. For several recordings, use transcribe_many.",
+            "Audio is a path, bytes, a binary file, or an array of floats or integers with one "
+            "or two dimensions. For several recordings, use transcribe_many.",
             "audio",
         )
-    return samples.T if samples.ndim == 2 and 0 < samples.shape[0] < samples.shape[1] else samples
+    if samples.ndim == 2 and 0 < samples.shape[0] < samples.shape[1]:
+        samples = samples.T
+    if samples.dtype.kind == "f" or not samples.size:
+        return samples.astype(np.float32, copy=False)  # loudness is levelled later, from any scale
+    return samples if samples.dtype == np.int16 else _as_floats(samples)
+
+
+def _as_floats(integers: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """The values give the scale, since an int32 may hold samples of 16, 24 or 32 bits."""
+    floats = integers.astype(np.float32)
+    if integers.dtype.kind == "u":
+        # Silence is mid-range, unless signed samples were read as unsigned and jump at each zero.
+        signed = integers.astype(f"i{integers.itemsize}").astype(np.float32)
+        floats = min(floats, signed, key=lambda values: values.std(dtype=np.float64))
+        floats -= floats.mean(dtype=np.float64)
+    least_scale = 2**7 if integers.itemsize == 1 else 2**15
+    floats /= max(least_scale, floats.max(), -floats.min())
+    return floats

@@ -1,8 +1,10 @@
 import asyncio
 import io
 import json
+import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -32,6 +34,24 @@ def test_every_kind_of_input_gives_the_text(model, tmp_path):
         results = model.transcribe_many(inputs, sample_rate=RATE, language="en")
         assert not file.closed
     assert [result.text for result in results] == [SENTENCES[0]] * len(inputs)
+
+
+def test_samples_of_any_type_and_scale_give_the_text(model):
+    whole = (say(SENTENCES[0]) * 32767).astype(np.int64)
+    arrays = [(whole << bits).astype(np.int32) for bits in (0, 8, 16)]
+    arrays += [whole, whole << 48, whole.tolist(), whole.astype(">i2"), (whole >> 8).astype("i1")]
+    arrays += [whole.astype(np.float32), (whole << 16).astype(np.float64)]
+    arrays += [(whole + 2**15).astype(kind) for kind in (np.uint16, np.uint32, np.int64)]
+    arrays += [(whole + 2**15 >> 8).astype(np.uint8), whole.astype(np.uint16)]
+    results = model.transcribe_many(arrays, sample_rate=RATE, language="en")
+    assert [errors(SENTENCES[0], result.text) for result in results] == [0] * len(arrays)
+    silent = [np.zeros(RATE, np.int32), np.full(RATE, 2**15, np.uint16)]
+    assert [result.text for result in model.transcribe_many(silent, sample_rate=RATE)] == ["", ""]
+
+
+def test_a_model_that_is_sent_to_another_process_says_what_to_do(model):
+    with pytest.raises(asr_server.AsrError, match="Load another in the child"):
+        pickle.dumps(model.transcribe)
 
 
 def test_a_result_is_what_the_server_gives(model, server):
@@ -108,6 +128,16 @@ def test_a_plain_script_that_never_closes_leaves_no_process(tmp_path):
     children = wait_for(script.children)
     assert script.communicate(timeout=240) == (f"{SENTENCES[0]}\n", "")
     assert all(map(has_ended, children))
+
+
+def test_a_forked_child_is_told_what_to_do_and_harms_nothing(tmp_path):
+    (clip := tmp_path / "a.wav").write_bytes(wav(say(SENTENCES[0])))
+    command = [sys.executable, Path(__file__).with_name("forking.py"), MODEL, clip]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert (result.returncode, result.stderr) == (0, "")
+    *refusals, of_child, of_parent = result.stdout.splitlines()
+    assert len(refusals) == 7 and all("Load another in the child" in line for line in refusals)
+    assert of_child == of_parent == SENTENCES[0]
 
 
 def test_every_field_of_the_api_is_a_keyword():

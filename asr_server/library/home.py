@@ -1,0 +1,44 @@
+"""The process that loaded a model, which is the only one that may use it or close it.
+
+A forked child has copies of the model's objects and sockets, but none of its threads.
+"""
+
+import gc
+import os
+from typing import NoReturn
+from weakref import WeakSet
+
+from asr_server.errors import EngineUnavailable
+
+_ELSEWHERE = (
+    "A model works only in the process that loaded it. Load another in the child process, or "
+    "share this one with transcribe_many or threads, which takes less memory."
+)
+
+
+class Home:
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+        _homes.add(self)
+
+    @property
+    def is_here(self) -> bool:
+        return self._pid == os.getpid()
+
+    def require(self) -> None:
+        if not self.is_here:
+            raise EngineUnavailable(_ELSEWHERE)
+
+    def __reduce__(self) -> NoReturn:
+        """multiprocessing pickles what it sends to a child."""
+        raise EngineUnavailable(_ELSEWHERE)
+
+
+def _keep_inherited_tasks() -> None:
+    """Collecting them in the child would run the clean-up of the parent's work."""
+    if _homes:
+        gc.freeze()
+
+
+_homes: WeakSet[Home] = WeakSet()
+os.register_at_fork(after_in_child=_keep_inherited_tasks)
