@@ -20,6 +20,11 @@ class LocalAgreement:
         self._sent: list[str] = []
         self._unconfirmed: list[str] = []
 
+    @property
+    def unconfirmed(self) -> str:
+        """The end of the last result, which has not been sent."""
+        return "".join(self._unconfirmed)
+
     def confirm(self, partial: str) -> str:
         """The new words on which this result and the last agree."""
         words = self._after_sent(partial)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from asr_server.audio.live import Boundary, TurnFinder, TurnRules
 from asr_server.errors import AsrError, EngineUnavailable, InvalidOption
+from asr_server.pipeline.excerpt import Excerpt
 from asr_server.pipeline.pieces import PieceTranscriber
 from asr_server.pipeline.turn import Turn
 from asr_server.pool.admission import Admission
@@ -38,7 +39,7 @@ class Committed(Event):
 
 @dataclass(frozen=True)
 class Delta(Event):
-    text: str
+    words: Excerpt
 
 
 class Completed(Event):

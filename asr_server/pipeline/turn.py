@@ -10,9 +10,9 @@ from contextlib import suppress
 from asr_server.errors import AsrError, TooLarge
 from asr_server.messages import Outcome
 from asr_server.pipeline.agreement import LocalAgreement
+from asr_server.pipeline.excerpt import Excerpt, excerpt
 from asr_server.pipeline.pieces import PieceTranscriber
-from asr_server.text import separator
-from asr_server.transcript import seconds, text_of
+from asr_server.transcript import Segment, seconds, text_of
 from asr_server.window import FRAMES_PER_SECOND, Window
 
 # A long turn is cut into pieces, so that little is left to do at its end. From half this length
@@ -38,6 +38,7 @@ class Turn:
         self.committed_at: float | None = None  # by time.perf_counter
         self.samples = 0
         self.text = ""  # all the deltas so far
+        self.transcript = Excerpt()  # of the finished pieces, with any words that came too late
         self.outcome = Outcome()
 
     @property
@@ -85,57 +86,63 @@ class Turn:
         self.fail(cause)
         self.end()
 
-    async def deltas(self) -> AsyncGenerator[str]:
+    async def deltas(self) -> AsyncGenerator[Excerpt]:
         """They add up to `text`. A failure is raised only once the turn has ended."""
-        agreement, opens_piece = LocalAgreement(), True
+        agreement, sent = LocalAgreement(), Excerpt()  # of the current piece
         while self._pieces or not self._ended:
             self._changed.clear()
-            new, closes_piece = "", bool(self._pieces)
-            if closes_piece:
-                new, agreement = await self._finish_piece(agreement), LocalAgreement()
+            new, opens_piece = Excerpt(), not sent.text
+            if self._pieces:
+                new = await self._finish_piece(agreement, sent)
+                agreement, sent = LocalAgreement(), Excerpt()
             elif partial := await self._partial():
-                new = agreement.confirm(partial)
+                agreed = agreement.confirm(text_of(partial))
+                new = excerpt(partial, agreed, agreement.unconfirmed)
+                sent += new
             elif not self._pieces and not self._ended:
                 await self._changed.wait()
-            if new:
-                new = separator(self.text, new) + new if opens_piece else new
-                self.text += new
+            if new.text:
+                new = new.after(self.text) if opens_piece else new
+                self.text += new.text
                 yield new
-            opens_piece = closes_piece or (opens_piece and not new)
         if self._failure:
             raise self._failure
 
-    async def _finish_piece(self, agreement: LocalAgreement) -> str:
+    async def _finish_piece(self, agreement: LocalAgreement, sent: Excerpt) -> Excerpt:
         """What the next piece's final text adds to the words that were sent."""
         piece = self._pieces[0]
         await asyncio.wait([piece])
         if self._failure:
-            return ""
+            return Excerpt()
         self._pieces.popleft()
         self._room.set()
         try:
             outcome = piece.result()
         except AsrError as error:
             self.fail(error)
-            return ""
+            return Excerpt()
         self.outcome += outcome
         segments, text = outcome.segments, text_of(outcome.segments)
+        new = excerpt(segments, agreement.finish(text))
+        whole = sent + new
         if late := agreement.too_late(text):
+            whole = excerpt(segments, text)
             times = f"{seconds(segments[0].start):.1f}-{seconds(segments[-1].end):.1f} s"
             warning = f"Words in {times} were found too late to be sent in their place: "
             self.outcome += Outcome((), (warning + " ... ".join(late),))
-        return agreement.finish(text)
+        self.transcript += whole.after(self.transcript.text)
+        return new
 
-    async def _partial(self) -> str:
-        """The text of the open piece so far, if that is due and the model has time for it."""
+    async def _partial(self) -> tuple[Segment, ...]:
+        """A decoding of the open piece so far, if that is due and the model has time for it."""
         if not self._open or not self._partials:
-            return ""
+            return ()
         # Only audio that is sure to stay in this piece is used.
         audio = self._open[: self._longest_frames() - round(LAST_SECONDS * FRAMES_PER_SECOND)]
         due = max(FIRST_PARTIAL_SECONDS, self._partial_seconds + PARTIAL_EVERY_SECONDS)
         transcriber = self._transcriber()
         if audio.speech_seconds < due or not transcriber.model.has_time_for_partial():
-            return ""
+            return ()
         self._partial_seconds = audio.speech_seconds
         partial = transcriber.start_partial(audio)
         partial.add_done_callback(lambda _: self._changed.set())
@@ -147,8 +154,8 @@ class Turn:
             partial.cancel()  # the piece has closed, so its final text is on the way
         if partial.done():
             with suppress(AsrError):
-                return text_of(partial.result().segments)
-        return ""
+                return partial.result().segments
+        return ()
 
     def _close_piece(self, frames: int) -> None:
         assert self._open

@@ -5,6 +5,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from asr_server.api.realtime.session import LOGPROBS, Session
 from tests.support.digits import needs_espeak, unseen
 from tests.support.live import UNBOUNDED, append, connected, deltas, manual_turn, pcm, until_text
 from tests.support.media import encode, read
@@ -51,6 +52,7 @@ def test_deltas_come_while_a_turn_longer_than_the_window_is_spoken(server):
     speech = pcm(talk(SENTENCES[:12], pause=0.1))
     assert len(speech) / 48_000 > 35
     with connected(server, turn_detection={"type": "server_vad", "silence_duration_ms": 900}) as c:
+        c.session.update(session={"type": "transcription", "include": [LOGPROBS]})
         for at in range(0, len(speech), 48_000):
             append(c, speech[at : at + 48_000])
             time.sleep(0.05)
@@ -61,6 +63,27 @@ def test_deltas_come_while_a_turn_longer_than_the_window_is_spoken(server):
     assert sum("delta" in event.type for event in events[:stopped]) > 6
     assert deltas(events) == events[-1].transcript
     assert errors(SENTENCES[:12], events[-1].transcript) <= 4
+    sent = [event for event in events if "delta" in event.type]
+    for event in sent:
+        assert "".join(entry.token for entry in event.logprobs).strip() == event.delta.strip()
+    assert [entry for event in sent for entry in event.logprobs] == events[-1].logprobs
+
+
+def test_gpt_live_transcribe_waits_for_a_commit(server):
+    with connected(server, transcription={"model": "gpt-live-transcribe"}) as connection:
+        events = manual_turn(connection, talk(SENTENCES[:2], pause=1.5))
+    assert not any("speech_" in event.type for event in events)
+    assert errors(SENTENCES[:2], events[-1].transcript) == 0
+    assert not any(event.logprobs for event in events if "delta" in event.type)
+
+
+def test_only_a_switch_to_that_model_turns_detection_off():
+    def updated(session, model, **given):
+        return session.updated({"audio": {"input": {"transcription": {"model": model}, **given}}})
+
+    asked = updated(Session(), "gpt-live-transcribe", turn_detection={"type": "server_vad"})
+    assert asked.rules and updated(asked, "gpt-live-transcribe").rules
+    assert updated(Session(), "gpt-realtime-whisper").rules  # Pipecat's default
 
 
 @pytest.mark.parametrize(("kind", "law"), [("audio/pcmu", "mulaw"), ("audio/pcma", "alaw")])

@@ -1,11 +1,20 @@
+import asyncio
+import re
 import tracemalloc
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.audio.live import Boundary, RawDecoder, TurnFinder, TurnRules
+from asr_server.messages import Outcome
 from asr_server.pipeline.agreement import LocalAgreement
+from asr_server.pipeline.excerpt import excerpt
+from asr_server.pipeline.turn import Turn
+from asr_server.transcript import AudioLimits, Segment, Token
+from asr_server.window import FRAME, Window
 from tests.support.live import pcm
 from tests.support.speech import SENTENCES, pink_noise, talk
 
@@ -79,3 +88,45 @@ def test_a_phrase_that_is_found_among_the_words_sent_is_reported_and_doubles_non
     sent = "".join(agreement.confirm(f"{before} {after}") for _ in range(2))
     assert sent + agreement.finish(final) == f"{before} {after}"
     assert agreement.too_late(final) == [late] and not agreement.too_late(f"{before} {after}")
+
+
+def decoded(text, written=None):
+    tokens = tuple(Token(0, part.encode(), -1) for part in re.findall(r" ?\w+|\S", written or text))
+    return (Segment(0, 1, text, "en", tokens, 0, 0, "stop"),)
+
+
+def test_an_excerpt_has_its_tokens_though_a_replacement_changed_the_text():
+    segments = decoded("My Livebox is red now.", " My live box is red now.")
+    found = excerpt(segments, " Livebox is", " red now.")
+    assert [token.data for token in found.tokens] == [b" live", b" box", b" is"]
+
+
+def test_a_phrase_that_came_too_late_for_the_deltas_is_in_the_transcript():
+    early = "I will send the money. To your account on Friday if that is fine."
+    final = early.replace("money.", "money. No, only half.")
+
+    def start(text):
+        return lambda audio: asyncio.create_task(asyncio.sleep(0, Outcome(decoded(text))))
+
+    model = SimpleNamespace(
+        limits=AudioLimits(),
+        capabilities=SimpleNamespace(window_seconds=30),
+        has_time_for_partial=lambda: True,
+    )
+    transcriber = SimpleNamespace(model=model, start_partial=start(early), start_final=start(final))
+
+    async def speak(turn):
+        ones = np.ones(80, np.float32)
+        for _ in range(2):
+            await turn.hear(Window(ones.repeat(FRAME), np.arange(80), ones, ones > 0))
+            await asyncio.sleep(0.01)
+        turn.end()
+
+    async def run():
+        turn = Turn(lambda: transcriber)
+        speaking = asyncio.create_task(speak(turn))
+        sent = "".join([delta.text async for delta in turn.deltas()])
+        await speaking
+        return sent, turn.transcript.text
+
+    assert asyncio.run(run()) == (early, final)

@@ -11,10 +11,10 @@ from starlette.types import Message
 
 from asr_server.api.errors import describe
 from asr_server.errors import AsrError, InvalidOption, TooLarge
-from asr_server.formats import to_json
 from asr_server.formats.subtitles import milliseconds
 from asr_server.messages import wordless_warnings
 from asr_server.pipeline import live
+from asr_server.pipeline.excerpt import Excerpt
 from asr_server.pipeline.turn import Turn
 from asr_server.transcript import Transcript, seconds
 
@@ -95,11 +95,12 @@ def frames_for(event: live.Event, with_logprobs: bool) -> Iterator[tuple[str, di
         case live.Committed():
             yield "input_audio_buffer.committed", named | after
             yield "conversation.item.added", {"item": _item(id)} | after
-        case live.Delta(_, text):
-            yield f"{TRANSCRIPTION}.delta", content | {"delta": text}
+        case live.Delta(_, words):
+            scores = _logprobs(words) if with_logprobs else {}
+            yield f"{TRANSCRIPTION}.delta", content | {"delta": words.text} | scores
         case live.Completed():
             yield f"{TRANSCRIPTION}.completed", content | _completed(turn, with_logprobs)
-            yield "conversation.item.done", {"item": _item(id, turn.text)} | after
+            yield "conversation.item.done", {"item": _item(id, turn.transcript.text)} | after
         case live.Failed(_, error):
             yield f"{TRANSCRIPTION}.failed", content | {"error": error_detail(error)}
 
@@ -119,10 +120,18 @@ def _completed(turn: Turn, with_logprobs: bool) -> dict[str, Any]:
     segments = turn.outcome.segments
     warnings = [*turn.outcome.warnings, *wordless_warnings(turn.outcome.wordless)]
     fields: dict[str, Any] = {
-        "transcript": turn.text,
+        "transcript": turn.transcript.text,
         "usage": {"type": "duration", "seconds": seconds(turn.samples)},
         "languages": [{"code": code} for code in Transcript(segments, turn.samples).languages],
     }
     if with_logprobs:
-        fields["logprobs"] = [entry.wire() for entry in to_json.logprobs(segments)]
+        fields |= _logprobs(turn.transcript)
     return fields | ({"warnings": list(dict.fromkeys(warnings))} if warnings else {})
+
+
+def _logprobs(words: Excerpt) -> dict[str, Any]:
+    entries = [
+        {"token": t.data.decode(errors="ignore"), "logprob": t.logprob, "bytes": list(t.data)}
+        for t in words.tokens
+    ]
+    return {"logprobs": entries}

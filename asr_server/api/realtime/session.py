@@ -11,6 +11,7 @@ from asr_server.request import Chunking, Request
 from asr_server.transcript import SpeechDetection
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
+_MODEL_WITHOUT_VAD = "gpt-live-transcribe"  # at OpenAI, so its clients commit for themselves
 _G711: dict[str, Codec] = {"audio/pcmu": "pcm_mulaw", "audio/pcma": "pcm_alaw"}
 _SILENCE_MS = {"low": 1200, "medium": 700, "auto": 700, "high": 400}  # by eagerness
 
@@ -88,6 +89,10 @@ class Session(_Part):
         for given, other in (("language", "languages"), ("languages", "language")):
             if spoken.get(given) and not spoken.get(other):
                 _at(merged, "audio", "input", "transcription").pop(other, None)
+        is_switch = self.audio.input.transcription.model != _MODEL_WITHOUT_VAD
+        is_left_out = "turn_detection" not in _at(changes, "audio", "input")
+        if spoken.get("model") == _MODEL_WITHOUT_VAD and is_switch and is_left_out:
+            merged["audio"]["input"]["turn_detection"] = None
         try:
             return Session.model_validate(merged)
         except ValidationError as error:
