@@ -24,6 +24,7 @@ tt tatar, haw hawaiian, ln lingala, ha hausa, ba bashkir, jw javanese, su sundan
 yue cantonese, ga irish
 """
 NAMES = dict(entry.strip().split(" ", 1) for entry in _TABLE.split(","))
+FIRST_WHISPER_CODES = tuple(NAMES)[:99]  # large-v3 added Cantonese
 
 _OTHER_SPELLINGS = {
     "mandarin": "zh", "cmn": "zh", "burmese": "my", "filipino": "tl", "fil": "tl", "jv": "jw",
@@ -31,6 +32,13 @@ _OTHER_SPELLINGS = {
     "haitian": "ht", "moldovan": "ro", "panjabi": "pa", "sinhalese": "si", "valencian": "ca",
 }  # fmt: skip
 _CODES = {code: code for code in NAMES} | {n: code for code, n in NAMES.items()} | _OTHER_SPELLINGS
+# Tags that choose a script, and standard tags for which Whisper has another code.
+_MORE_TAGS = {"zh": ("zh-CN", "zh-TW", "zh-HK"), "no": ("nb",), "jw": ("jv",), "tl": ("fil",)}
+
+
+def language_tags(code: str) -> tuple[str, ...]:
+    """The tags to offer for a language, to a client that sends only what it was offered."""
+    return (code, *_MORE_TAGS.get(code, ()))
 
 
 def language_code(spelling: str) -> str | None:

@@ -1,6 +1,7 @@
-"""/asr and /detect-language, as whisper-asr-webservice has them for Bazarr and others.
+"""/asr, /detect-language and /status, as whisper-asr-webservice has them for Bazarr and others.
 
-Bazarr takes any body for a subtitle, whatever the status, so these wait for a model to load.
+Bazarr reads no status. It drops a body that is not a subtitle, and does not try again soon, so
+these wait for a model to load.
 """
 
 import json
@@ -13,13 +14,14 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 from pydantic import BaseModel, Field, model_validator
 
+from asr_server import __version__
 from asr_server.api.errors import ERROR_RESPONSES
 from asr_server.api.responses import warnings_header
 from asr_server.api.uploads import Uploads
 from asr_server.audio.headerless import with_header
 from asr_server.audio.length import header_seconds, is_long
 from asr_server.formats import render
-from asr_server.languages import NAMES
+from asr_server.languages import FIRST_WHISPER_CODES, NAMES
 from asr_server.pipeline import recording
 from asr_server.pipeline.language import detect_language
 from asr_server.pool.pool import Pool
@@ -58,8 +60,8 @@ class Asked(Source):
 
 
 class Detected(BaseModel):
-    detected_language: str
-    language_code: str
+    detected_language: str = Field(description="Its English name, or `unknown` with no speech")
+    language_code: str = Field(description="One of Whisper's first 99. `en` if none of them fits")
     confidence: float = Field(description="Its share of the speech that was sampled")
 
 
@@ -92,7 +94,7 @@ def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
 
     @router.post("/detect-language", openapi_extra=_FORM)
     async def detect(http: HttpRequest, source: Annotated[Source, Query()]) -> Detected:
-        """Judged from speech in several places. With no speech, the code is `und`."""
+        """Judged from speech in several places. With no speech, `confidence` is 0."""
         async with uploads.receive(http, Source.model_fields, False, PART) as upload:
             source = parsed(Source, dict(upload.own))
             model, options = pool.resolve(Request(model=source.model or ""))
@@ -101,12 +103,24 @@ def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
             )
             await model.wait_until_available()
             code, share = await detect_language(model, file, options)
-        name = NAMES.get(code, code) if code else "unknown"
-        return Detected(
-            detected_language=name, language_code=code or "und", confidence=round(share, 3)
-        )
+        return _detected(code, share)
+
+    @router.get("/status")
+    async def status() -> dict[str, str]:
+        """For Bazarr's test button. It is open to the same callers as the other two routes."""
+        return {"version": __version__}
 
     return router
+
+
+def _detected(code: str | None, share: float) -> Detected:
+    """Older Bazarr raises on a code that it does not list, and then pauses for all films."""
+    name = NAMES.get(code, code) if code else "unknown"
+    if code == "yue":
+        code = "zh"
+    if code is None or code not in FIRST_WHISPER_CODES:
+        code, share = "en", 0
+    return Detected(detected_language=name, language_code=code, confidence=round(share, 3))
 
 
 def _attachment(transcript: Transcript, request: Request, asked: Asked, filename: str) -> Response:

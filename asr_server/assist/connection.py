@@ -15,6 +15,7 @@ from wyoming.ping import Ping, Pong
 from asr_server import __version__
 from asr_server.assist.utterance import Utterance
 from asr_server.errors import AsrError, Idle, InvalidOption, TooLarge
+from asr_server.languages import language_code, language_tags
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.request import Request
@@ -69,9 +70,7 @@ class Connection:
         if Ping.is_type(event.type):
             return Pong(Ping.from_event(event).text)
         if Transcribe.is_type(event.type):
-            asked = Transcribe.from_event(event)
-            name = asked.name if asked.name in self._pool.names.listed else ""
-            self._request = Request.parse({"model": name, "language": asked.language or ""})
+            self._request = self._request_for(event)
         elif AudioStart.is_type(event.type):
             self._drop_utterance()
         elif AudioChunk.is_type(event.type):
@@ -79,6 +78,24 @@ class Connection:
         elif AudioStop.is_type(event.type):
             return await self._finish(self._current())
         return None
+
+    def _request_for(self, event: Event) -> Request:
+        asked = Transcribe.from_event(event)
+        language = asked.language or ""
+        name = asked.name if asked.name in self._pool.names.listed else self._model_for(language)
+        # A model takes the first keywords that fit, so a large home is no cause for an error.
+        names, terms = (event.data.get(f"transcript_{kind}") or [] for kind in ("names", "terms"))
+        keywords = [hint for hint in names + terms if len(hint) <= self._settings.max_text_chars]
+        keywords = keywords[: self._settings.max_list_items]
+        return Request.parse({"model": name, "language": language, "keywords": keywords})
+
+    def _model_for(self, language: str) -> str:
+        """The first that knows it. Home Assistant offers all models' languages, and names none."""
+        code = language_code(language)
+        for name in self._pool.names.listed:
+            if code in self._pool.find(name).capabilities.languages:
+                return name
+        return ""
 
     def _current(self) -> Utterance:
         if not self._utterance:
@@ -104,14 +121,16 @@ class Connection:
     def _info(self) -> Info:
         ours = Attribution("asr-server", "")
         models = [
-            AsrModel(
-                name, ours, True, name, None, list(self._pool.find(name).capabilities.languages)
-            )
+            AsrModel(name, ours, True, name, None, self._tags_of(name))
             for name in self._pool.names.listed
         ]
         return Info(
             asr=[AsrProgram("asr-server", ours, True, "Speech to text", __version__, models)]
         )
+
+    def _tags_of(self, name: str) -> list[str]:
+        codes = self._pool.find(name).capabilities.languages
+        return [tag for code in codes for tag in language_tags(code)]
 
 
 class _Bounded:

@@ -1,6 +1,7 @@
 """One spoken request. Each phrase is transcribed at its pause, while the person may still speak."""
 
 import asyncio
+from dataclasses import replace
 
 import numpy as np
 from wyoming.audio import AudioChunk, AudioChunkConverter
@@ -29,6 +30,7 @@ class Utterance:
         self._reporting = asyncio.create_task(self._session.report())
         self._decoder: RawDecoder | None = None
         self._converter = AudioChunkConverter(width=2, channels=1)
+        self._cut_off = b""  # the start of a sample whose rest is in the next chunk
         self._opening: list[Samples] = []
         self._owed, self._answered = 0, asyncio.Event()  # turns
         self._failure: AsrError | None = None
@@ -38,18 +40,19 @@ class Utterance:
     async def hear(self, chunk: AudioChunk) -> None:
         limits = self._model.limits
         is_usual = chunk.width in (2, 3, 4) and chunk.channels in (1, 2)
-        is_whole = is_usual and not len(chunk.audio) % (chunk.width * chunk.channels)
-        if not is_whole or not LOWEST_RATE <= chunk.rate <= limits.sample_rate:
-            raise InvalidOption(
-                "Send whole samples of 16-bit mono or stereo audio, at 8 kHz or more."
-            )
+        if not is_usual or not LOWEST_RATE <= chunk.rate <= limits.sample_rate:
+            raise InvalidOption("Send 16-bit mono or stereo audio, at 8 kHz or more.")
+        data = self._cut_off + chunk.audio
+        whole = len(data) - len(data) % (chunk.width * chunk.channels)
+        chunk, self._cut_off = replace(chunk, audio=data[:whole]), data[whole:]
         if not self._decoder or self._decoder.bytes_per_second != 2 * chunk.rate:
             self._decoder = RawDecoder("pcm_s16le", chunk.rate)
         samples = self._decoder.decode(self._converter.convert(chunk).audio)
         self.samples += len(samples)
         if seconds(self.samples) > limits.seconds:
             raise TooLarge("The audio is too long. Stop sooner, or raise max_audio_seconds.")
-        self._opening += [samples] * (len(samples) > 0 and self.samples <= LONGEST_HEARD_AGAIN)
+        if len(samples) and self.samples <= LONGEST_HEARD_AGAIN:
+            self._opening.append(samples)
         await self._session.hear(samples)
 
     async def finish(self) -> tuple[str, str | None]:

@@ -7,6 +7,8 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from asr_server import __version__
+from asr_server.api import webservice_routes
 from tests.support.media import parse_subtitles, wav
 from tests.support.server import MODEL, started, wait_for
 from tests.support.speech import SENTENCES, chords, errors, join, say, say_in, silence, talk
@@ -53,11 +55,28 @@ def test_the_language_is_that_of_most_of_the_speech(server):
     assert detect(opening)["detected_language"] == "german"
     found = detect(join(opening, silence(9), talk(SENTENCES * 10)))
     assert found["language_code"] == "en" and 0.6 < found["confidence"] < 1
-    assert detect(chords(9)) == {
-        "detected_language": "unknown",
-        "language_code": "und",
-        "confidence": 0,
-    }
+    nothing = {"detected_language": "unknown", "language_code": "en", "confidence": 0}
+    assert detect(chords(9)) == detect(silence(0)) == nothing
+
+
+@pytest.mark.parametrize(
+    ("found", "answer"),
+    [("yue", ("cantonese", "zh", 1)), ("ga", ("irish", "en", 0)), ("su", ("sundanese", "su", 1))],
+)
+def test_the_code_is_always_one_that_bazarr_lists(found, answer):
+    assert tuple(webservice_routes._detected(found, 1).model_dump().values()) == answer
+
+
+def test_no_failure_can_be_taken_for_a_subtitle(server):
+    """Bazarr saves a body that parses as subtitles, as a blank line does, and no empty one."""
+    query = {"output": "srt", "encode": "false"}
+    assert server.http.post("/asr", params=query, files=raw(chords(5))).content == b""
+    refusal = server.http.post("/asr", params=query | {"language": "?"}, files=raw(silence(1)))
+    assert refusal.json()["error"] and "\n" not in refusal.text
+
+
+def test_the_test_button_gets_the_version(server):
+    assert server.http.get("/status").json() == {"version": __version__}
 
 
 def test_it_waits_for_the_model_and_is_open_only_where_the_operator_says():
@@ -74,7 +93,9 @@ def test_it_waits_for_the_model_and_is_open_only_where_the_operator_says():
         assert wait_for(health) == 503
         assert "garden" in httpx.post(f"{url}/asr", files=audio, timeout=240).text
         assert httpx.get(f"{url}/v1/models").status_code == 401
+        elsewhere = {"X-Forwarded-For": "192.0.2.1"}
+        assert httpx.get(f"{url}/status").status_code == 200
+        assert httpx.get(f"{url}/status", headers=elsewhere).status_code == 401
         for route in ("asr", "detect-language"):
-            elsewhere = {"X-Forwarded-For": "192.0.2.1"}
             refusal = httpx.post(f"{url}/{route}", files=audio, headers=elsewhere)
             assert refusal.status_code == 401 and "keyless_asr_networks" in refusal.text
