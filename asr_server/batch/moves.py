@@ -1,4 +1,4 @@
-"""Know a renamed or moved recording by its content, and give it its earlier outputs."""
+"""Keep outputs with their recording, when it is renamed, moved or replaced by another."""
 
 import os
 from collections import defaultdict
@@ -11,6 +11,7 @@ from asr_server.batch.files import PendingFile, digest_of
 from asr_server.batch.inputs import Item
 from asr_server.batch.names import Destination
 from asr_server.batch.record import Entry, Record
+from asr_server.batch.replacing import Change
 from asr_server.errors import InvalidOption
 
 Origin = list[tuple[Record, Entry]]  # an entry for each way in which it was transcribed
@@ -47,13 +48,45 @@ def adopt(origin: Origin, to: Destination) -> Destination:
             for kind, output in entry.outputs.items()
         }
         for old, new in zip(entry.outputs.values(), outputs.values(), strict=True):
-            _copy(os.path.join(record.folder, old.file), os.path.join(to.record.folder, new.file))
+            writer = record.last_writer(old.file)
+            if writer and writer.sha256 == entry.sha256:  # else another recording has the name now
+                source = os.path.join(record.folder, old.file)
+                _copy(source, os.path.join(to.record.folder, new.file))
         adopted = entry.model_copy(
             update={"source": to.source, "stem": to.stem, "outputs": outputs}
         )
         to.record.add(adopted)
         to = replace(to, earlier=adopted)
     return to
+
+
+def set_aside(to: Destination, notes: list[str]) -> Destination:
+    """Rename the outputs of the film that this one replaces.
+
+    They are recorded under a source of their own, so that the old film can still be found.
+    """
+    if not (old := to.predecessor):
+        return to
+    for entry in to.record.results_of(old.source):
+        outputs = {
+            kind: output.model_copy(update={"file": old.files[output.file]})
+            for kind, output in entry.outputs.items()
+            if output.file in old.files
+        }
+        aside = {"source": old.stem, "stem": old.stem, "outputs": outputs}
+        to.record.add(entry.model_copy(update=aside))
+    for names in old.files.items():
+        notes.append(rename(to.record, *names).done)
+    return replace(to, predecessor=None)
+
+
+def renaming(record: Record, old: str, new: str) -> Change:
+    return Change("rename", f"{os.path.join(record.folder, old)} to {os.path.basename(new)}")
+
+
+def rename(record: Record, old: str, new: str) -> Change:
+    os.rename(os.path.join(record.folder, old), os.path.join(record.folder, new))
+    return renaming(record, old, new)
 
 
 def _is_gone(record: Record, entry: Entry) -> bool:

@@ -8,6 +8,7 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from asr_server.batch.files import digest_of, digest_of_stream, folded
@@ -18,6 +19,15 @@ LONGEST_STEM = 230  # bytes; most file systems allow a name 255
 
 
 @dataclass(frozen=True, slots=True)
+class Predecessor:
+    """A film that is gone, and whose name a new one takes."""
+
+    source: str
+    stem: str  # the new one for its outputs
+    files: dict[str, str]  # the new name of each that is as this command wrote it
+
+
+@dataclass(frozen=True, slots=True)
 class Destination:
     """Where one recording's outputs go."""
 
@@ -25,6 +35,7 @@ class Destination:
     source: str  # its name in the record
     stem: str
     earlier: Entry | None
+    predecessor: Predecessor | None = None  # until its outputs have been set aside
 
 
 def settle(inputs: Inputs, output_dir: str | None) -> dict[Item, Destination]:
@@ -56,14 +67,15 @@ def _settle_in(
             destinations[item] = Destination(record, source, earlier.stem, earlier)
             continue
         for stem in _candidates(item, root):
-            holder = holders.get(folded(stem))
+            holder, predecessor = holders.get(folded(stem)), None
             if holder and holder.source not in present:
                 if _has_moved(holder, folder, item):
                     destinations[item] = Destination(
                         record, source, holder.stem, holders.pop(folded(stem))
                     )
                     break
-                if root is None and _has_left_nothing(holder, folder):
+                if root is None and not os.path.lexists(os.path.join(folder, holder.source)):
+                    predecessor = _predecessor(record, holder, taken)
                     taken.discard(folded(stem))  # a film that replaces another takes its name
                     del holders[folded(stem)]
                     holder = None
@@ -74,7 +86,7 @@ def _settle_in(
                 )
             if folded(stem) not in taken:
                 taken.add(folded(stem))
-                destinations[item] = Destination(record, source, stem, None)
+                destinations[item] = Destination(record, source, stem, None, predecessor)
                 break
     return destinations
 
@@ -100,9 +112,26 @@ def _candidates(item: Item, root: str | None) -> Iterator[str]:
     yield from (os.path.join(folder, f"{name}~{number}") for number in itertools.count(2))
 
 
-def _has_left_nothing(holder: Entry, folder: str) -> bool:
-    files = [holder.source, *(output.file for output in holder.outputs.values())]
-    return not any(os.path.lexists(os.path.join(folder, file)) for file in files)
+def _predecessor(record: Record, holder: Entry, taken: set[str]) -> Predecessor | None:
+    """Its outputs get names such as Film~avi.en.srt, which no player offers for Film.mkv."""
+    files = set()
+    for entry in record.results_of(holder.source):
+        for output in entry.outputs.values():
+            with suppress(OSError):
+                digest = digest_of(os.path.join(record.folder, output.file))
+                if entry.stem == holder.stem and digest == output.sha256:
+                    files.add(output.file)
+    if not files:
+        return None
+    first = f"{holder.stem}~{os.path.splitext(holder.source)[1][1:9]}"
+    stems = itertools.chain([first], (f"{first}~{number}" for number in itertools.count(2)))
+    while True:
+        stem = next(stems)
+        names = {file: stem + file.removeprefix(holder.stem) for file in sorted(files)}
+        paths = (os.path.join(record.folder, name) for name in names.values())
+        if folded(stem) not in taken and not any(map(os.path.lexists, paths)):
+            taken.add(folded(stem))
+            return Predecessor(holder.source, stem, names)
 
 
 def _has_moved(holder: Entry, folder: str, item: Item) -> bool:

@@ -2,16 +2,18 @@
 
 import os
 import stat
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Inputs, Item
-from asr_server.batch.moves import adopt, find_moved
+from asr_server.batch.moves import adopt, find_moved, set_aside
 from asr_server.batch.names import settle
-from asr_server.batch.outputs import Outputs, Wanted
+from asr_server.batch.outputs import Outputs
 from asr_server.batch.recipe import recipe
+from asr_server.batch.wanted import Wanted
 from asr_server.errors import InvalidOption
 from asr_server.request import Request
 
@@ -47,6 +49,11 @@ class Task:
         return f"{self.item.label} ({self.item.row})" if self.item.row else self.item.label
 
     @property
+    def is_refused(self) -> bool:
+        """Whether it failed so that a finished text is kept."""
+        return bool(self.outputs and self.outputs.refusal)
+
+    @property
     def action(self) -> str:
         if self.failure:
             return "fail"
@@ -57,7 +64,8 @@ class Task:
         return "remake" if self.outputs and self.outputs.can_be_remade else "transcribe"
 
 
-def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
+def plan(inputs: Inputs, choices: Choices, backend: Backend, rows: Mapping[str, str]) -> list[Task]:
+    """`rows` is the text of each row of transcripts.jsonl, if the run is to update that file."""
     formats = _file_formats(inputs, choices)
 
     @cache
@@ -67,24 +75,33 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
         backend.check(request)
         identity = backend.identity()
         options = request.options(None, choices.translate, identity.quality)
-        written = ("en",) if choices.translate else options.languages
         return Wanted(
             request,
+            options,
             recipe(identity, options),
             formats,
             choices.overwrite,
             choices.beside,
-            language=written[0] if len(written) == 1 else None,
-            skip_subtitled=choices.skip_subtitled,
+            choices.skip_subtitled,
+            rows,
         )
 
     wanted("", "")  # a fault in the flags is not to be blamed on a row
     destinations = settle(inputs, choices.output_dir) if choices.to_files else {}
+    failures = {}
+    for item, to in destinations.items():
+        try:
+            destinations[item] = to if choices.dry_run else set_aside(to, inputs.notes)
+        except OSError as error:
+            failures[item] = (
+                f"The outputs of the film that it replaces cannot be renamed: {error.strerror}. "
+                f"Check {to.record.folder}."
+            )
     moved = find_moved(destinations, inputs.recorded_folders if choices.beside else ())
     tasks = []
     for item in inputs.items:
         try:
-            task = Task(item, wanted(item.language, item.prompt))
+            task = Task(item, wanted(item.language, item.prompt), failure=failures.get(item))
         except InvalidOption as error:
             raise InvalidOption(f"{item.row}: {error}") from None
         if destination := destinations.get(item):
@@ -92,10 +109,9 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
         try:
             if not item.spool and not stat.S_ISREG(os.stat(item.path).st_mode):
                 task.failure = "It is not a file."
-            elif destination:
+            elif destination and not task.failure:
                 if item in moved and choices.dry_run:
-                    recipes = {r for _, e in moved[item] for r in (e.recipe, e.default_recipe)}
-                    task.has_moved = bool(recipes & task.wanted.recipe.accepted)
+                    task.has_moved = any(task.wanted.is_met_by(entry) for _, entry in moved[item])
                 elif item in moved:
                     destination = adopt(moved[item], destination)
                 task.outputs = Outputs(item, destination, task.wanted)
@@ -112,6 +128,8 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend) -> list[Task]:
                         "A new transcription would lose your corrections, which are in its JSON. "
                         "Use the earlier options and JSON, another --output-dir, or --overwrite."
                     )
+                else:
+                    task.failure = task.outputs.refusal
         except InvalidOption as error:
             task.failure = str(error)
         except OSError as error:

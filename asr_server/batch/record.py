@@ -5,11 +5,13 @@ So whenever a run is cut off, every output on disk is known to be ours.
 """
 
 import fcntl
+import hashlib
 import json
 import os
 import threading
 from collections import defaultdict
 from contextlib import suppress
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -17,6 +19,9 @@ from asr_server.batch.inputs import RECORD_NAME
 from asr_server.errors import InvalidOption
 
 FORMAT_VERSION = 1
+# In an output's style, before the digest of the corrected JSON that it was made from.
+FROM_EDIT = " from the edit "
+EMPTY = hashlib.sha256().hexdigest()
 
 
 class Output(BaseModel):
@@ -32,11 +37,18 @@ class Entry(BaseModel):
     sha256: str = ""
     recipe: str = ""  # a digest of the model and the options
     default_recipe: str | None = None  # the same for any default model, if none was named
-    language: str | None = None
+    task: Literal["transcribe", "translate"] | None = None  # older lines lack it
+    language: str | None = None  # of the speech
+    traditional: bool = False  # Chinese was asked for in Traditional characters
     duration: float = 0
     warnings: list[str] = []
     is_silent: bool = False  # nobody speaks in it
     outputs: dict[str, Output] = {}  # by format
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether any output was made from a JSON that someone had edited."""
+        return any(FROM_EDIT in output.style for output in self.outputs.values())
 
 
 class Record:
@@ -45,7 +57,8 @@ class Record:
         self.path = os.path.join(folder, RECORD_NAME)
         self.entries: dict[str, Entry] = {}  # the latest for each source
         self.by_recipe: dict[tuple[str, str], Entry] = {}  # and for each way it was transcribed
-        self._written: dict[str, set[str]] = defaultdict(set)  # every digest that a file has had
+        self._results: dict[str, dict[str, Entry]] = defaultdict(dict)  # by source and recipe
+        self._writers: dict[str, dict[str, Entry]] = defaultdict(dict)  # by file and its digest
         self._adding = threading.Lock()
         try:
             with open(self.path, "rb") as lines:
@@ -59,7 +72,29 @@ class Record:
             raise InvalidOption(f"Cannot read {self.path}: {error.strerror}.") from None
 
     def wrote(self, file: str, sha256: str) -> bool:
-        return sha256 in self._written.get(file, ())
+        return self.writer(file, sha256) is not None
+
+    def owns(self, file: str, digest: str | None) -> bool:
+        """Whether the file is absent, empty, or as this command wrote it."""
+        return digest in (None, EMPTY) or self.wrote(file, digest or "")
+
+    def writer(self, file: str, digest: str | None) -> Entry | None:
+        """The result that gave the file this content."""
+        return self._writers.get(file, {}).get(digest or "")
+
+    def last_writer(self, file: str) -> Entry | None:
+        """The result that was last written to the file, whatever has become of it since."""
+        return next(reversed(self._writers.get(file, {}).values()), None)
+
+    def is_last_writer(self, entry: Entry, kind: str) -> bool:
+        """Whether the entry has an output in this format, and no other text has replaced it."""
+        if not (output := entry.outputs.get(kind)):
+            return False
+        return next(reversed(self._writers.get(output.file, {})), None) == output.sha256
+
+    def results_of(self, source: str) -> list[Entry]:
+        """An entry for each way in which the source was transcribed, with the latest last."""
+        return list(self._results.get(source, {}).values())
 
     def add(self, entry: Entry, durable: bool = True) -> None:
         line = json.dumps(entry.model_dump()).encode() + b"\n"
@@ -77,12 +112,12 @@ class Record:
             self._note(entry)
 
     def _note(self, entry: Entry) -> None:
-        self.entries.pop(entry.source, None)  # so that they stay in the order of their last use
-        self.entries[entry.source] = entry
+        _put_last(self.entries, entry.source, entry)
+        _put_last(self._results[entry.source], entry.recipe, entry)
         for recipe in filter(None, [entry.recipe, entry.default_recipe]):
             self.by_recipe[entry.source, recipe] = entry
         for output in entry.outputs.values():
-            self._written[output.file].add(output.sha256)
+            _put_last(self._writers[output.file], output.sha256, entry)
 
     def _check_version(self, line: bytes) -> None:
         if _HEADER.startswith(line):
@@ -101,6 +136,11 @@ class Record:
 
 
 _HEADER = json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n"
+
+
+def _put_last(entries: dict[str, Entry], key: str, entry: Entry) -> None:
+    entries.pop(key, None)
+    entries[key] = entry
 
 
 def lock_folder(folder: str) -> None:

@@ -19,16 +19,15 @@ class Say(Protocol):
 
 
 class Report:
-    def __init__(self, choices: Choices, tasks: list[Task], root: str, labelled: bool) -> None:
+    def __init__(
+        self, choices: Choices, tasks: list[Task], rows: RowsFile | None, root: str, labelled: bool
+    ) -> None:
         """`labelled` puts each file's name before the text that is printed for it."""
         self._choices, self._tasks, self._labelled = choices, tasks, labelled
         self._prints_rows = "jsonl" in choices.formats and not choices.output_dir
         self._scores: dict[int, Score] = {}  # by the task's id
         self.totals: dict[Metric, Score] = defaultdict(Score)
-        self._root = root
-        self._rows_file: RowsFile | None = None
-        if choices.output_dir and "jsonl" in choices.formats:
-            self._rows_file = RowsFile(choices.output_dir, choices.overwrite)
+        self._rows_file, self._root = rows, root
 
     @property
     def scored(self) -> int:
@@ -57,7 +56,7 @@ class Report:
     def write_jsonl(self) -> None:
         """From the files' own outputs, so that it covers those that earlier runs finished."""
         if self._rows_file:
-            tasks = (task for task in self._tasks if not task.is_passed_over)
+            tasks = (task for task in self._tasks if not (task.is_passed_over or task.is_refused))
             rows = (self._row(task, None) | {"output": task.stem} for task in tasks)
             self._rows_file.update(rows, self._root)
 

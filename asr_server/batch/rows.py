@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from asr_server.batch.files import PendingFile, digest_of
-from asr_server.batch.outputs import is_ours
-from asr_server.batch.record import Entry, Output, Record
+from asr_server.batch.record import EMPTY, Entry, Output, Record
+from asr_server.batch.replacing import Change
 from asr_server.errors import DiskFull, InvalidOption
 
 NAME = "transcripts.jsonl"
@@ -25,7 +25,14 @@ class RowsFile:
     def __init__(self, folder: str, overwrite: bool) -> None:
         self._record, self._path = Record(folder), os.path.join(folder, NAME)
         self._overwrite = overwrite
-        self._require_free()
+        self.changes: list[Change] = []
+        if not self._require_free() and digest_of(self._path) not in (None, EMPTY):
+            self.changes.append(Change("replace", self._path))
+
+    def texts(self) -> dict[str, str]:
+        """The text of each row that has any, by its `output`."""
+        rows = ((stem, row) for _, row, stem in self._parsed(self._require_free()))
+        return {stem: row["text"] for stem, row in rows if stem and row.get("text")}
 
     def update(self, rows: Iterable[Row], root: str) -> None:
         """Replace the rows of this run's recordings, and keep the others. It searched `root`."""
@@ -44,13 +51,8 @@ class RowsFile:
     def _merged(self, lines: list[str], rows: Iterable[Row], root: str) -> Iterator[str]:
         new = {row["output"]: row for row in rows}
         stems = {os.path.abspath(row["path"]): stem for stem, row in new.items()}
-        entries = defaultdict(list)
-        for entry in self._record.entries.values():
-            entries[entry.duration].append(entry)
-        for line in lines:
-            old = json.loads(line)
+        for line, old, stem in self._parsed(lines):
             path = os.path.abspath(old["path"])
-            stem = old.get("output") or _stem_of(old, entries[old.get("duration", -1)])
             if row := new.pop(stem or stems.get(path), None):
                 row = old | row if "error" in row else row  # it may hold the last copy of the text
                 yield line if row == old | {"output": row["output"]} else _line(row)
@@ -58,11 +60,20 @@ class RowsFile:
                 yield line  # only the failure of a file that has since been removed is dropped
         yield from map(_line, new.values())
 
+    def _parsed(self, lines: list[str]) -> Iterator[tuple[str, Row, str | None]]:
+        """Each line, with its row and the stem of its recording's files."""
+        entries = defaultdict(list)
+        for entry in self._record.entries.values():
+            entries[entry.duration].append(entry)
+        for line in lines:
+            row = json.loads(line)
+            yield line, row, row.get("output") or _stem_of(row, entries[row.get("duration", -1)])
+
     def _require_free(self) -> list[str]:
         """The lines that earlier runs wrote."""
         try:
             digest = digest_of(self._path)
-            if is_ours(self._record, NAME, digest):
+            if self._record.owns(NAME, digest):
                 with open(self._path if digest else os.devnull, encoding="utf-8") as lines:
                     return list(lines)
         except OSError as error:

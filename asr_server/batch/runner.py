@@ -30,7 +30,7 @@ class _StillGrowing(Exception):
 
 
 def _require_settled(task: Task) -> None:
-    if task.outputs and task.outputs.has_changed():
+    if task.outputs and task.outputs.source.has_changed():
         raise _StillGrowing
 
 
@@ -81,6 +81,7 @@ class Runner:
             result = saved or await self._transcribe(task)
             if task.outputs:
                 await asyncio.to_thread(task.outputs.write, result)
+                task.failure = task.outputs.refusal
         except _StillGrowing:
             self.progress.finish(task.item, None)
             self.progress.say(f"Left for the next run: {task.item.label} is still being written.")
@@ -111,9 +112,9 @@ class Runner:
 
     async def _transcribe(self, task: Task) -> Transcript:
         if task.outputs:
-            await asyncio.sleep(task.outputs.seconds_until_settled)
+            await asyncio.sleep(task.outputs.source.seconds_until_settled)
             _require_settled(task)
-            await asyncio.to_thread(task.outputs.identify_source)
+            await asyncio.to_thread(task.outputs.source.identify)
         try:
             with task.item.open() as file:
                 reached = partial(self.progress.reached, task.item)
@@ -127,8 +128,8 @@ class Runner:
     def _conclude(self, task: Task, action: str, result: Transcript | None) -> None:
         say, label = self.progress.say, task.item.label
         if task.outputs and not task.failure:
-            if action == "skip":
-                task.outputs.note_new_stamp()
+            for change in task.outputs.finish():
+                say(change.done)
             for path in task.outputs.edited:
                 say(f"Kept {path}: it has been edited. --overwrite would replace it.")
             if task.outputs.blocked:

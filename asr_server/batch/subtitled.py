@@ -1,52 +1,61 @@
 """Whether a video has subtitles in a language already, beside it or inside it."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
 from asr_server.batch.files import folded
 from asr_server.batch.inputs import Item
+from asr_server.batch.tags import read_tag, serves
 from asr_server.errors import AsrError
-from asr_server.languages import NAMES, language_code
 
 _SUFFIXES = ("srt", "vtt", "ass", "ssa", "sub", "idx", "sup", "smi", "sami", "mks")
-_PARTIAL = {"forced", "foreign"}  # these cover only the lines in other languages
-_MARKS = {"default", "sdh", "cc"}
+_FOLDERS = ("subs", "subtitles")  # Plex also looks in these
+_PARTIAL = re.compile("forced|foreign|signs", re.IGNORECASE)  # these leave out most of the speech
 
 
-def is_subtitled(item: Item, language: str, is_ours: Callable[[str], bool]) -> bool:
-    """`is_ours` takes a file's name. Those do not count, or new options would never apply."""
+def is_subtitled(item: Item, tag: str, is_ours: Callable[[str], bool]) -> bool:
+    """`is_ours` takes a file's path. Those do not count, or new options would never apply."""
+    if any(serves(found, tag) and not is_ours(path) for path, found in _beside(item)):
+        return True
+    return any(serves(found, tag) for found in _embedded(item))
+
+
+def _beside(item: Item) -> Iterator[tuple[str, str]]:
+    """The path and the tag of each file with full subtitles."""
     folder, name = os.path.split(os.path.abspath(item.path))
-    stem = folded(os.path.splitext(name)[0])
-    for other in _names_in(folder):
-        *tags, suffix = folded(other).removeprefix(f"{stem}.").split(".")
-        if folded(other).startswith(f"{stem}.") and suffix in _SUFFIXES and not _PARTIAL & {*tags}:
+    prefix = folded(os.path.splitext(name)[0]) + "."
+    for other, path in _subtitle_files(folder):
+        labels = other.removeprefix(prefix)
+        if other.startswith(prefix) and not _PARTIAL.search(labels):
+            tags = list(filter(None, map(read_tag, labels.split(".")[:-1])))
             # In Film.en.hi.srt, "hi" is for the hard of hearing, and is not Hindi.
-            spoken = next(filter(None, (_code(tag) for tag in tags if tag not in _MARKS)), None)
-            if spoken == language and not is_ours(other):
-                return True
-    return language in _embedded(item)
+            if tags := [tag for tag in tags if tag != "hi"] or tags:
+                yield path, tags[-1]
 
 
-def _embedded(item: Item) -> list[str | None]:
+def _embedded(item: Item) -> Iterator[str]:
+    """The tag of each track with full subtitles."""
     from av.stream import Disposition
 
     from asr_server.audio.length import opened
 
     with suppress(AsrError), item.open() as file, opened(file) as container:
-        streams = container.streams.subtitles
-        return [_code(s.language or "") for s in streams if not s.disposition & Disposition.forced]
-    return []
-
-
-def _code(tag: str) -> str | None:
-    with suppress(AsrError):
-        code = language_code(tag)
-        return code if code in NAMES else None
-    return None
+        for stream in container.streams.subtitles:
+            title = stream.metadata.get("title") or stream.metadata.get("name") or ""
+            is_partial = stream.disposition & Disposition.forced or _PARTIAL.search(title)
+            if not is_partial and (tag := read_tag(stream.language or "", title)):
+                yield tag
 
 
 @lru_cache(1)  # files come folder by folder
-def _names_in(folder: str) -> list[str]:
-    return os.listdir(folder)
+def _subtitle_files(folder: str) -> list[tuple[str, str]]:
+    """The folded name and the path of each."""
+    entries = list(os.scandir(folder))
+    for inner in [entry for entry in entries if folded(entry.name) in _FOLDERS]:
+        with suppress(OSError):
+            entries += os.scandir(inner)
+    named = ((folded(entry.name), entry.path) for entry in entries)
+    return [(name, path) for name, path in named if name.rpartition(".")[2] in _SUFFIXES]

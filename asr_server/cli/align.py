@@ -3,12 +3,15 @@
 import os
 from argparse import Namespace
 
-from asr_server.batch.inputs import collect
+from asr_server.batch.inputs import Item, collect
+from asr_server.batch.record import Entry
+from asr_server.batch.source import Source
 from asr_server.cli.common import advise_on_engine, configure, local_backend, run_until_signal
 from asr_server.cli.results import Results
 from asr_server.editing.alignment import aligned
 from asr_server.editing.script import read_script, spoken_text
 from asr_server.errors import InvalidOption
+from asr_server.request import Request
 from asr_server.text_files import read_text_file
 
 
@@ -22,7 +25,8 @@ def run(arguments: Namespace) -> int:
     if others:
         raise InvalidOption("Name one recording, and then its script.")
     stem = "stdin" if item.spool else os.path.basename(item.path)
-    results.require_free(stem)
+    origin = _origin(item, results.request)
+    results.require_free(stem, origin)
     backend = local_backend(arguments, settings, translate=False, fetch=True)
     request = results.request.model_copy(update={"timestamp_granularities": ["word"]})
     backend.fetch()
@@ -38,7 +42,25 @@ def run(arguments: Namespace) -> int:
                 )
         finally:
             await backend.close()
-        results.put(aligned(heard, script), stem, item.label)
+        found = origin.model_copy(update={"language": next(iter(heard.languages), None)})
+        results.put(aligned(heard, script), stem, item.label, found)
         return 0
 
     return run_until_signal(align())
+
+
+def _origin(item: Item, request: Request) -> Entry:
+    """The alignment as the batch record would describe it, to compare with what is there."""
+    try:
+        digest = Source(item).digest()
+    except OSError as error:
+        raise InvalidOption(f"Cannot read {item.label}: {error.strerror}.") from None
+    options = request.options()
+    return Entry(
+        source=item.path,
+        stem="",
+        sha256=digest,
+        task="transcribe",
+        language=next(iter(options.languages), None),
+        traditional=options.traditional,
+    )

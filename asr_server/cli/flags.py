@@ -31,7 +31,11 @@ def add_transcribe_flags(parser: ArgumentParser) -> None:
         action="append",
         help="any of txt,md,srt,vtt,json,tsv,jsonl (default: txt)",
     )
-    add("--overwrite", action="store_true", help="replace outputs that are edited or not ours")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="also replace edits, other languages and other people's files",
+    )
     add("--exclude", action="append", default=[], metavar="PATTERN", help="such as '*sample*'")
     add(
         "--skip-subtitled",

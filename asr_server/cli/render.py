@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
             own = {segment.speaker for segment in transcript.segments}
             wanted = {old: new for old, new in names.items() if old in own or len(files) == 1}
             unused -= wanted.keys()
-            results.put(renamed(transcript, wanted), stem, str(file))
+            results.put(renamed(transcript, wanted), stem, str(file), results.origin_of(file))
         except InvalidOption as error:
             note(f"Failed: {error}")
             status = 1

@@ -5,8 +5,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from asr_server.batch.files import PendingFile, digest_of
-from asr_server.batch.outputs import FORMATS, is_ours
-from asr_server.batch.record import Record
+from asr_server.batch.outputs import FORMATS
+from asr_server.batch.record import EMPTY, Entry, Record
+from asr_server.batch.replacing import CORRECTED, Change, objection
 from asr_server.cli.common import note, print_in_utf8
 from asr_server.cli.fields import fields_in, formats_in
 from asr_server.errors import InvalidOption
@@ -27,29 +28,54 @@ class Results:
         self._written: set[Path] = set()
         print_in_utf8()
 
-    def require_free(self, stem: str) -> None:
-        for kind in self._formats:
-            self._require_free(f"{stem}.{kind}", None)
+    def origin_of(self, result: Path) -> Entry | None:
+        """What the folder's record says of a JSON result, if the batch command wrote it there."""
+        if not self._record:
+            return None
+        return self._record.last_writer(os.path.relpath(result, self._record.folder))
 
-    def put(self, transcript: Transcript, stem: str, label: str) -> None:
+    def require_free(self, stem: str, origin: Entry) -> None:
+        for kind in self._formats:
+            self._replaces(stem, kind, None, origin)
+
+    def put(self, transcript: Transcript, stem: str, label: str, origin: Entry | None) -> None:
+        """`origin` says which recording it is of, where that is known."""
         for warning in with_format_warnings(transcript, self._formats, self.request).warnings:
             note(f"Warning: {label}: {warning}")
-        texts = {f"{stem}.{k}": render(transcript, FORMATS[k], self.request) for k in self._formats}
+        texts = {kind: render(transcript, FORMATS[kind], self.request) for kind in self._formats}
         if not self._folder:
             print(*texts.values(), end="")
             return
-        for name, text in texts.items():
-            self._require_free(name, text)
-        for name, text in texts.items():
-            PendingFile(os.path.abspath(self._folder / name), [text]).publish()
-            self._written.add(self._folder / name)
+        replaced = [kind for kind in texts if self._replaces(stem, kind, texts[kind], origin)]
+        for kind, text in texts.items():
+            file = self._folder / f"{stem}.{kind}"
+            PendingFile(os.path.abspath(file), [text]).publish()
+            self._written.add(file)
+            if kind in replaced:
+                note(Change("replace", str(file)).done)
 
-    def _require_free(self, name: str, text: str | None) -> None:
+    def _replaces(self, stem: str, kind: str, text: str | None, origin: Entry | None) -> bool:
+        """Whether the text would replace another. Raises InvalidOption if it must not."""
         if not self._folder or not self._record:
-            return
+            return False
+        name = f"{stem}.{kind}"
         if (file := self._folder / name) in self._written:
             raise InvalidOption(f"Two results would be written to {file}. Render them apart.")
-        if self._overwrite or is_ours(self._record, name, digest_of(str(file))):
-            return
-        if text is None or file.read_bytes() != text.encode():
-            raise InvalidOption(f"{file} is there already. Move it, or pass --overwrite.")
+        digest = digest_of(str(file))
+        if digest in (None, EMPTY) or (text is not None and file.read_bytes() == text.encode()):
+            return False
+        old = self._record.writer(name, digest)
+        if not self._overwrite and (cause := _why_kept(self._record, old, origin)):
+            raise InvalidOption(f"{file} {cause}. Move it, or pass --overwrite.")
+        return True
+
+
+def _why_kept(record: Record, old: Entry | None, new: Entry | None) -> str | None:
+    """Only the batch command's own uncorrected text of the same recording can be replaced."""
+    if not old or not new:
+        return "is there already"
+    if old.sha256 != new.sha256:
+        return "belongs to another recording"
+    if old.is_corrected:
+        return CORRECTED
+    return None if old.recipe == new.recipe else objection(record, old, new)

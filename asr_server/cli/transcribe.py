@@ -12,6 +12,7 @@ from asr_server.batch.plan import Choices, Task, plan
 from asr_server.batch.progress import clock
 from asr_server.batch.record import lock_folder
 from asr_server.batch.report import Report
+from asr_server.batch.rows import RowsFile
 from asr_server.batch.runner import Runner
 from asr_server.cli.common import (
     advise_on_engine,
@@ -39,15 +40,21 @@ def run(arguments: Namespace) -> int:
     backend = _backend(arguments, settings)
     if choices.to_files and not arguments.dry_run:
         lock_folder(choices.output_dir or inputs.root)
-    tasks = plan(inputs, choices, backend)
+    rows = None
+    if choices.output_dir and "jsonl" in choices.formats:
+        rows = RowsFile(choices.output_dir, choices.overwrite)
+    texts, changes = (rows.texts(), rows.changes) if rows else ({}, [])
+    tasks = plan(inputs, choices, backend, texts)
     if not arguments.dry_run and any(t.action == "transcribe" for t in tasks) and backend.fetch():
-        tasks = plan(inputs, choices, backend)
+        tasks = plan(inputs, choices, backend, texts)
     report = Report(
-        choices, tasks, inputs.root, labelled=not single and choices.formats == ("txt",)
+        choices, tasks, rows, inputs.root, labelled=not single and choices.formats == ("txt",)
     )
-    for line in inputs.notes:
+    for line in dict.fromkeys(inputs.notes):
         note(line)
     if arguments.dry_run:
+        for change in changes:
+            note(change.planned)
         return _describe(tasks, inputs)
     runner = Runner(tasks, backend, report)
     if runner.to_transcribe and not arguments.server:
@@ -56,6 +63,8 @@ def run(arguments: Namespace) -> int:
         status = run_until_signal(_work(runner))
         if not status:
             report.write_jsonl()
+            for change in changes:
+                note(change.done)
     finally:
         failures = [(task.described, task.failure) for task in tasks if task.failure]
         failures += [(item.label, cause) for item, cause in inputs.failures]
@@ -133,8 +142,11 @@ def _describe(tasks: list[Task], inputs: Inputs) -> int:
     for task in tasks:
         actions[action := task.action] += 1
         obstacle = task.failure or (task.outputs and task.outputs.obstacle)
-        targets = task.outputs.targets() if task.outputs else []
-        print("\t".join(filter(None, [action, task.item.label, *targets, obstacle or ""])))
+        columns = [action, task.item.label]
+        if task.outputs and not task.failure:
+            columns += task.outputs.targets()
+            columns += (change.planned for change in task.outputs.planned_changes())
+        print("\t".join(filter(None, [*columns, obstacle or ""])))
     counts = [f"{action} {count}" for action, count in actions.items()]
     note(f"A real run would {', '.join(counts) or 'do nothing'}.{_passed_over(inputs)}")
     return 0

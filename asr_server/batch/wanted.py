@@ -1,0 +1,54 @@
+"""What a run asks for one recording."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from asr_server.batch.recipe import Recipe
+from asr_server.batch.record import Entry
+from asr_server.batch.tags import tag_of
+from asr_server.languages import language_code
+from asr_server.request import Request
+from asr_server.transcript import Options
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The options and outputs that are asked for. Shared by recordings that have the same."""
+
+    request: Request
+    options: Options
+    recipe: Recipe
+    formats: tuple[str, ...]
+    overwrite: bool
+    beside: bool
+    skip_subtitled: bool
+    rows: Mapping[str, str]  # the text of each row that the run may replace, by its stem
+
+    @property
+    def spoken(self) -> str | None:
+        """The language of the speech, where the options settle it."""
+        return self.options.languages[0] if len(self.options.languages) == 1 else None
+
+    @property
+    def language(self) -> str | None:
+        """The language of the text, where the options settle it."""
+        return "en" if self.options.task == "translate" else self.spoken
+
+    def tag(self, heard: str | None) -> str:
+        """The tag in the names of files beside the recording, with any region that was given."""
+        if self.options.task == "translate":
+            return "en"
+        code = self.spoken or heard
+        if not code:
+            return "und"
+        given = (self.request.language, *self.request.languages)
+        return tag_of(next((each for each in given if language_code(each) == code), code))
+
+    def is_met_by(self, entry: Entry) -> bool:
+        """Whether the result was made with this model and these options."""
+        return bool(self.recipe.accepted & {entry.recipe, entry.default_recipe})
+
+    def described(self, entry: Entry) -> Entry:
+        """The entry with what these options say about its text."""
+        facts = {"task": self.options.task, "traditional": self.options.traditional}
+        return entry.model_copy(update=facts)
