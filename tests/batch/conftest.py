@@ -1,7 +1,12 @@
+import signal
 import subprocess
 
 import pytest
 
+from asr_server import logs
+from asr_server.cli import align, transcribe
+from asr_server.cli.main import main
+from tests.batch.stand_in import StandIn
 from tests.support.media import encode, wav
 from tests.support.server import run
 from tests.support.speech import SENTENCES, say
@@ -33,3 +38,26 @@ def batch(server):
         return result
 
     return batch
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Any command, in this process and in an empty folder, with a stand-in for the model."""
+
+    def backend(arguments, settings, translate, fetch):
+        return StandIn(translate, heard)
+
+    def command(*arguments, status=0) -> str:
+        heard.clear()
+        found, printed = main(list(arguments)), "".join(capsys.readouterr())
+        assert found == status, printed
+        return printed
+
+    command.heard = heard = []  # the recordings that the last command transcribed
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(logs, "configure", lambda _: None)
+    monkeypatch.setattr(transcribe, "lock_folder", lambda _: None)  # only an exit releases it
+    for module in (transcribe, align):
+        monkeypatch.setattr(module, "local_backend", backend)
+    return command

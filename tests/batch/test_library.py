@@ -31,12 +31,12 @@ def subtitles():
     return sorted(str(path.relative_to("films")) for path in Path("films").rglob("*.srt"))
 
 
-def with_track(language):
+def with_track(language, title=""):
     made, srt = io.BytesIO(), b"1\n00:00:01,000 --> 00:00:02,000\nHello\n\n"
     sources = [av.open(io.BytesIO(wav(say(SENTENCES[0])))), av.open(io.BytesIO(srt), "r", "srt")]
     with av.open(made, "w", "matroska") as out:
         streams = [out.add_stream_from_template(source.streams[0]) for source in sources]
-        streams[1].metadata["language"] = language
+        streams[1].metadata.update(language=language, title=title)
         for source, stream in zip(sources, streams, strict=True):
             for packet in filter(lambda packet: packet.size, source.demux()):
                 packet.stream = stream
@@ -102,3 +102,20 @@ def test_renamed_and_moved_files_are_not_transcribed_again(batch):
     assert Path("films/A (1999).en.srt").read_text() == "corrected"
     assert "station" in Path("films/new/B.en.srt").read_text()
     assert "station" in Path("out/new/B.wav.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("language", "title", "wanted", "counts"),
+    [
+        ("eng", "SDH", "en", True),
+        ("eng", "Forced", "en", False),
+        ("eng", "Signs & Songs", "en", False),
+        ("chi", "Traditional", "zh-TW", True),
+        ("chi", "繁體", "zh", False),
+        ("chi", "", "zh-TW", False),
+    ],
+)
+def test_a_tracks_title_says_what_it_holds(command, language, title, wanted, counts):
+    film("A.mkv", data=with_track(language, title))
+    plan = command("transcribe", *COMMAND, "--skip-subtitled", "--language", wanted, "--dry-run")
+    assert plan.startswith("skip") == counts

@@ -1,4 +1,4 @@
-"""Retries. A mock server injects the faults."""
+"""Retries and keys. A mock server injects the faults."""
 
 import asyncio
 import io
@@ -10,6 +10,7 @@ import pytest
 from asr_server.batch import remote
 from asr_server.errors import EngineUnavailable, TranscriptionFailed
 from asr_server.request import Request
+from tests.batch.stand_in import recording
 from tests.batch.test_stored_formats import RESULT
 
 
@@ -73,3 +74,22 @@ def test_a_server_that_stays_away_ends_the_run(send, monkeypatch):
 def test_another_models_text_is_not_passed_off(send):
     with pytest.raises(TranscriptionFailed, match="replicas agree"):
         send(streamed(LAST_EVENT | {"model_revision": "new"}))
+
+
+@pytest.mark.parametrize(
+    ("key", "sent"), [("", None), ("theirs", "Bearer theirs"), ("me: theirs", "Bearer theirs")]
+)
+@pytest.mark.parametrize("file", ["keys.txt", "absent.txt"])
+def test_only_the_key_for_the_other_server_is_sent(command, monkeypatch, key, sent, file):
+    def get(url, headers, timeout):
+        seen.append(headers.get("Authorization"))
+        return httpx.Response(401)
+
+    seen = []
+    recording("a.wav"), recording("keys.txt", "filed")
+    monkeypatch.setattr(remote.httpx, "get", get)
+    monkeypatch.setenv("ASR_API_KEYS", "listed")
+    monkeypatch.setenv("ASR_API_KEYS_FILE", file)
+    monkeypatch.setenv("ASR_API_KEY", key)
+    assert "Set ASR_API_KEY" in command("transcribe", "a.wav", "--server", "http://mock", status=2)
+    assert seen == [sent]
