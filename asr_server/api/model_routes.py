@@ -3,9 +3,11 @@
 from typing import Literal
 
 from fastapi import APIRouter
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from asr_server.api.errors import ERROR_RESPONSES
+from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
 from asr_server.transcript import Quality
 
@@ -23,6 +25,7 @@ class Model(BaseModel):
     quality: Quality = Field(description="For requests that choose none")
     languages: list[str]
     translation: bool
+    translator: str | None = Field(description="What translates where no listed model can")
     word_times: bool
     itn_switch: bool = Field(description="Whether it takes `itn=false`")
     speaker_model: str | None = Field(description="The setting, where the operator chose one")
@@ -36,8 +39,8 @@ class ModelList(BaseModel):
 def model_routes(pool: Pool) -> APIRouter:
     router = APIRouter(prefix="/v1/models", tags=["Models"], responses=ERROR_RESPONSES)
 
-    def describe(name: str) -> Model:
-        target, model = pool.names.find(name), pool.find(name)
+    def describe(name: str, model: ServedModel) -> Model:
+        target = pool.names.find(name)
         return Model(
             id=name,
             created=model.created,
@@ -48,7 +51,8 @@ def model_routes(pool: Pool) -> APIRouter:
             preset=target.preset.digest if target.preset else None,
             quality=pool.quality(name),
             languages=list(model.capabilities.languages),
-            translation=pool.translates(name),
+            translation=model.capabilities.translates,
+            translator=pool.translator_name,
             word_times=model.capabilities.word_times,
             itn_switch=model.capabilities.itn_switch,
             speaker_model=model.speaker_model.name,
@@ -57,10 +61,14 @@ def model_routes(pool: Pool) -> APIRouter:
     @router.get("")
     async def list_models() -> ModelList:
         """The default model first, then the others, then the presets."""
-        return ModelList(data=list(map(describe, pool.names.listed)))
+        return ModelList(data=[describe(name, pool.find(name)) for name in pool.names.listed])
 
     @router.get("/{name:path}")
     async def retrieve_model(name: str) -> Model:
-        return describe(name)
+        """The translator is described too, and is fetched first if it must be."""
+        if name == pool.translator_name:
+            translator = await run_in_threadpool(pool.find, "", True)
+            return describe("", translator).model_copy(update={"id": name})
+        return describe(name, pool.find(name))
 
     return router

@@ -71,11 +71,12 @@ class Pool:
         model = self.names.find(name).model
         return is_at_hand(model, self._revisions[model])
 
-    def translates(self, name: str) -> bool:
-        """Whether this model can, or the translator does so for it. That is not fetched."""
+    @property
+    def translator_name(self) -> str | None:
+        """The model that translates since no named one can. Asking does not fetch it."""
         if any(model.capabilities.translates for model in self._named_models):
-            return self.find(name).capabilities.translates
-        return self._translator is not None
+            return None
+        return self._settings.translator
 
     def find(self, name: str, translate: bool = False) -> ServedModel:
         """A translation goes to the first model that can translate, if the named one cannot.
