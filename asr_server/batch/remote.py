@@ -36,7 +36,9 @@ class Remote:
         self._concurrency = concurrency
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._named = self._model = self._look_up(self._name)
-        if translate and not self._model["translation"]:  # the server takes the first that can
+        if translate and (translator := self._model.get("translator")):
+            self._model = self._look_up(translator, seconds=3600)  # the server may have to fetch it
+        elif translate and not self._model["translation"]:  # the server takes the first that can
             able = (model for model in self._look_up("")["data"] if model["translation"])
             self._model = next(able, self._model)
         self._last_success = time.monotonic()
@@ -125,11 +127,11 @@ class Remote:
                 f"run began with {name} ({revision[:12]}). Run again once all replicas agree."
             )
 
-    def _look_up(self, name: str) -> dict[str, Any]:
+    def _look_up(self, name: str, seconds: float = 30) -> dict[str, Any]:
         """A model's description, or with no name the list of all."""
         try:
             url = f"{self._url}/v1/models/{quote(name)}".rstrip("/")
-            response = httpx.get(url, headers=self._headers, timeout=30)
+            response = httpx.get(url, headers=self._headers, timeout=seconds)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise InvalidOption(
                 f"Cannot reach {self._url}: {str(error).rstrip('.') or 'no answer'}. "

@@ -2,12 +2,17 @@
 
 import asyncio
 
+import httpx
 import psutil
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 
 import asr_server
 from asr_server import build, settings
+from asr_server.api.model_routes import model_routes
 from asr_server.batch.local import Local
+from asr_server.batch.remote import Remote
 from asr_server.errors import EngineUnavailable, InvalidOption, ModelLoadError
 from asr_server.pool import translator
 from asr_server.pool.pool import Pool
@@ -62,7 +67,7 @@ def test_a_named_model_is_never_swapped_for_one_that_nobody_named(small_pair):
 def test_a_translation_goes_to_the_translator_on_the_default_models_cards(small_pair, name):
     pool = Pool.fetched(Settings(model_gpus={str(FOLDER): [1]}))
     [default] = pool.models
-    assert pool.translates(name) and pool.resolve(Request(model=name))[0] is default
+    assert pool.translator_name == MODEL and pool.resolve(Request(model=name))[0] is default
     model, options = pool.resolve(Request(model=name), translate=True)
     assert (model.checkpoint.name, options.task) == (MODEL, "translate")
     assert pool.models == [default, model] and pool.first_models == [default]
@@ -101,6 +106,14 @@ def test_a_batch_takes_the_translator_and_a_dry_run_does_not_fetch_it(
     monkeypatch.setattr(settings, "TRANSLATOR", "asr-server/never-fetched")
     monkeypatch.setattr(translator, "find_checkpoint", lambda _: pytest.fail("It was fetched"))
     Local(Settings(), "", True, fetch=False)
+
+
+def test_a_batch_on_a_server_expects_the_translators_answers(small_pair, checkpoint, monkeypatch):
+    (app := FastAPI()).include_router(model_routes(Pool.fetched(Settings())))
+    monkeypatch.setattr(httpx, "get", lambda url, **_: TestClient(app).get(url))
+    remote = Remote("http://127.0.0.1", None, None, True, 1)
+    remote.check(Request())
+    assert remote.identity().revision == checkpoint.revision
 
 
 def test_on_a_small_card_the_translator_takes_the_defaults_place(small_pair):
