@@ -6,6 +6,7 @@ with it. Each order of size has a lane, so that work waits only behind work of i
 """
 
 import asyncio
+import gc
 import math
 import pickle
 import sys
@@ -89,6 +90,7 @@ def _pickled(value: object) -> bytes:
 
 
 def _serve() -> None:
+    gc.disable()  # it would take half of the time, and the process is about to end
     sys.path = pickle.load(sys.stdin.buffer)
     answer: tuple[object, Exception | None]
     try:

@@ -4,7 +4,7 @@ Bazarr reads no status. It drops a body that is not a subtitle, and does not try
 these wait for a model to load.
 """
 
-import json
+from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -16,17 +16,18 @@ from pydantic import BaseModel, Field, model_validator
 
 from asr_server import __version__
 from asr_server.api.errors import ERROR_RESPONSES
-from asr_server.api.responses import warnings_header
+from asr_server.api.responses import rendered_response
 from asr_server.api.uploads import Uploads
 from asr_server.audio.headerless import with_header
 from asr_server.audio.length import header_seconds, is_long
 from asr_server.formats import render
 from asr_server.languages import FIRST_WHISPER_CODES, NAMES
+from asr_server.offload import offload
 from asr_server.pipeline import recording
 from asr_server.pipeline.language import detect_language
 from asr_server.pool.pool import Pool
 from asr_server.request import Request, parsed
-from asr_server.transcript import Transcript, seconds
+from asr_server.transcript import seconds
 
 PART = "audio_file"
 _FILE = {
@@ -90,7 +91,8 @@ def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
             transcript = await recording.transcribe(model, file, options, upload.warnings, voted)
         audio_seconds = seconds(transcript.duration)
         http.state.logged = {"model": model.checkpoint.name, "audio_seconds": audio_seconds}
-        return await run_in_threadpool(_attachment, transcript, request, asked, upload.filename)
+        work = partial(render.for_webservice, transcript, request, asked.output)
+        return _attachment(await offload(transcript.characters, work), asked, upload.filename)
 
     @router.post("/detect-language", openapi_extra=_FORM)
     async def detect(http: HttpRequest, source: Annotated[Source, Query()]) -> Detected:
@@ -123,15 +125,9 @@ def _detected(code: str | None, share: float) -> Detected:
     return Detected(detected_language=name, language_code=code, confidence=round(share, 3))
 
 
-def _attachment(transcript: Transcript, request: Request, asked: Asked, filename: str) -> Response:
-    transcript = render.with_format_warnings(transcript, [asked.output], request)
-    if asked.output == "json":
-        body = render.as_body(transcript, "verbose_json", request).wire()
-        language = next(iter(transcript.languages), "und")  # a code there, and a name at OpenAI
-        text = json.dumps(body | {"language": language}, ensure_ascii=False)
-    else:
-        text = render.render(transcript, "text" if asked.output == "txt" else asked.output, request)
+def _attachment(rendering: render.Rendering, asked: Asked, filename: str) -> Response:
     name = quote(f"{filename[:200] or 'audio'}.{asked.output}", safe="", errors="replace")
-    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Asr-Engine": "asr-server"}
-    media_type = "application/json" if asked.output == "json" else "text/plain"
-    return Response(text, 200, headers | warnings_header(transcript.warnings), media_type)
+    response = rendered_response(rendering)
+    response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
+    response.headers["Asr-Engine"] = "asr-server"
+    return response

@@ -87,6 +87,18 @@ def as_body(transcript: Transcript, kind: ResponseFormat, request: Request) -> b
     return body
 
 
+def for_webservice(
+    transcript: Transcript, request: Request, output: Literal["txt", "vtt", "srt", "tsv", "json"]
+) -> Rendering:
+    """A format of whisper-asr-webservice. Its JSON has the language's code, not its name."""
+    if output != "json":
+        return rendering(transcript, request, "text" if output == "txt" else output)
+    transcript = with_format_warnings(transcript, [output], request)
+    body = as_body(transcript, "verbose_json", request).wire()
+    body["language"] = next(iter(transcript.languages), "und")
+    return Rendering(json.dumps(body, ensure_ascii=False).encode(), output, transcript.warnings)
+
+
 def last_event(transcript: Transcript, request: Request) -> str:
     """The JSON of a stream's `transcript.text.done`, which carries the whole format."""
     kind, used = request.response_format, transcript.counts

@@ -15,10 +15,10 @@ from asr_server.editing.corrections import (
     with_timed,
 )
 from asr_server.errors import DamagedJob, InvalidOption, TooLarge
-from asr_server.formats import to_json
+from asr_server.formats import stored, to_json
 from asr_server.formats.render import LAYOUT_FIELDS, Format, Rendering, rendering
 from asr_server.jobs.folder import Folder
-from asr_server.jobs.index import read_index, write_index
+from asr_server.jobs.index import BLOCK_SEGMENTS, read_index, write_index
 from asr_server.jobs.job import Edit
 from asr_server.request import Request
 from asr_server.transcript import Segment, Transcript
@@ -33,6 +33,13 @@ Rows = Mapping[int, str]  # corrections as the database holds them, by segment
 class Edited(NamedTuple):
     rows: Rows  # those that have changed
     segments: bytes  # the same, as a JSON list of segments, apart from any that are now empty
+
+
+def prepared(folder: Folder, transcript: Transcript) -> bytes:
+    """A new transcript in its stored form. A long one gets its index now, not at its first edit."""
+    if len(transcript.segments) > BLOCK_SEGMENTS * 4:
+        write_index(folder.index, transcript)
+    return stored.written(transcript)
 
 
 def rendered(folder: Folder, rows: Rows, given: dict[str, Any]) -> Rendering:

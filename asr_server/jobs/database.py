@@ -1,6 +1,7 @@
 """Open the jobs' database, SQLite or PostgreSQL, and bring its schema up to date."""
 
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def create_engine(settings: Settings) -> sa.Engine:
         )
     else:
         engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(settings.data_folder / FILE_NAME)),
+            sa.URL.create("sqlite", database=str(_private(settings.data_folder / FILE_NAME))),
             connect_args={"isolation_level": "IMMEDIATE"},
             hide_parameters=True,
         )
@@ -92,6 +93,16 @@ def empty_log(engine: sa.Engine) -> bool:
             return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
         finally:
             connection.exec_driver_sql(f"PRAGMA busy_timeout={_BUSY_MS}")
+
+
+def _private(file: Path) -> Path:
+    """It holds corrections, and data_dir may be open to other users. Its log takes its mode."""
+    if not file.exists():
+        file.touch(0o600)
+    for each in file.parent.glob(f"{file.name}*"):
+        with suppress(OSError):  # some file systems have no modes
+            each.chmod(0o600)
+    return file
 
 
 def _pair(marker: Path, may_be_new: bool) -> None:

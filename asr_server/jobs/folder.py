@@ -34,7 +34,7 @@ class Folder:
         self._job, self._path = job, root / job.id
         self.audio = self._path / "audio"
         self.work = self._path / "work"  # voice samples and finished windows, until the job ends
-        self.index = self._path / "segments.zip"
+        self.index = self._path / f"segments-{job.attempt}.zip"
         suffix = f"-{job.request}" if job.request else ""
         self._request = self._path / f"request{suffix}.json"
         self._references = self.work / f"references{suffix}.json"
@@ -106,9 +106,9 @@ class Folder:
         shutil.rmtree(self.work, ignore_errors=True)
         needed = {self._request}
         if self._job.status == "completed":
-            needed |= {self.audio, self._transcript}
-        files = {self.audio, *self._path.glob("transcript-*"), *self._path.glob("request*")}
-        for file in files - needed:
+            needed |= {self.audio, self._transcript, self.index}
+        patterns = ("audio", "request*", "transcript-*", "segments-*")
+        for file in {file for each in patterns for file in self._path.glob(each)} - needed:
             with suppress(OSError):  # it goes with the job
                 file.unlink()
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from asr_server import offload
 from asr_server.errors import (
     AsrError,
     EngineUnavailable,
@@ -18,14 +19,13 @@ from asr_server.errors import (
     TranscriptionFailed,
     UnknownModel,
 )
-from asr_server.formats import stored
+from asr_server.jobs import content
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.job import Job, JobError, Status
 from asr_server.jobs.journal import Journal
 from asr_server.jobs.outages import cause_of, persistently
 from asr_server.jobs.store import Store
 from asr_server.jobs.threads import blocking
-from asr_server.offload import offload
 from asr_server.pipeline import recording
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
@@ -50,7 +50,8 @@ class Runner:
         folder = Folder(self._root, job)
         try:
             transcript = await self._transcribe(job, folder)
-            written = await offload(transcript.characters, partial(stored.written, transcript))
+            async with offload.turn(transcript.characters, blocking) as run:
+                written = await run(partial(content.prepared, folder, transcript))
             await persistently(folder.write_transcript, written)
         except Exception as error:
             await self._after_failure(job, error)

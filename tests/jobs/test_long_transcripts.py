@@ -30,7 +30,7 @@ def test_edits_one_by_one_give_what_they_give_together(either, serve, model, rep
         assert [each["text"] for each in answer["segments"]] == ([text] if text else [])
         wanted[number] = Correction(text=text)
         if revision == 7:
-            (served.folders()[0] / "segments.zip").write_bytes(b"damaged")
+            next(served.folders()[0].glob("segments-*")).write_bytes(b"damaged")
     assert served.patch(id, 14, {"id": count, "text": "x"}).status_code == 400
     assert served.patch(id, 14, speakers={"A": "Al"}).json()["revision"] == 15
     for number in range(0, count, 2):
@@ -40,10 +40,9 @@ def test_edits_one_by_one_give_what_they_give_together(either, serve, model, rep
 
 
 def test_a_save_reads_no_whole_transcript_and_a_read_times_nothing(serve, model, monkeypatch):
-    id = completed(served := serve(), model, 4)
-    served.patch(id, 0, {"id": 1, "text": "The first edit."})
+    id = completed(served := serve(), model, 5)
     with monkeypatch.context() as patch:
         patch.delattr(Folder, "transcript")
-        assert served.patch(id, 1, {"id": 40, "text": "The second edit."}).is_success
+        assert served.patch(id, 0, {"id": 40, "text": "An edit."}).is_success
     monkeypatch.delattr(corrections, "Retiming")
-    assert "The second edit." in served.content(id).text
+    assert "An edit." in served.content(id).text

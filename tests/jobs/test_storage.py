@@ -94,6 +94,7 @@ def test_nothing_of_a_deleted_job_stays_in_the_files(serve, tmp_path):
         ]
 
     assert "jobs.sqlite-wal" in traces()
+    assert not any(file.stat().st_mode & 0o077 for file in tmp_path.glob("jobs.sqlite*"))
     assert served.http.delete(f"{JOBS}/{id}").is_success and traces() == []
 
 
