@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING, cast
 from asr_server.checkpoints.checkpoint import Checkpoint
 from asr_server.errors import ModelLoadError
 from asr_server.families.base import Capabilities, SupportsTranscription, Tuning
-from asr_server.families.version1 import Version1
 
 if TYPE_CHECKING:
     import torch
@@ -39,11 +37,7 @@ def capabilities(checkpoint: Checkpoint) -> Capabilities:
 def load_model(
     checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
 ) -> SupportsTranscription:
-    family = _module(checkpoint, "model").Model
-    if "tuning" in inspect.signature(family).parameters:
-        model = family(checkpoint, device, dtype, tuning)
-    else:
-        model = Version1(family(checkpoint, device, dtype), tuning)
+    model = _module(checkpoint, "model").Model(checkpoint, device, dtype, tuning)
     return cast(SupportsTranscription, model)
 
 
