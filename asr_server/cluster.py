@@ -8,13 +8,13 @@ import ray
 from fastapi import FastAPI
 from ray import serve
 
-from asr_server import logs
-from asr_server.api.app import create_app
 from asr_server.errors import InvalidSettings
 from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
+from asr_server.server.app import create_app
 from asr_server.settings import load_settings
+from asr_server.system import logs
 
 NO_DATABASE = "On Ray, jobs need a database_url, and a data_dir that all the replicas share."
 
@@ -27,7 +27,7 @@ class Replica:
             raise InvalidSettings("wyoming_port cannot be served on Ray. Use `asr-server serve`.")
         cores = int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1))
         self._settings = settings.model_copy(update={"threads": settings.threads or max(1, cores)})
-        logs.configure(self._settings)
+        logs.configure(settings.log_format, settings.verbose)
         self._pool = await asyncio.to_thread(Pool.fetched, self._settings)
         for model in self._pool.first_models:
             await model.start()

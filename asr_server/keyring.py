@@ -6,9 +6,9 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
-from asr_server import keys
 from asr_server.errors import InvalidSettings
 from asr_server.settings import Settings
+from asr_server.text import keys
 
 log = logging.getLogger(__name__)
 

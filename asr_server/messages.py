@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from asr_server.checkpoints.checkpoint import Checkpoint
+from asr_server.audio.window import Window
+from asr_server.diarization.snippets import Snippets, SpeakerModel
 from asr_server.errors import AsrError
-from asr_server.gpu import Card
+from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.settings import Settings
+from asr_server.system.gpu import Card
 from asr_server.transcript import Options, Segment
-from asr_server.voice import Snippets, SpeakerModel
-from asr_server.window import Window
 
 HEADER = struct.Struct("!Q")  # the length of the pickle that follows
 

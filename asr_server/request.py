@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from asr_server.errors import InvalidOption, TooLarge
-from asr_server.languages import asks_for_traditional, language_code
 from asr_server.sampling import SamplingRequest
-from asr_server.text import tidy
+from asr_server.text.languages import asks_for_traditional, language_code
+from asr_server.text.words import tidy
 from asr_server.transcript import CueLimits, Options, Priority, Quality, SpeechDetection
 
 ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json", "md"]

@@ -26,10 +26,11 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from asr_server import build, gpu, keys
 from asr_server.errors import InvalidSettings
 from asr_server.request import Preset
-from asr_server.text_files import read_text_file
+from asr_server.system import build, gpu
+from asr_server.text import keys
+from asr_server.text.files import read_text_file
 from asr_server.transcript import AudioLimits, Quality
 
 CPU_MODEL = "openai/whisper-small"

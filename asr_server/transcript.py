@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from asr_server import __version__
 from asr_server.sampling import FinishReason, SamplingRequest
-from asr_server.text import join
+from asr_server.text.words import join
 
 SAMPLE_RATE = 16_000
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from asr_server import machine
+from asr_server.system import machine
 from benchmarks import servers
 from benchmarks.corpus import Clip, arguments, by_folder, pooled, read_clips, samples_of
 from tests.support.assist import speak

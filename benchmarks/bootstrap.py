@@ -3,7 +3,7 @@
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from asr_server.scoring import metric_for, units
+from asr_server.transcripts.scoring import metric_for, units
 from benchmarks.corpus import Clip
 
 BLOCK = 100  # words or characters. A long recording is resampled in blocks, and a clip as a whole

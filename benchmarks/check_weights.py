@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from asr_server.scoring import metric_for, score
+from asr_server.transcripts.scoring import metric_for, score
 from benchmarks import servers
 from benchmarks.corpus import Clip
 from benchmarks.load import measure

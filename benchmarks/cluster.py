@@ -16,7 +16,7 @@ import psutil
 import yaml
 from huggingface_hub import constants
 
-from asr_server.checkpoints.find import find_checkpoint
+from asr_server.models.checkpoints.find import find_checkpoint
 from tests.support.media import wav
 from tests.support.postgres import postgres
 from tests.support.server import COMMAND, MODEL, wait_for

@@ -11,8 +11,8 @@ import numpy as np
 from asr_server.audio.decode import Decoder
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
-from asr_server.scoring import Score, metric_for, score
 from asr_server.transcript import SAMPLE_RATE, AudioLimits
+from asr_server.transcripts.scoring import Score, metric_for, score
 
 LONG_SECONDS = 300
 

@@ -11,7 +11,7 @@ from statistics import median
 
 from rapidfuzz.distance import Levenshtein
 
-from asr_server.scoring import metric_for, units
+from asr_server.transcripts.scoring import metric_for, units
 from benchmarks import servers
 from benchmarks.corpus import Clip, arguments, read_clips
 from benchmarks.load import Measured, measure

@@ -7,7 +7,7 @@ import timeit
 
 import numpy as np
 
-from asr_server.checkpoints.find import find_checkpoint
+from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.pool.process import environment
 from asr_server.settings import Settings
 
@@ -21,10 +21,11 @@ def main() -> None:
 
     import torch
 
-    from asr_server.engine.loading import choose_placement
-    from asr_server.families import kernels, registry
-    from asr_server.families.base import Tuning
-    from asr_server.families.int8 import Int8Linear
+    from asr_server.models import registry
+    from asr_server.models.base import Tuning
+    from asr_server.models.tokens.engine.loading import choose_placement
+    from asr_server.models.tokens.layers import kernels
+    from asr_server.models.tokens.layers.int8 import Int8Linear
 
     place = choose_placement(Settings(engine="transformers", device="cpu"), True)
     model = registry.load_model(checkpoint, place.device, place.dtype, Tuning())

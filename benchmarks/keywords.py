@@ -1,6 +1,6 @@
 """What keywords are worth: each clip is given the `rare_words` of its manifest row."""
 
-from asr_server.scoring import units
+from asr_server.transcripts.scoring import units
 from benchmarks import servers
 from benchmarks.corpus import arguments, grouped, pooled, read_clips
 from benchmarks.load import measure

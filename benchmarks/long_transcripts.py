@@ -10,7 +10,7 @@ from statistics import median
 import httpx
 import psutil
 
-from asr_server.formats import stored
+from asr_server.transcripts.formats import stored
 from tests.support.jobs import JOBS, spoken
 from tests.support.media import wav
 from tests.support.server import MODEL, Server, started

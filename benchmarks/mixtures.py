@@ -8,8 +8,8 @@ import numpy as np
 import soundfile
 from rapidfuzz import fuzz
 
-from asr_server.scoring import units
 from asr_server.transcript import SAMPLE_RATE
+from asr_server.transcripts.scoring import units
 from benchmarks.corpus import Clip, samples_of
 
 KINDS = ("distant speaker", "change of language", "repeats")

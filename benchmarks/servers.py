@@ -16,8 +16,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from asr_server import build, machine
-from asr_server.checkpoints.find import find_checkpoint
+from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.system import build, machine
 from tests.support.server import metric
 
 START_SECONDS = 900

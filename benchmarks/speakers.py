@@ -20,7 +20,7 @@ from pyannote.metrics.diarization import DiarizationErrorRate
 from rapidfuzz.distance import Levenshtein
 from scipy.optimize import linear_sum_assignment
 
-from asr_server.text import bare
+from asr_server.text.words import bare
 from asr_server.transcript import SAMPLE_RATE
 from benchmarks import servers
 from benchmarks.corpus import arguments, decoded

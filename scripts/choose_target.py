@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from asr_server import gpu
+from asr_server.system import gpu
 
 
 def choose(asked: str) -> str:

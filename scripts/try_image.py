@@ -18,7 +18,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from asr_server import gpu
+from asr_server.system import gpu
 from tests.support.media import wav
 from tests.support.server import MODEL, wait_for
 from tests.support.speech import SENTENCES, errors, say, talk
@@ -33,7 +33,7 @@ LEFTOVERS = (
     "find /var/cache/apt /var/lib/apt/lists /usr/local/share/ca-certificates /run/secrets "
     "-type f ! -name lock 2>/dev/null; true"
 )
-PLUGIN = "import asr_server.engine.vllm_engine; from asr_server import gpu; "
+PLUGIN = "import asr_server.models.tokens.engine.vllm_engine; from asr_server import gpu; "
 PLUGIN += "assert not gpu.toolchain_problems()"
 REFUSAL = (
     "ASR_ENGINE=vllm ASR_DEVICE=auto ASR_HOST=127.0.0.1 ASR_PORT=0 asr-server serve 2>&1; true"

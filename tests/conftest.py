@@ -5,7 +5,7 @@ import pytest
 from huggingface_hub import constants
 from hypothesis import settings
 
-from asr_server.checkpoints.find import find_checkpoint
+from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.pool.process import environment
 from asr_server.settings import Settings
 from tests.support.receiver import WEBHOOKS

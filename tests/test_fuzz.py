@@ -9,11 +9,11 @@ import numpy as np
 from asr_server.batch.inputs import RECORD_NAME
 from asr_server.batch.manifest import read_manifest
 from asr_server.batch.record import Record
-from asr_server.editing.alignment import aligned
-from asr_server.editing.script import read_script
 from asr_server.errors import AsrError
-from asr_server.formats import edited, render, stored
 from asr_server.request import Request
+from asr_server.transcripts.editing.alignment import aligned
+from asr_server.transcripts.editing.script import read_script
+from asr_server.transcripts.formats import edited, render, stored
 from benchmarks.mutations import mutated
 from tests.support.damage import CASES, SEED, damaged_bytes, damaged_json
 from tests.support.media import read

@@ -1,6 +1,6 @@
 import pytest
 
-from asr_server import machine
+from asr_server.system import machine
 
 VERSION_2 = {"cpu.max": "150000 100000", "memory.max": str(2**30)}
 VERSION_1 = {

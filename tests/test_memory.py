@@ -1,7 +1,7 @@
 import numpy as np
 import psutil
 
-from asr_server import memory
+from asr_server.system import memory
 
 
 def test_discarding_frees_the_pages_in_the_range_and_touches_nothing_beside_it():

@@ -6,17 +6,19 @@ from functools import partial
 import psutil
 import pytest
 
-from asr_server.api.observe import _until_hang_up
-from asr_server.editing.script import read_script
 from asr_server.errors import InvalidOption
-from asr_server.offload import offload
+from asr_server.server.observe import _until_hang_up
+from asr_server.system.offload import offload
+from asr_server.transcripts.editing.script import read_script
 
 LARGE, HUGE = 50_000, 5_000_000
 
 
 def helpers():
     children = psutil.Process().children()
-    return [c for c in children if c.status() != "zombie" and "asr_server.offload" in c.cmdline()]
+    return [
+        c for c in children if c.status() != "zombie" and "asr_server.system.offload" in c.cmdline()
+    ]
 
 
 def test_only_large_work_leaves_the_process_and_its_errors_come_back():

@@ -3,10 +3,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from asr_server.errors import InvalidOption
-from asr_server.languages import language_code
-from asr_server.scoring import Score, score
-from asr_server.text import join
-from asr_server.text_files import read_text_file
+from asr_server.text.files import read_text_file
+from asr_server.text.languages import language_code
+from asr_server.text.words import join
+from asr_server.transcripts.scoring import Score, score
 
 
 @pytest.mark.parametrize(

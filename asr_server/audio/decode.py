@@ -15,9 +15,9 @@ from asr_server.audio.frames import FrameReader
 from asr_server.audio.links import links_of
 from asr_server.audio.pace import Pace, PacedFile
 from asr_server.audio.tracks import TrackWish, describe_tracks
+from asr_server.audio.window import FRAME, Samples
 from asr_server.errors import InvalidOption, TooLarge, UnreadableAudio
 from asr_server.transcript import SAMPLE_RATE, AudioLimits
-from asr_server.window import FRAME, Samples
 
 BLOCK = 128 * FRAME  # about 4 s
 LOWEST_RATE = 2000  # Hz; less holds no speech, and would swell without bound when resampled

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from asr_server.window import FRAME, Samples, Window, frame_levels
+from asr_server.audio.window import FRAME, Samples, Window, frame_levels
 
 # In a film the dialogue is in the centre. Channels that are not listed count in full.
 _SURROUND_WEIGHTS = {"FL": 0.7, "FR": 0.7, "LFE": 0, "BL": 0.5, "BR": 0.5, "SL": 0.5, "SR": 0.5}

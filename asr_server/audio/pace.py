@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from asr_server.errors import TooLarge
-from asr_server.machine import usable_cores
+from asr_server.system.machine import usable_cores
 
 TURN_SECONDS = 0.02
 MOST_CREDIT = 16  # in seconds of audio, so that a cheap start cannot pay for a costly rest

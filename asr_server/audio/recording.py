@@ -8,11 +8,11 @@ from typing import BinaryIO
 from asr_server.audio.decode import Decoder
 from asr_server.audio.mix import downmix, without_offset
 from asr_server.audio.pace import Pace
-from asr_server.audio.speakers import ChannelSurvey
 from asr_server.audio.tracks import TrackWish
+from asr_server.audio.window import FRAME, Window
 from asr_server.audio.windows import WindowCutter
+from asr_server.diarization.channel_split import ChannelSurvey
 from asr_server.transcript import AudioLimits, Options
-from asr_server.window import FRAME, Window
 
 ONE_SPEAKER = (
     "The speakers cannot be told apart by channel, because this recording's channels do not "

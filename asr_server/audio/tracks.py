@@ -8,7 +8,7 @@ from av.audio.stream import AudioStream
 from av.stream import Disposition
 
 from asr_server.errors import InvalidOption, UnreadableAudio
-from asr_server.languages import language_code
+from asr_server.text.languages import language_code
 
 _SECONDARY = Disposition.comment | Disposition.visual_impaired  # commentary and audio description
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from asr_server.audio.mix import SILENCE_LEVEL, at_speech_level, loud_level
+from asr_server.audio.window import FRAME, Samples, frame_levels, framed
 from asr_server.transcript import SAMPLE_RATE
-from asr_server.window import FRAME, Samples, frame_levels, framed
 
 _CONTEXT = 64  # samples before each frame that the model also sees
 _MODEL_FILE = "silero_vad/data/silero_vad_16k_sequence.onnx"

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from asr_server.audio.mix import SILENCE_LEVEL, levelled
 from asr_server.audio.vad import SpeechDetector
+from asr_server.audio.window import FRAMES_PER_SECOND, Samples, Window, frame_levels, runs
 from asr_server.transcript import SpeechDetection
-from asr_server.window import FRAMES_PER_SECOND, Samples, Window, frame_levels, runs
 
 SHORTEST_SPEECH = 3  # frames: less is a click
 SHORTEST_TAIL = 62  # frames (2 s) that a cut leaves for the next window

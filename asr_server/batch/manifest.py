@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from asr_server.errors import InvalidOption
-from asr_server.languages import language_code
-from asr_server.text_files import read_text_file
+from asr_server.text.files import read_text_file
+from asr_server.text.languages import language_code
 
 SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv")
 _MEDIA = """

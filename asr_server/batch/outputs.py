@@ -17,10 +17,10 @@ from asr_server.batch.source import Source
 from asr_server.batch.stakes import SUBTITLES, Stake
 from asr_server.batch.subtitled import is_subtitled
 from asr_server.batch.wanted import Wanted
-from asr_server.formats import edited
-from asr_server.formats.render import Format, render
 from asr_server.request import Request
 from asr_server.transcript import CueLimits, Transcript, seconds
+from asr_server.transcripts.formats import edited
+from asr_server.transcripts.formats.render import Format, render
 
 # The API's format for each of the command's. The files are named after the latter.
 FORMATS: dict[str, Format] = {

@@ -17,11 +17,11 @@ from asr_server.batch.recipe import Identity
 from asr_server.batch.refusals import TryAgain, message_of, refuse
 from asr_server.batch.remote_jobs import RemoteJobs
 from asr_server.errors import EngineUnavailable, InvalidOption, TranscriptionFailed
-from asr_server.families.base import Capabilities
-from asr_server.formats import bodies, stored
+from asr_server.models.base import Capabilities
 from asr_server.pool.options import checked
 from asr_server.request import Request
 from asr_server.transcript import Transcript
+from asr_server.transcripts.formats import bodies, stored
 
 PATIENCE_SECONDS = 300  # for a server that is full or away; a restart takes up to 150
 MOST_FAILURES = 5  # of one file, once the server has taken it

@@ -13,8 +13,8 @@ import httpx
 from asr_server.batch.files import digest_of_stream
 from asr_server.batch.refusals import TryAgain, refuse
 from asr_server.errors import TranscriptionFailed
-from asr_server.formats import stored
 from asr_server.transcript import Transcript
+from asr_server.transcripts.formats import stored
 
 POLL_SECONDS = 1
 

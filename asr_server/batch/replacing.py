@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from asr_server.batch.record import Entry, Record
 from asr_server.errors import InvalidOption
-from asr_server.formats import edited
-from asr_server.languages import NAMES
+from asr_server.text.languages import NAMES
+from asr_server.transcripts.formats import edited
 
 CORRECTED = "holds your corrections"
 _TEXTS = {"transcribe": "a transcript", "translate": "a translation"}

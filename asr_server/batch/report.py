@@ -7,9 +7,9 @@ from typing import Any, Protocol
 from asr_server.batch.outputs import FORMATS
 from asr_server.batch.plan import Choices, Task
 from asr_server.batch.rows import Row, RowsFile
-from asr_server.formats.render import render
-from asr_server.scoring import Metric, Score, metric_for, score
 from asr_server.transcript import Transcript, seconds
+from asr_server.transcripts.formats.render import render
+from asr_server.transcripts.scoring import Metric, Score, metric_for, score
 
 JSONL_VERSION = 1
 

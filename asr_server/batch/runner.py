@@ -19,8 +19,8 @@ from asr_server.errors import (
     TranscriptionFailed,
     UnreadableAudio,
 )
-from asr_server.formats.render import with_format_warnings
 from asr_server.transcript import Transcript, seconds
+from asr_server.transcripts.formats.render import with_format_warnings
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from asr_server.errors import InvalidOption
-from asr_server.languages import NAMES, asks_for_traditional, language_code
+from asr_server.text.languages import NAMES, asks_for_traditional, language_code
 
 # The tags with a region that Jellyfin lists. It takes any other, such as en-US, for a title.
 _REGIONAL = {tag.lower(): tag for tag in ("es-419", "fr-CA", "pt-BR", "pt-PT", "zh-CN", "zh-HK")}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from asr_server.batch.recipe import Recipe
 from asr_server.batch.record import Entry
 from asr_server.batch.tags import tag_of
-from asr_server.languages import language_code
 from asr_server.request import Request
+from asr_server.text.languages import language_code
 from asr_server.transcript import Options
 
 

@@ -8,11 +8,11 @@ from asr_server.batch.record import Entry
 from asr_server.batch.source import Source
 from asr_server.cli.common import advise_on_engine, configure, local_backend, run_until_signal
 from asr_server.cli.results import Results
-from asr_server.editing.alignment import aligned
-from asr_server.editing.script import read_script, spoken_text
 from asr_server.errors import InvalidOption
 from asr_server.request import Request
-from asr_server.text_files import read_text_file
+from asr_server.text.files import read_text_file
+from asr_server.transcripts.editing.alignment import aligned
+from asr_server.transcripts.editing.script import read_script, spoken_text
 
 
 def run(arguments: Namespace) -> int:

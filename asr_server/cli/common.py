@@ -11,8 +11,8 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from asr_server import logs
 from asr_server.settings import Settings, load_settings
+from asr_server.system import logs
 
 if TYPE_CHECKING:
     from asr_server.batch.local import Local
@@ -31,7 +31,7 @@ def configure(arguments: Namespace) -> Settings:
     }
     file = arguments.config or os.environ.get("ASR_CONFIG")
     settings = load_settings(flags, Path(file) if file else None)
-    logs.configure(settings)
+    logs.configure(settings.log_format, settings.verbose)
     return settings
 
 

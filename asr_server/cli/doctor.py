@@ -12,12 +12,13 @@ from pathlib import Path
 import psutil
 from huggingface_hub import constants
 
-from asr_server import __version__, build, gpu, machine
-from asr_server.checkpoints.find import is_at_hand
+from asr_server import __version__
 from asr_server.cli.common import configure
 from asr_server.errors import AsrError
-from asr_server.gpu import Problem
+from asr_server.models.checkpoints.find import is_at_hand
 from asr_server.settings import Settings
+from asr_server.system import build, gpu, machine
+from asr_server.system.gpu import Problem
 
 GIB = 2**30
 LEAST_MEMORY_GB, LEAST_DISK_GB = 4, 2  # what whisper-small takes, and what the largest default does

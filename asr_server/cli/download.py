@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
-from asr_server.checkpoints.checkpoint import Checkpoint
-from asr_server.checkpoints.speaker_models import SEGMENTATION, find_speaker_model
-from asr_server.checkpoints.verify import verified
 from asr_server.cli.common import configure, note, run_until_signal
+from asr_server.diarization.model_files import SEGMENTATION, find_speaker_model
+from asr_server.diarization.snippets import CALIBRATIONS
 from asr_server.errors import ModelLoadError
-from asr_server.families import registry
+from asr_server.models import registry
+from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.models.checkpoints.verify import verified
 from asr_server.pool.model import ServedModel
 from asr_server.settings import Settings
-from asr_server.voice import CALIBRATIONS
 
 SPEAKER_NAMES = ("speakers", SEGMENTATION, *CALIBRATIONS)
 

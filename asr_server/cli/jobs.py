@@ -4,7 +4,6 @@ import re
 from argparse import Namespace
 from datetime import UTC, datetime
 
-from asr_server import keys
 from asr_server.cli.common import configure, note, print_in_utf8
 from asr_server.errors import InvalidOption
 from asr_server.jobs import database, owners, storage
@@ -12,6 +11,7 @@ from asr_server.jobs.eraser import Eraser
 from asr_server.jobs.job import Job
 from asr_server.jobs.store import JOBS, Store, is_shown
 from asr_server.keyring import Keyring
+from asr_server.text import keys
 
 
 def run(arguments: Namespace) -> int:

@@ -7,9 +7,9 @@ from pathlib import Path
 from asr_server.cli.common import note
 from asr_server.cli.fields import pairs
 from asr_server.cli.results import Results
-from asr_server.editing.corrections import renamed, with_replacements
 from asr_server.errors import InvalidOption
-from asr_server.formats import edited
+from asr_server.transcripts.editing.corrections import renamed, with_replacements
+from asr_server.transcripts.formats import edited
 
 
 def run(arguments: Namespace) -> int:

@@ -11,9 +11,9 @@ from asr_server.batch.replacing import CORRECTED, Change, objection
 from asr_server.cli.common import note, print_in_utf8
 from asr_server.cli.fields import fields_in, formats_in
 from asr_server.errors import InvalidOption
-from asr_server.formats.render import render, with_format_warnings
 from asr_server.request import Request
 from asr_server.transcript import Transcript
+from asr_server.transcripts.formats.render import render, with_format_warnings
 
 
 class Results:

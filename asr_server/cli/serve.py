@@ -10,15 +10,15 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from asr_server.api.app import create_app
-from asr_server.api.connections import server_config, set_socket_options
-from asr_server.assist import server as assist
 from asr_server.audio import vad
 from asr_server.cli.common import advise_on_engine, configure, note, run_until_signal
 from asr_server.errors import InvalidSettings
 from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
+from asr_server.server.app import create_app
+from asr_server.server.connections import server_config, set_socket_options
+from asr_server.server.wyoming.server import serving
 from asr_server.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -70,13 +70,13 @@ async def _serve(
     say: Callable[[str], None] = log.info if settings.log_format == "json" else note
     admission, jobs = Admission(pool, settings), Jobs(pool, settings)
     server = _Server(server_config(create_app(pool, admission, jobs, settings), settings))
-    serving = asyncio.create_task(server.serve([listener]))
+    answering = asyncio.create_task(server.serve([listener]))
     jobs.resume()
     edges = AsyncExitStack()
     try:
         await asyncio.gather(_start(pool, say), asyncio.to_thread(vad.session))
         if wyoming:
-            await edges.enter_async_context(assist.serving(wyoming, pool, admission, settings))
+            await edges.enter_async_context(serving(wyoming, pool, admission, settings))
             say(f"Wyoming is on port {wyoming.getsockname()[1]}.")
         _announce(listener, bool(settings.api_keys or settings.api_keys_file), say)
         await pool.watch()
@@ -90,7 +90,7 @@ async def _serve(
         await jobs.close()
         await pool.close()
         server.should_exit = True
-        await serving
+        await answering
     return 0
 
 

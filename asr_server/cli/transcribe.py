@@ -7,7 +7,6 @@ from collections import Counter
 
 from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Inputs, collect
-from asr_server.batch.known_speakers import known_speaker_fields
 from asr_server.batch.plan import Choices, Task, plan
 from asr_server.batch.progress import clock
 from asr_server.batch.record import lock_folder
@@ -23,10 +22,11 @@ from asr_server.cli.common import (
     run_until_signal,
 )
 from asr_server.cli.fields import fields_in, formats_in
+from asr_server.cli.known_speakers import known_speaker_fields
 from asr_server.errors import InvalidOption
-from asr_server.keys import parse_keys
 from asr_server.request import Request
 from asr_server.settings import Settings
+from asr_server.text.keys import parse_keys
 
 FORMATS = ("txt", "md", "srt", "vtt", "json", "tsv", "jsonl")
 

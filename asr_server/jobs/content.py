@@ -6,7 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from asr_server.editing.corrections import (
+from asr_server.errors import DamagedJob, InvalidOption, TooLarge
+from asr_server.jobs.folder import Folder
+from asr_server.jobs.index import BLOCK_SEGMENTS, read_index, write_index
+from asr_server.jobs.job import Edit
+from asr_server.request import Request
+from asr_server.transcript import Segment, Transcript
+from asr_server.transcripts.editing.corrections import (
     Correction,
     TimedCorrection,
     corrected_segment,
@@ -14,14 +20,8 @@ from asr_server.editing.corrections import (
     timed,
     with_timed,
 )
-from asr_server.errors import DamagedJob, InvalidOption, TooLarge
-from asr_server.formats import stored, to_json
-from asr_server.formats.render import LAYOUT_FIELDS, Format, Rendering, rendering
-from asr_server.jobs.folder import Folder
-from asr_server.jobs.index import BLOCK_SEGMENTS, read_index, write_index
-from asr_server.jobs.job import Edit
-from asr_server.request import Request
-from asr_server.transcript import Segment, Transcript
+from asr_server.transcripts.formats import stored, to_json
+from asr_server.transcripts.formats.render import LAYOUT_FIELDS, Format, Rendering, rendering
 
 MOST_ADDED_CHARACTERS = 2000  # to one segment
 MOST_NAME_CHARACTERS = 100

@@ -9,12 +9,12 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from asr_server.editing.corrections import Correction
 from asr_server.errors import DamagedJob, InvalidOption
-from asr_server.formats import stored
 from asr_server.jobs.job import Job
 from asr_server.request import Request
 from asr_server.transcript import Transcript
+from asr_server.transcripts.editing.corrections import Correction
+from asr_server.transcripts.formats import stored
 
 FORMAT_VERSION = 1  # of the request and the corrections
 _REFERENCES = "known_speaker_references"

@@ -12,8 +12,8 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from asr_server.errors import InvalidOption
-from asr_server.formats import stored
 from asr_server.transcript import Segment, Transcript
+from asr_server.transcripts.formats import stored
 
 BLOCK_SEGMENTS = 16
 

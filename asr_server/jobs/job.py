@@ -11,9 +11,9 @@ from typing import Any, BinaryIO, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from asr_server.editing.corrections import Correction
 from asr_server.keyring import Caller
 from asr_server.request import Request
+from asr_server.transcripts.editing.corrections import Correction
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 HiddenStatus = Literal["uploading", "erasing"]  # callers never see these

@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from asr_server import __version__
+from asr_server.diarization.snippets import Snippets
 from asr_server.jobs.threads import blocking
 from asr_server.messages import Outcome, WorkItem
 from asr_server.pool.model import Lease
 from asr_server.transcript import Segment
-from asr_server.voice import Snippets
 
 MOST_WINDOWS_IN_FLIGHT = 10  # five minutes of audio, which is all that a crash can cost
 

@@ -8,9 +8,9 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from asr_server import keys
 from asr_server.jobs.store import JOBS, Condition, Store, is_shown
 from asr_server.keyring import Caller
+from asr_server.text import keys
 
 KEYLESS = "@keyless"  # the label of the jobs that were sent to a server with no keys
 

@@ -4,10 +4,10 @@ from fnmatch import fnmatchcase
 
 import httpx
 
-from asr_server import keys
 from asr_server.errors import InvalidOption
 from asr_server.keyring import Keyring
 from asr_server.settings import Settings
+from asr_server.text import keys
 
 
 class Receivers:

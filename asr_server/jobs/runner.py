@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from asr_server import offload
 from asr_server.errors import (
     AsrError,
     EngineUnavailable,
@@ -29,6 +28,7 @@ from asr_server.jobs.threads import blocking
 from asr_server.pipeline import recording
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
+from asr_server.system import offload
 from asr_server.transcript import Options, Priority, Transcript, merged, seconds
 
 # The times that the whole server may die under a job that makes no progress. It is high, because a

@@ -8,15 +8,15 @@ from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from asr_server import offload
 from asr_server.errors import Conflict, DamagedJob
-from asr_server.formats.render import Rendering
 from asr_server.jobs import content
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.index import NoIndex
 from asr_server.jobs.job import UNFINISHED, Edit, Job
 from asr_server.jobs.store import Store
 from asr_server.jobs.threads import Result, blocking
+from asr_server.system import offload
+from asr_server.transcripts.formats.render import Rendering
 
 STORED_BYTES_PER_CHARACTER = 30
 # An edit's cost, in characters of rendering: for each segment's block, and each character's timing.

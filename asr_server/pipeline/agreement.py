@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Levenshtein
 
-from asr_server.text import bare, separator, split_words
+from asr_server.text.words import bare, separator, split_words
 
 ANCHOR_LETTERS = 12  # the end of what was sent; so many are seldom the same by chance
 FEWEST_LATE_WORDS = 2  # one more word may be only another spelling

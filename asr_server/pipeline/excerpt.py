@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Levenshtein
 
-from asr_server.text import separator
+from asr_server.text.words import separator
 from asr_server.transcript import Segment, Token, text_of
 
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from asr_server.audio.recording import Recording
+from asr_server.audio.window import FRAME, Window
+from asr_server.diarization.snippets import SpeakerModel
 from asr_server.messages import Outcome, WorkItem
 from asr_server.pool.model import SupportsWork
 from asr_server.transcript import Options
-from asr_server.voice import SpeakerModel
-from asr_server.window import FRAME, Window
 
 # The language is voted on by the first windows that hold this much speech.
 VOTE_SECONDS, MOST_VOTERS = 45, 6

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 from asr_server.audio.recording import Recording
+from asr_server.audio.window import Window
 from asr_server.pipeline.flow import Flow
 from asr_server.pool.model import ServedModel
 from asr_server.transcript import Options
-from asr_server.window import Window
 
 MOST_PLACES = 16  # and a long recording has at least half as many
 

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from asr_server.audio.live import Boundary, TurnFinder, TurnRules
+from asr_server.audio.window import Samples
 from asr_server.errors import AsrError, EngineUnavailable, InvalidOption
 from asr_server.pipeline.excerpt import Excerpt
 from asr_server.pipeline.pieces import PieceTranscriber
@@ -13,7 +14,6 @@ from asr_server.pipeline.turn import Turn
 from asr_server.pool.admission import Admission
 from asr_server.pool.model import ServedModel
 from asr_server.transcript import Options
-from asr_server.window import Samples
 
 MOST_TURNS_WAITING = 8  # past this, `hear` waits, so that no client can pile up work
 

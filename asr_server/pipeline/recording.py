@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
-from asr_server.editing.replacements import Replacer
+from asr_server.diarization.channel_merge import ChannelMerger
 from asr_server.messages import Outcome, wordless_warnings
 from asr_server.pipeline.flow import Flow, Listen
 from asr_server.pipeline.speakers import Speakers
 from asr_server.pool.model import Lease, ServedModel, SupportsWork
 from asr_server.sampling import overridden_penalties
-from asr_server.speakers.channels import ChannelMerger
 from asr_server.transcript import Options, Segment, Transcript, merged, seconds
+from asr_server.transcripts.editing.replacements import Replacer
 
 
 async def transcribe(

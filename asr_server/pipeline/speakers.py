@@ -6,17 +6,17 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from asr_server.audio.references import reference_windows
+from asr_server.audio.window import Window
+from asr_server.diarization.names import SpeakerNames
+from asr_server.diarization.references import reference_windows
+from asr_server.diarization.snippets import SpeakerModel
 from asr_server.messages import Outcome, WorkItem
 from asr_server.pipeline.flow import Flow, Origin
 from asr_server.pool.model import Lease, ServedModel
-from asr_server.speakers.names import SpeakerNames
 from asr_server.transcript import Options
-from asr_server.voice import SpeakerModel
-from asr_server.window import Window
 
 if TYPE_CHECKING:
-    from asr_server.speakers.voices import Voices
+    from asr_server.diarization.speakers import Voices
 
 
 class Speakers:
@@ -36,7 +36,7 @@ class Speakers:
         current = await self._model.speaker_model.get()
         speaker_model = self._speaker_model = self._speaker_model or current
         if not self._voices:
-            from asr_server.speakers.voices import Voices  # SciPy takes 30 MB
+            from asr_server.diarization.speakers import Voices  # SciPy takes 30 MB
 
             self._voices = Voices(options, self._names, speaker_model)
         return speaker_model

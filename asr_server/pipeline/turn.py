@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 
+from asr_server.audio.window import FRAMES_PER_SECOND, Window
 from asr_server.errors import AsrError, TooLarge
 from asr_server.messages import Outcome
 from asr_server.pipeline.agreement import LocalAgreement
 from asr_server.pipeline.excerpt import Excerpt, excerpt
 from asr_server.pipeline.pieces import PieceTranscriber
 from asr_server.transcript import Segment, seconds, text_of
-from asr_server.window import FRAMES_PER_SECOND, Window
 
 # A long turn is cut into pieces, so that little is left to do at its end. From half this length
 # a piece ends at any pause. If there is none, it ends at the quietest moment of its last seconds.

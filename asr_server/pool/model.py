@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Protocol
 
-from asr_server.checkpoints.checkpoint import Checkpoint
-from asr_server.families import registry
+from asr_server.diarization.lazy_model import LazySpeakerModel
 from asr_server.messages import Load, Outcome, WorkItem
+from asr_server.models import registry
+from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.pool.client import WorkerClient
-from asr_server.pool.speaker_model import LazySpeakerModel
 from asr_server.settings import Settings
 from asr_server.transcript import Priority
 

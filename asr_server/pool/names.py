@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from asr_server.checkpoints.find import plain_name
 from asr_server.errors import UnknownModel
+from asr_server.models.checkpoints.find import plain_name
 from asr_server.request import Preset
 from asr_server.settings import Settings
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from asr_server.errors import InvalidOption
-from asr_server.families.base import Capabilities
+from asr_server.models.base import Capabilities
 from asr_server.transcript import Options
 
 

@@ -5,8 +5,8 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from asr_server.checkpoints.find import find_checkpoint, is_at_hand
 from asr_server.errors import InvalidOption, InvalidSettings
+from asr_server.models.checkpoints.find import find_checkpoint, is_at_hand
 from asr_server.pool.model import ServedModel
 from asr_server.pool.names import Names
 from asr_server.pool.options import checked

@@ -12,10 +12,10 @@ from contextlib import suppress
 from typing import Any
 
 from asr_server.errors import AsrError, ModelLoadError
-from asr_server.gpu import Card
-from asr_server.machine import usable_cores
 from asr_server.messages import HEADER, Load, Ready, packed
 from asr_server.settings import Settings
+from asr_server.system.gpu import Card
+from asr_server.system.machine import usable_cores
 
 LONGEST_START_SECONDS = 900  # a first start on a GPU compiles kernels
 

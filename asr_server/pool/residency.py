@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from asr_server import memory
 from asr_server.errors import EngineUnavailable, ModelLoadError
 from asr_server.pool.model import ServedModel
 from asr_server.settings import Settings
+from asr_server.system import memory
 
 CHECK_EVERY_SECONDS = 0.5
 _CLOSED = "The server is shutting down. Send the request again."

@@ -4,8 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 
-from asr_server.checkpoints.find import find_checkpoint, is_at_hand
 from asr_server.errors import EngineUnavailable
+from asr_server.models.checkpoints.find import find_checkpoint, is_at_hand
 from asr_server.pool.model import ServedModel
 from asr_server.settings import Settings
 

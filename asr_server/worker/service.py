@@ -8,20 +8,21 @@ from functools import partial
 
 import torch
 
-from asr_server import memory
-from asr_server.checkpoints import lora
-from asr_server.decoding.transcribe import transcribe_item
-from asr_server.engine.beam_search import WithBeamSearch
-from asr_server.engine.loading import choose_placement, choose_searches, load_engine
+from asr_server.audio.window import Window
+from asr_server.diarization.snippets import Snippets, SpeakerModel
 from asr_server.errors import AsrError, TranscriptionFailed, out_of_gpu_memory
-from asr_server.families import registry, torchaudio_import
-from asr_server.families.base import SupportsBeamSearch, SupportsTuning, Tuning
 from asr_server.messages import Cancel, Done, Load, Outcome, Pulse, Ready, Voted, WorkItem
-from asr_server.scheduling.batcher import Batcher
+from asr_server.models import registry
+from asr_server.models.base import SupportsBeamSearch, SupportsTuning, Tuning
+from asr_server.models.checkpoints import lora
+from asr_server.models.tokens.batcher import Batcher
+from asr_server.models.tokens.decoding.transcribe import transcribe_item
+from asr_server.models.tokens.engine.beam_search import WithBeamSearch
+from asr_server.models.tokens.engine.loading import choose_placement, choose_searches, load_engine
+from asr_server.models.tokens.layers import torchaudio_import
+from asr_server.models.tokens.warm_up import warm_up
 from asr_server.settings import Settings
-from asr_server.voice import Snippets, SpeakerModel
-from asr_server.window import Window
-from asr_server.worker.warm_up import warm_up
+from asr_server.system import memory
 
 IDLE_PULSES = 10  # seconds without work, after which memory is given back
 
@@ -126,7 +127,9 @@ class Service:
 
 
 def _snippets(window: Window, model: SpeakerModel, device: torch.device) -> Snippets:
-    from asr_server.voices.listener import loaded  # nothing of it, until speakers are asked for
+    from asr_server.diarization.networks.snippet_finder import (
+        loaded,  # nothing of it, until speakers are asked for
+    )
 
     return loaded(model, device).snippets(window)
 

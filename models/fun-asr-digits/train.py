@@ -22,13 +22,13 @@ from torch.nn import functional as F
 from transformers import Qwen3ForCausalLM
 
 from asr_server.audio.recording import Recording
-from asr_server.checkpoints.find import find_checkpoint
-from asr_server.checkpoints.vocabulary import Vocabulary
-from asr_server.families import chat
-from asr_server.families.fun_asr import network
-from asr_server.families.fun_asr.card import WINDOW_SECONDS, AdaptorSize, EncoderSize
-from asr_server.families.fun_asr.features import features
-from asr_server.families.fun_asr.prompt import SYSTEM, instruction
+from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.models.checkpoints.vocabulary import Vocabulary
+from asr_server.models.fun_asr import network
+from asr_server.models.fun_asr.card import WINDOW_SECONDS, AdaptorSize, EncoderSize
+from asr_server.models.fun_asr.features import features
+from asr_server.models.fun_asr.prompt import SYSTEM, instruction
+from asr_server.models.tokens import chat
 from asr_server.transcript import Options
 
 HERE = Path(__file__).parent

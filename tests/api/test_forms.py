@@ -1,8 +1,8 @@
 import pytest
 from starlette.datastructures import FormData
 
-from asr_server.api.forms import read_fields
 from asr_server.request import Request
+from asr_server.server.forms import read_fields
 
 
 @pytest.mark.parametrize(

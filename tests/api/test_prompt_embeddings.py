@@ -10,10 +10,10 @@ import pytest
 import soundfile
 import torch
 
-from asr_server.checkpoints.find import find_checkpoint
-from asr_server.engine.loading import choose_placement
 from asr_server.errors import ModelLoadError
-from asr_server.families import registry
+from asr_server.models import registry
+from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.models.tokens.engine.loading import choose_placement
 from asr_server.settings import Settings
 from tests.support.digits import FOLDER, needs_espeak, recipe, unseen
 from tests.support.media import wav

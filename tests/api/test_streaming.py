@@ -8,9 +8,9 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
-from asr_server.api import streaming
 from asr_server.errors import EngineUnavailable
 from asr_server.request import Request
+from asr_server.server.openai import streaming
 from asr_server.transcript import Segment, Transcript
 
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from asr_server import __version__
-from asr_server.api import webservice_routes
+from asr_server.server import bazarr as webservice_routes
 from tests.support.media import parse_subtitles, wav
 from tests.support.server import MODEL, started, wait_for
 from tests.support.speech import SENTENCES, chords, errors, join, say, say_in, silence, talk

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asr_server.audio.recording import Recording
+from asr_server.audio.window import FRAME
 from asr_server.audio.windows import WindowCutter
 from asr_server.transcript import Options, SpeechDetection
-from asr_server.window import FRAME
 from tests.support.media import read, wav
 from tests.support.speech import RATE, SENTENCES, join, pink_noise, say, silence, talk
 

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from asr_server import logs
 from asr_server.cli import align, transcribe
 from asr_server.cli.main import main
+from asr_server.system import logs
 from tests.batch.stand_in import StandIn
 from tests.support.media import encode, wav
 from tests.support.server import run
@@ -56,7 +56,7 @@ def command(tmp_path, monkeypatch, capsys):
     command.heard = heard = []  # the recordings that the last command transcribed
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(logs, "configure", lambda _: None)
+    monkeypatch.setattr(logs, "configure", lambda *_: None)
     monkeypatch.setattr(transcribe, "lock_folder", lambda _: None)  # only an exit releases it
     for module in (transcribe, align):
         monkeypatch.setattr(module, "local_backend", backend)

@@ -2,7 +2,7 @@ import pytest
 
 from asr_server.batch.inputs import collect
 from asr_server.errors import InvalidOption
-from asr_server.languages import language_code
+from asr_server.text.languages import language_code
 
 PLAIN = 'path,language,reference\nsub/é.wav,fr,"Oui, ""non""; ça"\n'
 

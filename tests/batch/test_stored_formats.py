@@ -8,10 +8,10 @@ from asr_server.batch import recipe as recipes
 from asr_server.batch.recipe import Identity, recipe
 from asr_server.batch.record import Record
 from asr_server.errors import InvalidOption
-from asr_server.formats import bodies, stored
-from asr_server.formats.render import render
 from asr_server.request import Request
 from asr_server.transcript import Options, SpeechDetection
+from asr_server.transcripts.formats import bodies, stored
+from asr_server.transcripts.formats.render import render
 
 RECORD = """{"format_version": 1}
 {"source": "../a.wav", "stem": "a.wav", "stamp": [1, 2, 3], "sha256": "aa", "recipe": "bb", \

@@ -12,10 +12,10 @@ import transformers
 from huggingface_hub import constants, save_torch_state_dict
 from safetensors.torch import save_file
 
-from asr_server.checkpoints import lora
-from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
-from asr_server.families import registry
+from asr_server.models import registry
+from asr_server.models.checkpoints import lora
+from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.transcript import Options, Token
 from tests.support.media import wav
 from tests.support.models import load_family, transcribe

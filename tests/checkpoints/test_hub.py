@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import huggingface_hub
 import pytest
 
-from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
+from asr_server.models.checkpoints.find import find_checkpoint
 from tests.support.server import MODEL, run
 
 COMMIT, LATER_COMMIT = "1" * 40, "2" * 40
@@ -122,7 +122,7 @@ def test_a_model_on_disk_is_used_without_asking_the_hub(hub, checkpoint, tmp_pat
 @pytest.mark.parametrize("revision", [None, "refs/pr/7", COMMIT])
 def test_a_download_is_found_again_though_its_branch_moved_meanwhile(hub, revision):
     program = f"""
-from asr_server.checkpoints import hub
+from asr_server.models.checkpoints import hub
 print(hub.fetch("test/small", {revision!r}, True).name, hub.cached("test/small", {revision!r}).name)
 """
     result = subprocess.run(

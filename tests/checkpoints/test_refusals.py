@@ -9,8 +9,8 @@ from compressed_tensors import ModelCompressor
 from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
 from ctranslate2.converters import TransformersConverter
 
-from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
+from asr_server.models.checkpoints.find import find_checkpoint
 from tests.support.models import load_family
 
 

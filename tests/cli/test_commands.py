@@ -65,7 +65,7 @@ def test_the_front_process_loads_no_torch(checkpoint):
     script = (
         "import sys, asr_server.cli.serve, asr_server.cli.transcribe, asr_server.batch.local\n"
         "from asr_server.audio import vad; vad.session()\n"
-        "from asr_server.families import registry, checkpoint\n"
+        "from asr_server.models import registry, checkpoint\n"
         f"registry.capabilities(checkpoint.find_checkpoint({MODEL!r}))\n"
         "print({'torch', 'vllm', 'transformers'} & sys.modules.keys())"
     )
@@ -77,8 +77,8 @@ def test_a_torchaudio_built_for_another_torch_still_gives_filterbanks():
         "import torch\n"
         "def refuse(path): raise OSError('libc10_cuda.so')\n"
         "torch.ops.load_library = refuse\n"
-        "from asr_server.families import torchaudio_import; native = torchaudio_import.load()\n"
-        "from asr_server.families.fun_asr.features import features\n"
+        "from asr_server.models import torchaudio_import; native = torchaudio_import.load()\n"
+        "from asr_server.models.fun_asr.features import features\n"
         "print(native, len(features(torch.ones(16_000))))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False 17\n"

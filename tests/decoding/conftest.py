@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from asr_server.decoding.transcribe import transcribe_item
 from asr_server.messages import Outcome, WorkItem
-from asr_server.scheduling.batcher import Batcher
+from asr_server.models.tokens.batcher import Batcher
+from asr_server.models.tokens.decoding.transcribe import transcribe_item
 from asr_server.transcript import Options
 from tests.support.media import read, wav
 

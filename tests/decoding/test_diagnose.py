@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from asr_server.decoding.diagnose import Fault, diagnose
-from asr_server.decoding.hypothesis import Hypothesis
-from asr_server.families.base import Encoded
+from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
+from asr_server.models.base import Encoded
+from asr_server.models.tokens.decoding.diagnose import Fault, diagnose
+from asr_server.models.tokens.decoding.hypothesis import Hypothesis
 from asr_server.transcript import Token
-from asr_server.window import FRAME, FRAMES_PER_SECOND, Window
 
 TEXT = "the garden behind my old house has many yellow flowers"
 

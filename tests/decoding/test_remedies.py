@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from asr_server.decoding import remedies
 from asr_server.errors import TranscriptionFailed
-from asr_server.prompts import Generation
+from asr_server.models.tokens.decoding import remedies
+from asr_server.models.tokens.prompts import Generation
 from asr_server.transcript import Options, SpeechDetection, text_of
 from tests.support.speech import SENTENCES, chords, errors, talk, words
 

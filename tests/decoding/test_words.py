@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr_server.decoding.words import group_tokens, timed
-from asr_server.text import split_words
+from asr_server.audio.window import FRAME, Window
+from asr_server.models.tokens.decoding.words import group_tokens, timed
+from asr_server.text.words import split_words
 from asr_server.transcript import Span, Token
-from asr_server.window import FRAME, Window
 
 
 def in_tokens(text, size):

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr_server.editing.corrections import Correction, corrected
 from asr_server.errors import InvalidOption
-from asr_server.formats import edited
-from asr_server.formats.render import render
 from asr_server.request import Request
-from asr_server.text import tidy
+from asr_server.text.words import tidy
+from asr_server.transcripts.editing.corrections import Correction, corrected
+from asr_server.transcripts.formats import edited
+from asr_server.transcripts.formats.render import render
 from tests.formats.test_subtitles import PIECES, transcript
 
 STORED = Path(__file__).parents[1] / "released/archive/out/garden.opus.json"

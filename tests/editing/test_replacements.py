@@ -3,9 +3,9 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr_server.editing.replacements import Replacer
 from asr_server.errors import InvalidOption
 from asr_server.transcript import text_of
+from asr_server.transcripts.editing.replacements import Replacer
 from tests.support.jobs import WORD, spoken
 
 

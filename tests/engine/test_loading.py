@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from asr_server import build, machine
-from asr_server.engine import loading
 from asr_server.errors import ModelLoadError
+from asr_server.models.tokens.engine import loading
 from asr_server.settings import Settings
+from asr_server.system import build, machine
 from tests.support.models import start_engine
 
 

@@ -11,11 +11,12 @@ import torch
 import transformers
 import yaml
 
-from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import InvalidPrompt, ModelLoadError
-from asr_server.families import chat, registry
-from asr_server.families.fun_asr import features, network
-from asr_server.families.fun_asr.card import AdaptorSize, EncoderSize
+from asr_server.models import registry
+from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.models.fun_asr import features, network
+from asr_server.models.fun_asr.card import AdaptorSize, EncoderSize
+from asr_server.models.tokens import chat
 from asr_server.transcript import Options
 from tests.support import seeded
 from tests.support.models import generate, load_family, start_engine

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from asr_server import machine
-from asr_server.families.kernels import attention
+from asr_server.models.tokens.layers.kernels import attention
+from asr_server.system import machine
 
 
 @pytest.mark.parametrize("has_amx", [False, True])

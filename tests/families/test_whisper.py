@@ -7,14 +7,14 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from asr_server.checkpoints.find import find_checkpoint
 from asr_server.errors import ModelLoadError
-from asr_server.families import registry
-from asr_server.families.base import Tuning
-from asr_server.families.int8 import Int8Linear
-from asr_server.families.kernels import Linear
-from asr_server.families.whisper.align import monotonic_path
-from asr_server.families.whisper.context import pair_rows
+from asr_server.models import registry
+from asr_server.models.base import Tuning
+from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.models.tokens.layers.int8 import Int8Linear
+from asr_server.models.tokens.layers.kernels import Linear
+from asr_server.models.whisper.align import monotonic_path
+from asr_server.models.whisper.context import pair_rows
 from asr_server.request import Request
 from asr_server.transcript import Options
 from tests.support.models import CPU, generate, load_family, start_engine, transcribe

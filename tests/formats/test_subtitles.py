@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr_server.formats import cues as cues_module
-from asr_server.formats.cues import columns, cues
-from asr_server.formats.subtitles import srt, vtt
-from asr_server.text import split_words
+from asr_server.text.words import split_words
 from asr_server.transcript import SAMPLE_RATE, CueLimits, Segment, Span, Transcript, Word
+from asr_server.transcripts.formats import cues as cues_module
+from asr_server.transcripts.formats.cues import columns, cues
+from asr_server.transcripts.formats.subtitles import srt, vtt
 from tests.support.media import parse_subtitles
 
 

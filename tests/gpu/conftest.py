@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from asr_server import build, settings
+from asr_server import settings
+from asr_server.system import build
 
 
 @pytest.fixture

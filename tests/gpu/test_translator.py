@@ -9,15 +9,16 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 import asr_server
-from asr_server import build, settings
-from asr_server.api.model_routes import model_routes
+from asr_server import settings
 from asr_server.batch.local import Local
 from asr_server.batch.remote import Remote
 from asr_server.errors import EngineUnavailable, InvalidOption, ModelLoadError
 from asr_server.pool import translator
 from asr_server.pool.pool import Pool
 from asr_server.request import Request
+from asr_server.server.openai.model_routes import model_routes
 from asr_server.settings import Settings
+from asr_server.system import build
 from asr_server.transcript import Priority
 from tests.support.cards import card
 from tests.support.digits import FOLDER

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from asr_server.editing import corrections
-from asr_server.editing.corrections import Correction, corrected
-from asr_server.formats import stored
-from asr_server.formats.render import render
 from asr_server.jobs.folder import Folder
 from asr_server.request import Request
+from asr_server.transcripts.editing import corrections
+from asr_server.transcripts.editing.corrections import Correction, corrected
+from asr_server.transcripts.formats import stored
+from asr_server.transcripts.formats.render import render
 from tests.support.jobs import spoken
 from tests.support.speech import SENTENCES
 

@@ -14,7 +14,7 @@ def keys(tmp_path):
 
 @pytest.fixture
 def command(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("asr_server.logs.configure", lambda settings: None)
+    monkeypatch.setattr("asr_server.system.logs.configure", lambda *arguments: None)
     monkeypatch.setattr("signal.signal", lambda *arguments: None)
 
     def run(*arguments, status=0):

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import asr_server
-from asr_server.library.options import Layout, Options
+from asr_server.python_api.options import Layout, Options
 from asr_server.request import Request
 from tests.support.media import wav
 from tests.support.server import MODEL, has_ended, wait_for

@@ -5,7 +5,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from asr_server.api.realtime.session import LOGPROBS, Session
+from asr_server.server.openai.realtime.session import LOGPROBS, Session
 from tests.support.digits import needs_espeak, unseen
 from tests.support.live import UNBOUNDED, append, connected, deltas, manual_turn, pcm, until_text
 from tests.support.media import encode, read

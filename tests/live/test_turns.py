@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.audio.live import Boundary, RawDecoder, TurnFinder, TurnRules
+from asr_server.audio.window import FRAME, Window
 from asr_server.messages import Outcome
 from asr_server.pipeline.agreement import LocalAgreement
 from asr_server.pipeline.excerpt import excerpt
 from asr_server.pipeline.turn import Turn
 from asr_server.transcript import AudioLimits, Segment, Token
-from asr_server.window import FRAME, Window
 from tests.support.live import pcm
 from tests.support.speech import SENTENCES, pink_noise, talk
 

@@ -11,9 +11,9 @@ from wyoming.audio import AudioChunk, AudioStop
 from wyoming.client import AsyncTcpClient
 from wyoming.info import Describe, Info
 
-from asr_server.assist.connection import Connection
 from asr_server.pool.pool import Pool
 from asr_server.request import Request
+from asr_server.server.wyoming.connection import Connection
 from asr_server.settings import Settings
 from tests.support.assist import speak
 from tests.support.digits import FOLDER

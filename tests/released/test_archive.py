@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from asr_server import settings
-from asr_server.checkpoints import hub
 from asr_server.cli.main import main
-from asr_server.formats import bodies, stored
-from asr_server.formats.render import render
+from asr_server.models.checkpoints import hub
 from asr_server.request import Request
+from asr_server.transcripts.formats import bodies, stored
+from asr_server.transcripts.formats.render import render
 from tests.support.server import MODEL, run
 
 REVISION = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"  # of the model that wrote `out`

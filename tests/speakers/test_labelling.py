@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr_server.formats.markdown import markdown
-from asr_server.speakers.clustering import cluster, unit
-from asr_server.speakers.names import SpeakerNames
-from asr_server.speakers.words import speakers_of
-from asr_server.text import split_words
+from asr_server.diarization.clustering import cluster, unit
+from asr_server.diarization.names import SpeakerNames
+from asr_server.diarization.snippets import CALIBRATIONS, Snippets
+from asr_server.diarization.words import speakers_of
+from asr_server.text.words import split_words
 from asr_server.transcript import SAMPLE_RATE, Options, Segment, Token, Transcript, Word, text_of
-from asr_server.voice import CALIBRATIONS, Snippets
+from asr_server.transcripts.formats.markdown import markdown
 
 
 def segment(text, start=0.0, each=0.3, timed=True):

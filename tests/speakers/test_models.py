@@ -12,15 +12,16 @@ import torch
 from huggingface_hub import constants
 
 from asr_server.audio.recording import Recording
-from asr_server.checkpoints import modelscope, speaker_models
-from asr_server.checkpoints.speaker_models import CAMPPLUS_FILE, find_speaker_model
+from asr_server.diarization import lazy_model as speaker_model
+from asr_server.diarization import model_files as speaker_models
+from asr_server.diarization.model_files import CAMPPLUS_FILE, find_speaker_model
+from asr_server.diarization.networks.campplus import CamPlusPlus
+from asr_server.diarization.networks.segmentation import _CLASSES, CHUNK, Segmentation
+from asr_server.diarization.networks.snippet_finder import Listener
 from asr_server.errors import ModelLoadError
+from asr_server.models.checkpoints import modelscope
 from asr_server.pipeline.speakers import Speakers
-from asr_server.pool import speaker_model
 from asr_server.transcript import Options
-from asr_server.voices.campplus import CamPlusPlus
-from asr_server.voices.listener import Listener
-from asr_server.voices.segmentation import _CLASSES, CHUNK, Segmentation
 from tests.support.server import MODEL, run, started
 from tests.support.speech import SENTENCES, conversation, say
 

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 from fastapi.testclient import TestClient
 
-from asr_server.api.app import create_app
 from asr_server.jobs.jobs import Jobs
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
+from asr_server.server.app import create_app
 from asr_server.settings import Settings
-from asr_server.text import split_words
+from asr_server.text.words import split_words
 from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Word
 from tests.support.server import MODEL, wait_for
 

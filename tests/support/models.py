@@ -5,11 +5,11 @@ import itertools
 import torch
 
 from asr_server import sampling
-from asr_server.checkpoints import lora
-from asr_server.engine.base import Placement
-from asr_server.engine.loading import load_engine
-from asr_server.families import registry
-from asr_server.families.base import Tuning
+from asr_server.models import registry
+from asr_server.models.base import Tuning
+from asr_server.models.checkpoints import lora
+from asr_server.models.tokens.engine.base import Placement
+from asr_server.models.tokens.engine.loading import load_engine
 from asr_server.settings import Settings
 from asr_server.transcript import Options
 

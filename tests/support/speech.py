@@ -11,7 +11,7 @@ import soundfile
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 
-from asr_server.scoring import score
+from asr_server.transcripts.scoring import score
 
 RATE = 16_000
 VOICES = {

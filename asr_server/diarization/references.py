@@ -1,0 +1,41 @@
+"""Read the samples of known speakers' voices, and refuse those that cannot serve."""
+
+import io
+from contextlib import closing
+from dataclasses import replace
+
+from asr_server.audio.recording import Recording
+from asr_server.audio.window import Window
+from asr_server.errors import InvalidOption, TooLarge, UnreadableAudio
+from asr_server.request import bad_reference
+from asr_server.transcript import AudioLimits, Options, seconds
+
+SHORTEST, LONGEST, LEAST_SPEECH = 1.5, 60, 1.0  # seconds
+_ADVICE = f"Use 2 to {LONGEST} s of that person speaking alone."
+
+
+def reference_windows(options: Options, limits: AudioLimits) -> list[list[Window]]:
+    """The speech in each reference. It blocks."""
+    found = []
+    for number, audio in enumerate(options.references):
+        try:
+            found.append(_windows(audio, replace(limits, seconds=LONGEST)))
+        except InvalidOption as fault:
+            name = options.speaker_names[number]
+            raise bad_reference(number, name, f"{fault}. {_ADVICE}") from None
+    return found
+
+
+def _windows(audio: bytes, limits: AudioLimits) -> list[Window]:
+    try:
+        with closing(Recording(io.BytesIO(audio), Options(), 30, limits)) as recording:
+            windows = [window for some in iter(recording.read, None) for window in some]
+    except UnreadableAudio:
+        raise InvalidOption("is not audio") from None
+    except TooLarge:
+        raise InvalidOption("is too long or too large") from None
+    if (length := seconds(recording.duration)) < SHORTEST:
+        raise InvalidOption(f"is too short: {length:.1f} s")
+    if (speech := sum(window.speech_seconds for window in windows)) < LEAST_SPEECH:
+        raise InvalidOption(f"has only {speech:.1f} s of speech" if speech else "has no speech")
+    return windows

@@ -1,0 +1,49 @@
+"""What is heard of the voices in a window, before anyone knows whose they are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asr_server.audio.window import Samples
+
+
+@dataclass(frozen=True, eq=False, repr=False)  # no repr: an embedding identifies a person
+class Snippets:
+    """Stretches of a few seconds in which one voice speaks. Those of two voices may overlap."""
+
+    spans: NDArray[
+        np.int64
+    ]  # (snippets, 2): samples of the recording, in the order of their starts
+    seconds: Samples  # of each, in which nobody else speaks
+    embeddings: Samples  # (snippets, width), of length 1, or 0 where a snippet is too short
+    # (snippets, snippets): above 0 where the segmentation hears one voice in both, below 0 where it
+    # hears two, and 0 where they are too far apart for it.
+    links: Samples
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How one model's embeddings behave. Distances are squared, between groups' means."""
+
+    distance: float  # beyond which two long groups are two people
+    noise: float  # the distance that chance adds to a group of one second
+    sharpness: float  # log odds for a speaker, for each second and unit of cosine similarity
+    match: float  # the least cosine similarity between a speaker and their reference
+
+
+CALIBRATIONS = {
+    "campplus": Calibration(distance=0.3, noise=1.3, sharpness=25, match=0.45),
+    "resemblyzer": Calibration(distance=0.14, noise=0.8, sharpness=45, match=0.76),
+}
+
+
+@dataclass(frozen=True)
+class SpeakerModel:
+    """The files that tell voices apart."""
+
+    kind: str  # a key of CALIBRATIONS
+    weights: Path
+    segmentation: Path
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,106 @@
+"""The voices of one recording: gather them, settle who is who, and then label its segments."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from asr_server.audio.window import Samples
+from asr_server.diarization.clustering import cluster, unit
+from asr_server.diarization.names import SpeakerNames
+from asr_server.diarization.snippets import CALIBRATIONS, Snippets, SpeakerModel
+from asr_server.diarization.words import speakers_of
+from asr_server.errors import InvalidOption
+from asr_server.request import MOST_SPEAKERS
+from asr_server.transcript import SAMPLE_RATE, Options, Segment
+
+ESTIMATED_TURNS = (
+    "The model gave no word times, so a few words near a change of speaker may be given to the "
+    "wrong one."
+)
+
+
+class Voices:
+    def __init__(self, options: Options, names: SpeakerNames, model: SpeakerModel) -> None:
+        self._options, self._names = options, names
+        self._calibration = CALIBRATIONS[model.kind]
+        self._heard: dict[int | None, list[Snippets]] = defaultdict(list)  # by channel
+        self._references: dict[str, list[Snippets]] = defaultdict(list)
+        self._spans: Samples = np.zeros((1, 2), np.float32)  # until settled, one speaker says all
+        self._chances: Samples = np.ones((1, 1), np.float32)
+        self._spoken: dict[int, str] = {}  # the speakers who have had words, in that order
+        self._warnings = list(model.warnings)
+
+    def hear(self, snippets: Snippets, channel: int | None) -> None:
+        self._heard[channel].append(snippets)
+
+    def hear_reference(self, snippets: Snippets, name: str) -> None:
+        self._references[name].append(snippets)
+
+    def settle(self) -> None:
+        """Call once all has been heard. It blocks. The embeddings are dropped."""
+        if None in self._heard:
+            centroids = self._cluster(self._heard[None])
+        else:
+            centroids = {c: _centroid(heard) for c, heard in self._heard.items() if c is not None}
+        for name in self._references.keys() - self._match(centroids):
+            self._warnings.append(f"No voice in the recording matches the sample for {name!r}.")
+        self._heard.clear()
+        self._references.clear()
+
+    def label(self, segments: Sequence[Segment]) -> list[Segment]:
+        """Give it each window's segments in turn."""
+        labelled = []
+        for segment, speaker in speakers_of(segments, self._spans, self._chances):
+            self._spoken[speaker] = self._names.of(speaker, len(self._spoken))
+            labelled.append(segment.spoken_by(self._spoken[speaker]))
+        if self._chances.shape[1] > 1 and not all(segment.words for segment in segments):
+            self._warnings.append(ESTIMATED_TURNS)
+        return labelled
+
+    def warnings(self) -> list[str]:
+        """Complete once all the segments are labelled."""
+        fewest, found = self._options.fewest_speakers, len(self._spoken)
+        short = [f"Of the {fewest} speakers that were stated, words were found for {found}."]
+        return sorted(set(self._warnings)) + short * (0 < found < fewest)
+
+    def _cluster(self, heard: list[Snippets]) -> dict[int, Samples]:
+        fewest, most = self._options.fewest_speakers, self._options.most_speakers
+        count = sum(int(each.embeddings.any(axis=1).sum()) for each in heard)
+        if fewest > max(count, 1):
+            field = "speakers" if fewest == most else "min_speakers"
+            raise InvalidOption(
+                f"{field} is {fewest}, and the recording has too little speech to hold so many "
+                f"voices. Lower {field}, or leave it out.",
+                field,
+            )
+        if not count:  # all that is said is a syllable or two
+            return {}
+        found = cluster(heard, self._calibration, fewest, min(most or MOST_SPEAKERS, MOST_SPEAKERS))
+        self._spans = np.concatenate([each.spans for each in heard]) / SAMPLE_RATE
+        self._chances = found.chances
+        if found.is_forced:
+            self._warnings.append(
+                f"The voices sound like fewer than the {fewest} speakers that were stated, so one "
+                "person may be shown as two."
+            )
+        return dict(enumerate(found.centroids))
+
+    def _match(self, centroids: dict[int, Samples]) -> set[str]:
+        """Give each name to one speaker at most, and return the names that were given."""
+        if not centroids or not self._references:
+            return set()
+        names, speakers = list(self._references), list(centroids)
+        known = np.stack([_centroid(self._references[name]) for name in names])
+        leads = (known @ np.stack(list(centroids.values())).T - self._calibration.match).clip(0)
+        given = set()
+        for row, column in zip(*linear_sum_assignment(leads, maximize=True), strict=True):
+            if leads[row, column]:
+                self._names.know(speakers[column], names[row])
+                given.add(names[row])
+        return given
+
+
+def _centroid(heard: list[Snippets]) -> Samples:
+    return unit(np.sum([each.seconds @ each.embeddings for each in heard], axis=0))

@@ -1,0 +1,137 @@
+"""From the name of a model to a checkpoint that has all its parts on disk."""
+
+import logging
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from asr_server.errors import ModelLoadError
+from asr_server.models.checkpoints import hub, layout
+from asr_server.models.checkpoints.checkpoint import Checkpoint, read_json
+from asr_server.models.checkpoints.revision import content_revision, stamp_revision
+
+# OpenAI's three tokenizers, by vocab_size, decoder_start_token_id and num_mel_bins.
+_WHISPER_TOKENIZERS = {
+    (51_864, 50_257, 80): "openai/whisper-base.en",
+    (51_865, 50_258, 80): "openai/whisper-tiny",
+    (51_866, 50_258, 128): "openai/whisper-large-v3-turbo",
+}
+
+log = logging.getLogger(__name__)
+
+
+def find_checkpoint(model: str, revision: str | None = None, update: bool = False) -> Checkpoint:
+    """`model` is a folder, or a Hub name with an optional `@revision`. Fetches what is missing.
+
+    Only with `update` is the Hub asked about a model that is already on disk.
+    """
+    checkpoint = _locate(model, revision, update)
+    names = os.listdir(checkpoint.folder)
+    if layout.is_adapter(names):
+        checkpoint = replace(checkpoint, base=_base_of(checkpoint))
+    elif layout.ADAPTER_CONFIG in names:
+        log.warning(
+            "%s holds a whole model and an adapter. The model is used as it is. If the adapter is "
+            "not merged into it yet, move the adapter to a folder of its own, and name that.",
+            checkpoint.name,
+        )
+    layout.refuse_quantised((checkpoint.base or checkpoint).name, checkpoint.json("config.json"))
+    if not layout.has_tokenizer(names):
+        checkpoint = replace(checkpoint, tokenizer=_borrowed_tokenizer(checkpoint))
+    return _with_revision(checkpoint)
+
+
+def is_at_hand(model: str, revision: str | None = None) -> bool:
+    """Whether the model's own files are on disk."""
+    return Path(model).expanduser().is_dir() or bool(hub.cached(*_hub_name(model, revision)))
+
+
+def plain_name(model: str) -> str:
+    """The name that the model's checkpoint will have: with its owner, and without a revision."""
+    with suppress(ModelLoadError):  # a missing folder is an error only once it is needed
+        if not Path(model).expanduser().exists():
+            return _hub_name(model, None)[0]
+    return model.rstrip("/")
+
+
+def _locate(model: str, revision: str | None, update: bool = False) -> Checkpoint:
+    path = Path(model).expanduser()
+    if path.is_dir():
+        name, folder = model.rstrip("/"), path.resolve()
+        layout.refuse_other_formats(name, os.listdir(folder))
+        return Checkpoint(name, folder, earlier_revision=stamp_revision(folder))
+    if path.is_file():
+        _refuse_file(model, path)
+    name, revision = _hub_name(model, revision)
+    folder = (None if update else hub.cached(name, revision)) or hub.fetch(name, revision, update)
+    return Checkpoint(name, folder, folder.name)
+
+
+def _refuse_file(model: str, file: Path) -> None:
+    if not (file.parent / "config.yaml").exists():  # FunASR's model.pt is not OpenAI's
+        with file.open("rb") as content:
+            is_ggml = content.read(4) == b"lmgg"  # whisper.cpp's converter takes any name
+        layout.refuse_other_formats(model, ["ggml.bin" if is_ggml else file.name])
+    raise ModelLoadError(f"{model} is a file. Name the model's folder, {file.resolve().parent}.")
+
+
+def _hub_name(model: str, revision: str | None) -> tuple[str, str | None]:
+    name, _, pinned = model.partition("@")
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise ModelLoadError(
+            f"{model!r} is neither a folder nor a Hub name such as openai/whisper-small."
+        )
+    short = "/" not in name and name.startswith("whisper-")
+    return f"openai/{name}" if short else name, pinned or revision
+
+
+def _base_of(adapter: Checkpoint) -> Checkpoint:
+    config = read_json(adapter.folder / layout.ADAPTER_CONFIG)
+    name, revision = str(config.get("base_model_name_or_path") or ""), config.get("revision")
+    # PEFT records the name as the training script gave it: often a path on another machine.
+    nearby = (folder / name for folder in (adapter.folder, *adapter.folder.parents[:3]))
+    if found := next((path for path in nearby if (path / "config.json").exists()), None):
+        name = str(found)
+    elif cached := re.search(r"models--([\w.-]+?)--([\w.-]+)/snapshots/(\w+)", name):
+        name, revision = f"{cached[1]}/{cached[2]}", cached[3]
+    try:
+        if not name:
+            raise ModelLoadError("It names none.")
+        base = _locate(name, revision)
+        base.weight_files()
+    except ModelLoadError as error:
+        raise ModelLoadError(
+            f"{adapter.name} is a LoRA adapter, and its base model cannot be used. {error} The "
+            f"base is set by base_model_name_or_path in {layout.ADAPTER_CONFIG}."
+        ) from None
+    return _with_revision(base)
+
+
+def _with_revision(checkpoint: Checkpoint) -> Checkpoint:
+    if checkpoint.revision:
+        return checkpoint
+    base = checkpoint.base.revision if checkpoint.base else ""
+    # A tokenizer from the base or the Hub is settled by the config, which counts already.
+    beside = checkpoint.tokenizer if checkpoint.tokenizer == checkpoint.folder.parent else None
+    return replace(checkpoint, revision=content_revision(checkpoint.folder, beside, base))
+
+
+def _borrowed_tokenizer(checkpoint: Checkpoint) -> Path | None:
+    """A Trainer saves none unless it is given one. Other families keep theirs in a subfolder."""
+    config = checkpoint.json("config.json")
+    if config.get("model_type") != "whisper":
+        return None
+    nearby = [checkpoint.folder.parent] if checkpoint.folder.name.startswith("checkpoint-") else []
+    for folder in nearby + ([checkpoint.base.folder] if checkpoint.base else []):
+        if layout.has_tokenizer(os.listdir(folder)):
+            return folder
+    keys = ("vocab_size", "decoder_start_token_id", "num_mel_bins")
+    if original := _WHISPER_TOKENIZERS.get(tuple(config.get(key, 0) for key in keys)):
+        return hub.tokenizer_of(original)
+    raise ModelLoadError(
+        f"{checkpoint.name} has no tokenizer, and its {config.get('vocab_size')} tokens are not "
+        "OpenAI's. Save the tokenizer that it was trained with into its folder, with "
+        "processor.save_pretrained."
+    )

@@ -1,0 +1,138 @@
+"""Read tensors without running a checkpoint's code, and load them strictly."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from asr_server.errors import ModelLoadError
+from asr_server.models.checkpoints import layout
+from asr_server.models.checkpoints.checkpoint import Checkpoint
+
+Network = TypeVar("Network", bound=nn.Module)
+
+WHISPER_EMBEDDINGS, WHISPER_HEAD = "model.decoder.embed_tokens.weight", "proj_out.weight"
+_PLAIN_FORMATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_QUANTISED_NAMES = ("qweight", "weight_packed", "_packed_params", "weight_scale", "weight._scale")
+
+
+def read_tensors(checkpoint: Checkpoint) -> dict[str, Tensor]:
+    """Every tensor, mapped from disk: those that are never used cost no memory."""
+    tensors: dict[str, Tensor] = {}
+    for file in checkpoint.weight_files():
+        tensors |= read_file(file)
+    for name, tensor in tensors.items():
+        if name.endswith(".weight") and tensor.dtype not in _PLAIN_FORMATS:
+            kind = str(tensor.dtype).removeprefix("torch.")
+            raise layout.quantised(checkpoint.name, f"{name} is in {kind}")
+    for name in tensors:
+        if name.endswith(_QUANTISED_NAMES):
+            raise layout.quantised(checkpoint.name, f"it has the tensor {name}")
+    return tensors
+
+
+def read_folder(folder: Path) -> dict[str, Tensor]:
+    return read_tensors(Checkpoint(str(folder), folder))
+
+
+def read_file(file: Path) -> dict[str, Tensor]:
+    try:
+        if file.suffix == ".safetensors":
+            state = load_file(file)
+        else:
+            saved = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+            state = saved.get("state_dict") or saved.get("model") or saved
+        # DistributedDataParallel and torch.compile each put a prefix on every name.
+        return {
+            name.removeprefix("module.").removeprefix("_orig_mod."): state[name] for name in state
+        }
+    except Exception as error:  # each reader has classes of its own
+        raise ModelLoadError(
+            f"{file} is damaged, or holds more than tensors ({type(error).__name__}). "
+            "Fetch it again, or convert it to safetensors."
+        ) from None
+
+
+def separate_head(tensors: Mapping[str, Tensor]) -> Tensor | None:
+    """Whisper's output projection, if fine-tuning has made it differ from the embeddings."""
+    head = tensors.get(WHISPER_HEAD)
+    return None if head is None or head.equal(tensors[WHISPER_EMBEDDINGS]) else head
+
+
+def transformers_whisper(folder: Path, dtype: torch.dtype) -> Any:
+    """transformers' model, from the files that we read. Given the folder, it might take others."""
+    import transformers
+
+    tensors = read_folder(folder)
+    tied = separate_head(tensors) is None
+    if tied:
+        tensors.pop(WHISPER_HEAD, None)
+    config = transformers.WhisperConfig.from_pretrained(folder, tie_word_embeddings=tied)
+    model, report = transformers.WhisperForConditionalGeneration.from_pretrained(
+        None, config=config, state_dict=tensors, dtype=dtype, output_loading_info=True
+    )
+    require({}, sorted(report["missing_keys"]))
+    return model
+
+
+def require(tensors: Mapping[str, Tensor], names: Iterable[str]) -> None:
+    if missing := [name for name in names if name not in tensors]:
+        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
+        raise ModelLoadError(
+            f"The checkpoint lacks the tensors {', '.join(missing[:3])}{more}. Fetch it again, "
+            "or check that its config belongs to its weights."
+        )
+
+
+def take(
+    tensors: Mapping[str, Tensor], prefix: str, expected: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """The tensors under `prefix`, which must have all the names and shapes in `expected`."""
+    require(tensors, (prefix + name for name in expected))
+    for name, tensor in expected.items():
+        if tensors[prefix + name].shape != tensor.shape:
+            raise ModelLoadError(
+                f"The tensor {prefix + name} has the shape {tuple(tensors[prefix + name].shape)}, "
+                f"and the config implies {tuple(tensor.shape)}. Check that they belong together."
+            )
+    return {name: tensors[prefix + name] for name in expected}
+
+
+def load(
+    network: Network,
+    tensors: Mapping[str, Tensor],
+    prefix: str,
+    device: torch.device,
+    dtype: torch.dtype,
+    copy: bool = False,
+) -> Network:
+    """Fill a network that was built on the meta device.
+
+    Without `copy` it may share the tensors, and one such keeps all of their file mapped.
+    """
+    found = take(tensors, prefix, network.state_dict())
+    placed = {name: found[name].to(device, dtype, copy=copy) for name in found}
+    network.load_state_dict(placed, assign=True)
+    return network.requires_grad_(False).eval()
+
+
+def fits_half(weight: torch.Tensor) -> bool:
+    """Whether a CPU can keep this float32 matrix in 16 bits, with nothing lost."""
+    return (
+        torch.backends.quantized.engine in ("x86", "fbgemm")
+        and (weight.dtype, weight.ndim, weight.device.type) == (torch.float32, 2, "cpu")
+        and all((part.half() - part).abs().max() < 1e-7 for part in weight.split(4096))
+    )
+
+
+def map_embeddings(table: torch.nn.Embedding, folder: Path) -> None:
+    """Let Whisper's token embeddings on a CPU be the file's own. Only rows in use take memory.
+
+    They keep the file's number format, so rows must be cast after they are looked up.
+    """
+    if table.weight.device.type == "cpu":
+        stored = read_folder(folder)[WHISPER_EMBEDDINGS]
+        table.weight = torch.nn.Parameter(stored, requires_grad=False)

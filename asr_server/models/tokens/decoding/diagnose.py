@@ -1,0 +1,91 @@
+"""Heuristics that judge a hypothesis against its audio. They are pure, and need no model."""
+
+from enum import Flag, auto
+
+from rapidfuzz.utils import default_process
+
+from asr_server.audio.window import Window
+from asr_server.models.base import Encoded
+from asr_server.models.tokens.decoding.hypothesis import Hypothesis
+from asr_server.text.words import split_words
+
+# The VAD's mean probability is 0.85 or more for speech, and about 0.55 for music and babble.
+CLEAR_SPEECH = 0.72
+# Mean log-probabilities of a hypothesis's tokens. The first is Whisper's own threshold.
+LOW_LOGPROB, FLUENT_LOGPROB = -1.0, -0.8
+# The model's no-speech probability above which it votes for noise, over clear and unclear sound.
+NO_SPEECH_OVER_CLEAR, NO_SPEECH_OVER_UNCLEAR = 0.6, 0.5
+# Turbo's top language has 0.9 or more for speech in loud noise, and 0.7 or less for noise alone.
+LANGUAGE_OF_SPEECH = 0.8
+FEWEST_TOKENS_PER_SECOND = 1.2  # of detected speech; slow English has about 2.5
+SECONDS_WITHOUT_TOKENS = 2  # allowed in each window, for hesitation
+LONGEST_WORDLESS_SECONDS = 1  # of detected speech; less may be a cough
+MOST_WORDS_PER_SECOND = 10  # fast Chinese has about 8 characters, and each counts as a word
+SHORTEST_REPEAT = 4  # words; fewer count where they are most of the text
+
+
+class Fault(Flag):
+    NONE = 0
+    LOOP = auto()  # the engine stopped it for repeating itself
+    TOKEN_LIMIT = auto()
+    EMPTY = auto()  # there is speech, and no word
+    SPARSE = auto()  # there are too few words for the speech: a sentence was probably skipped
+    DENSE = auto()  # there are more words than the audio can hold
+    REPEATS = auto()  # a phrase comes twice in a row, as it may from people or a misled model
+    UNSURE = auto()
+    NOISE = auto()  # the sound is probably not speech
+
+    UNFINISHED = LOOP | TOKEN_LIMIT
+    INCOMPLETE = UNFINISHED | EMPTY | SPARSE
+    SUSPECT = INCOMPLETE | DENSE | REPEATS
+
+
+def diagnose(window: Window, audio: Encoded, hypothesis: Hypothesis) -> Fault:
+    has_words = hypothesis.has_words
+    rules = {
+        Fault.LOOP: hypothesis.finish_reason == "repetition",
+        Fault.TOKEN_LIMIT: hypothesis.finish_reason == "length",
+        Fault.EMPTY: not has_words and window.speech_seconds > LONGEST_WORDLESS_SECONDS,
+        Fault.SPARSE: has_words and _is_sparse(window, hypothesis),
+        Fault.DENSE: len(split_words(hypothesis.text)) > MOST_WORDS_PER_SECOND * window.seconds + 2,
+        Fault.REPEATS: repeats(hypothesis),
+        Fault.UNSURE: has_words and hypothesis.logprob < LOW_LOGPROB,
+        Fault.NOISE: _is_noise(window, audio, hypothesis),
+    }
+    return Fault(sum(fault.value for fault, found in rules.items() if found))
+
+
+def is_clear_speech(window: Window) -> bool:
+    return window.speech_confidence >= CLEAR_SPEECH
+
+
+def repeats(hypothesis: Hypothesis) -> bool:
+    words = [default_process(word) for word in split_words(hypothesis.text)]
+    return any(
+        words[start : start + size] == words[start + size : start + 2 * size]
+        for size in range(max(1, min(SHORTEST_REPEAT, len(words) // 3)), len(words) // 2 + 1)
+        for start in range(len(words) - 2 * size + 1)
+        if words[start] == words[start + size]
+    )
+
+
+def _is_sparse(window: Window, hypothesis: Hypothesis) -> bool:
+    seconds = window.speech_seconds - SECONDS_WITHOUT_TOKENS
+    return len(hypothesis.tokens) < FEWEST_TOKENS_PER_SECOND * seconds
+
+
+def _is_noise(window: Window, audio: Encoded, hypothesis: Hypothesis) -> bool:
+    """The VAD lets some music and babble through. Text is dropped only on two separate signs."""
+    if is_clear_speech(window):
+        # Doubt about the language is no sign here: Croatian or Hindi shares its odds with another.
+        no_speech = (audio.no_speech_prob or 0) > NO_SPEECH_OVER_CLEAR
+        return no_speech and hypothesis.logprob < LOW_LOGPROB
+    fluent = hypothesis.complete and hypothesis.has_words and hypothesis.logprob > FLUENT_LOGPROB
+    no_speech = (audio.no_speech_prob or 0) > NO_SPEECH_OVER_UNCLEAR or doubts_language(audio)
+    return no_speech or not fluent or _is_sparse(window, hypothesis)
+
+
+def doubts_language(audio: Encoded) -> bool:
+    """For a model that never predicts that nobody speaks, this is the nearest sign."""
+    top = max(audio.languages.values(), default=1)
+    return audio.no_speech_prob is None and top < LANGUAGE_OF_SPEECH

@@ -1,0 +1,181 @@
+"""The model's passes for one work item: encoding, decoding and alignment, through the batcher."""
+
+import copy
+from collections import Counter
+from dataclasses import replace
+
+from asr_server import sampling
+from asr_server.audio.window import Window
+from asr_server.errors import TranscriptionFailed
+from asr_server.messages import WorkItem
+from asr_server.models.base import (
+    Encoded,
+    SupportsAlignment,
+    SupportsBeamSearch,
+    SupportsContinuation,
+    SupportsRoughAlignment,
+    SupportsTranscription,
+)
+from asr_server.models.tokens.batcher import Batcher
+from asr_server.models.tokens.decoding import hints, language
+from asr_server.models.tokens.decoding.diagnose import is_clear_speech
+from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
+from asr_server.models.tokens.decoding.placed import PlacedWord, place_words
+from asr_server.text.words import split_words
+from asr_server.transcript import Options, Priority, Quality, Token
+
+PRECEDING_WORDS = 16  # of the last live piece, as the prompt for the next
+BEAMS = 5
+SHORTEST_PAIRED_SECONDS = 2  # in less, pairing saves next to nothing
+
+
+class Passes:
+    def __init__(
+        self, item: WorkItem, model: SupportsTranscription, batcher: Batcher, checks_coverage: bool
+    ) -> None:
+        self.checks_coverage = checks_coverage
+        self._model, self._batcher, self._follows = model, batcher, item.follows
+        self._rank = batcher.clock.rank(
+            item.options.priority, item.seconds, item.backlog, item.bulk
+        )
+        self.aligns_roughly = isinstance(model, SupportsRoughAlignment)
+        self.gather = batcher.callers.gather
+        self.voted = item.voted
+        self.options, self.hint_warnings = hints.fitted(item.options, model)
+        self.unhinted = replace(self.options, prompt="", keywords=())
+        self.counts: Counter[str] = Counter()
+
+    @property
+    def quality(self) -> Quality:
+        """A partial result is replaced within a second, so it is not worth a beam search."""
+        asked, is_partial = self.options.quality, self.options.priority is Priority.PARTIAL
+        return "balanced" if is_partial and asked == "accurate" else asked
+
+    @property
+    def _searches(self) -> bool:
+        return self.quality == "accurate" and isinstance(self._model, SupportsBeamSearch)
+
+    async def first_encoding(self, window: Window) -> Encoded:
+        """Only this one may have paired rows. What is heard again is heard in full detail.
+
+        Only English is paired. Other languages come out worse, and are retried so often that
+        they take longer too.
+        """
+        is_english = (self.options.languages or (self.voted,)) == ("en",)
+        return await self.encode(
+            window, pair=is_english and window.seconds >= SHORTEST_PAIRED_SECONDS
+        )
+
+    async def encode(
+        self, window: Window, full_context: bool = False, pair: bool = False
+    ) -> Encoded:
+        """Telling speech from noise, and a close call between languages, take the full context."""
+        short = is_clear_speech(window) and not full_context and self.quality != "accurate"
+        pairing = self.quality if pair and short else None
+        audio = await self._batcher.encode(
+            window.samples, short, self._rank, pairing, self._searches
+        )
+        detecting = not self.voted and not self.options.languages
+        if audio.short and detecting and language.is_close_call(audio):
+            return await self.encode(window, full_context=True)
+        return audio
+
+    def without_hints(self) -> "Passes":
+        """It shares this one's rank and counts."""
+        plain = copy.copy(self)
+        plain.options, plain._follows = self.unhinted, None
+        return plain
+
+    async def first_decoding(
+        self, window: Window, audio: Encoded, choices: language.Choices | None = None
+    ) -> Decoded:
+        """With the caller's hints, in the language that suits the window best."""
+
+        async def best_of(choices: language.Choices) -> Hypothesis:
+            found = await self.gather(
+                self.decode(window, audio, self.hinted(window, code), code) for code in choices
+            )
+            return max(found, key=lambda h: (h.complete, h.logprob + choices.get(h.language, 0)))
+
+        candidates = self.options.languages
+        contenders = language.contenders(window, audio, candidates, self.voted)
+        hypothesis = await best_of(choices or dict.fromkeys(contenders, 0))
+        if candidates and hypothesis.language not in (*candidates, None):
+            hypothesis = await best_of(dict.fromkeys(candidates, 0))
+        return Decoded(window, audio, hypothesis)
+
+    async def decode(
+        self,
+        window: Window,
+        audio: Encoded,
+        options: Options,
+        language: str | None,
+        stop_loops: bool = True,
+        most_tokens: int | None = None,
+    ) -> Hypothesis:
+        decoder = self._model.decoder
+        prompt = self._model.prompt(audio, options, language)
+        parameters = sampling.resolve(
+            options.sampling,
+            embeddings_in_prompt=decoder.embeddings_in_prompt,
+            audio_seconds=window.seconds,
+            room=most_tokens or decoder.context - len(prompt.tokens),
+            stop_loops=stop_loops,
+            beams=BEAMS if self._searches and most_tokens is None else 1,
+        )
+        answer = await self._batcher.decode(prompt, parameters, self._rank)
+        if answer.finish_reason in ("abort", "error"):
+            self.counts[f"finish:{answer.finish_reason}"] += 1
+            raise TranscriptionFailed(f"The engine failed on {window.times}. Try again.")
+        if most_tokens is None:  # a probe of a few tokens is no part of the usage
+            self.counts[f"finish:{answer.finish_reason}"] += 1
+            self.counts["audio_tokens"] += len(prompt.rows)
+            self.counts["text_tokens"] += len(prompt.tokens) - sum(prompt.is_audio or ())
+            self.counts["output_tokens"] += len(answer.tokens)
+        pieces, named = self._model.read(answer.tokens)
+        tokens = tuple(t for t in map(Token, answer.tokens, pieces, answer.logprobs) if t.data)
+        return Hypothesis(tokens, answer.finish_reason, language or named, parameters.temperature)
+
+    async def place(self, decoded: Decoded, roughly: bool = False) -> list[PlacedWord] | None:
+        """The words with their times, or None if the model cannot tell those."""
+        model, audio, hypothesis = self._model, decoded.audio, decoded.hypothesis
+        if not isinstance(model, SupportsAlignment):
+            return None
+        prompt = self._model.prompt(audio, self.unhinted, hypothesis.language)
+        align = (
+            model.align_roughly
+            if roughly and isinstance(model, SupportsRoughAlignment)
+            else model.align
+        )
+        length = len(decoded.window.samples)
+        spans = await self._batcher.align(
+            lambda: align(audio, prompt, hypothesis.tokens, length), self._rank
+        )
+        return None if spans is None else place_words(decoded, spans, self.options)
+
+    def tokens_of(self, text: str, logprob: float) -> list[Token]:
+        vocabulary = self._model.vocabulary
+        return [Token(id, vocabulary.bytes_of(id), logprob) for id in vocabulary.encode(text)]
+
+    def hinted(self, window: Window, language: str | None) -> Options:
+        """The options with the hints that apply to this window."""
+        if not is_clear_speech(window):
+            return self.unhinted  # over noise, a model writes out its prompt
+        if self.options != self.unhinted or not isinstance(self._model, SupportsContinuation):
+            return self.options
+        prompt = self._model.default_prompt(self.options, language) + self._preceding(language)
+        return replace(self.options, prompt=prompt)
+
+    def continues_text(self, language: str | None) -> bool:
+        """Whether the model is given words that it takes to have been spoken already."""
+        return self._continues and bool(self.options != self.unhinted or self._preceding(language))
+
+    @property
+    def _continues(self) -> bool:
+        return isinstance(self._model, SupportsContinuation) and self._model.continues_prompt
+
+    def _preceding(self, language: str | None) -> str:
+        """Text in another language is left out, because it would lead the model to translate."""
+        if not (self._follows and self._follows.language == language and self._continues):
+            return ""
+        return "".join(split_words(self._follows.text)[-PRECEDING_WORDS:]).strip()

@@ -1,0 +1,66 @@
+"""Put a stretch's new words among a window's words, with none lost or doubled at the seams."""
+
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from asr_server.models.tokens.decoding.placed import PlacedWord
+from asr_server.text.words import bare
+from asr_server.transcript import SAMPLE_RATE
+
+SEAM_PAUSE = SAMPLE_RATE // 5  # across less, the same word twice is one word that was cut in two
+SQUEEZED_WORD = SAMPLE_RATE // 10  # a copy with less time for each word was placed there by mistake
+LONGEST_CUT_WORDS = 2
+
+
+def joined(before: Sequence[PlacedWord], after: Sequence[PlacedWord]) -> list[PlacedWord]:
+    """If `before` ends with the words that `after` starts with, one copy may be dropped."""
+    ending, opening = ([bare(each.word.text) for each in words] for words in (before, after))
+    is_seam = before and after and before[-1].source is not after[0].source
+    counts = range(min(len(before), len(after)) if is_seam else 0, 0, -1)
+    if count := next((n for n in counts if ending[-n:] == opening[:n]), 0):
+        first, second = before[-count:], after[:count]
+        was_cut = (
+            count <= LONGEST_CUT_WORDS and second[0].word.start - first[-1].word.end < SEAM_PAUSE
+        )
+        shorter, longer = sorted([_length(first), _length(second)])
+        if was_cut or shorter < min(count * SQUEEZED_WORD, longer / 2):
+            keeps_first = _length(first) == longer
+            before, after = (before, after[count:]) if keeps_first else (before[:-count], after)
+    result = list(before)
+    for each in after:
+        start = max(each.word.start, result[-1].word.end if result else 0)
+        result.append(
+            replace(each, word=replace(each.word, start=start, end=max(start, each.word.end)))
+        )
+    return result
+
+
+def cut_numbers(words: Sequence[PlacedWord], borders: Sequence[int]) -> Iterator[PlacedWord]:
+    """One written number can span several stretches. Each gets the digits that were said in it.
+
+    `borders` are in samples of the recording.
+    """
+    for each in words:
+        texts = [token.data.decode(errors="replace") for token in each.tokens]
+        sides: list[int] = []
+        for token, span in zip(each.tokens, each.spans, strict=True):
+            own = bisect(borders, (span.start + span.end) // 2)
+            sides.append(own if token.is_spoken or not sides else sides[-1])
+        is_number = bare(each.word.text).isdigit() and "".join(texts) == each.word.text
+        if not is_number or len(set(sides)) == 1:
+            yield each
+            continue
+        for _, group in groupby(range(len(sides)), sides.__getitem__):
+            numbers = list(group)
+            part = slice(numbers[0], numbers[-1] + 1)
+            spans = each.spans[part]
+            last = max((n for n in numbers if each.tokens[n].is_spoken), default=numbers[0])
+            start, end = spans[0].start, each.spans[last].end
+            word = replace(each.word, start=start, end=end, text="".join(texts[part]))
+            yield replace(each, word=word, tokens=each.tokens[part], spans=spans)
+
+
+def _length(words: Sequence[PlacedWord]) -> int:
+    return sum(each.word.end - each.word.start for each in words)

@@ -1,0 +1,151 @@
+"""Beam search, on a family's own decoder, beside the engine that does all other decoding."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from asr_server.errors import out_of_gpu_memory
+from asr_server.models.tokens.engine.base import Engine
+from asr_server.models.tokens.prompts import BeamDecoder, Branch, Generation, Prompt
+from asr_server.sampling import FinishReason, Sampling, loop_period
+
+# A sentence's first words are its least likely, so a beam's mean dips there. A search goes on while
+# this many certain tokens would lift its best beam over the best finished one.
+RECOVERY_TOKENS = 10
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Beam:
+    branch: Branch
+    tokens: tuple[int, ...] = ()
+    logprobs: tuple[float, ...] = ()
+    total: float = 0.0
+
+    @property
+    def score(self) -> float:
+        """The mean log-probability. By the total, any early end would beat a whole sentence."""
+        return self.total / len(self.tokens)
+
+    def extended(self, branch: Branch, logprob: float) -> "Beam":
+        tokens, logprobs = (*self.tokens, branch.token), (*self.logprobs, logprob)
+        return Beam(branch, tokens, logprobs, self.total + logprob)
+
+
+@dataclass
+class Search:
+    cache: Any
+    sampling: Sampling
+    beams: list[Beam]  # the best first
+    finished: Beam | None = None  # the best so far
+    is_over: bool = False
+
+    def advance(self, choices: list[list[tuple[int, float]]], stops: tuple[int, ...]) -> None:
+        """`choices` has the likeliest next tokens of each beam, with their log-probabilities."""
+        ranked = sorted(
+            (-self.beams[parent].total - logprob, parent, token, logprob)
+            for parent, own in enumerate(choices)
+            for token, logprob in own
+        )
+        # Once the likeliest choice is to end, only a loop's certain tokens could lift a mean.
+        self.is_over = ranked[0][2] in stops
+        parents, self.beams = self.beams, []
+        for _, parent, token, logprob in ranked:
+            beam = parents[parent].extended(Branch(parent, token), logprob)
+            if token not in stops:
+                self.beams.append(beam)
+            elif self.finished is None or beam.score > self.finished.score:
+                self.finished = beam
+            if len(self.beams) == self.sampling.beams:
+                break
+
+    def result(self) -> tuple[Beam, FinishReason] | None:
+        best = self.beams[0]
+        if not math.isfinite(best.total):
+            return best, "error"
+        cut: FinishReason | None = None
+        if len(best.tokens) >= self.sampling.max_tokens:
+            cut = "length"
+        elif self.sampling.stop_loops and loop_period(best.tokens):
+            cut = "repetition"
+        hope = best.score if cut else best.total / (len(best.tokens) + RECOVERY_TOKENS)
+        if self.finished and (self.is_over or self.finished.score >= hope):
+            return self.finished, "stop"
+        return (best, cut) if cut else None
+
+
+class WithBeamSearch(Engine):
+    """Searches share no state with the engine, so their failures do not end the worker."""
+
+    def __init__(self, engine: Engine, decoder: BeamDecoder, most_searches: int) -> None:
+        super().__init__(engine.spec, engine.placement, engine.slots)
+        self._engine, self._decoder, self._most_searches = engine, decoder, most_searches
+        self._failed: list[str] = []
+        self._in_engine: set[str] = set()
+        self._searches: dict[str, Search] = {}
+        self._suppressed = torch.tensor(
+            self.spec.suppressed_tokens, dtype=torch.long, device=self.placement.device
+        )
+
+    def has_room_for(self, sampling: Sampling) -> bool:
+        return sampling.beams == 1 or len(self._searches) < self._most_searches
+
+    def release_memory(self) -> None:
+        self._engine.release_memory()
+
+    def _add(self, key: str, prompt: Prompt, sampling: Sampling) -> None:
+        if sampling.beams == 1:
+            self._engine._add(key, prompt, sampling)
+            self._in_engine.add(key)
+            return
+        try:
+            root = Beam(Branch(0, prompt.tokens[-1]))
+            self._searches[key] = Search(self._decoder.start(prompt), sampling, [root])
+        except RuntimeError as error:
+            self._fail([key], error)
+
+    def _abort(self, key: str) -> None:
+        self._searches.pop(key, None)
+        if key in self._failed:
+            self._failed.remove(key)
+        if key in self._in_engine:
+            self._in_engine.remove(key)
+            self._engine.abort(key)
+
+    def step(self) -> dict[str, Generation]:
+        ended = self._engine.step() if self._in_engine else {}
+        self._in_engine -= ended.keys()
+        try:
+            ended |= self._step_searches() if self._searches else {}
+        except RuntimeError as error:
+            self._fail(list(self._searches), error)
+            self._searches.clear()
+        failed, self._failed = self._failed, []
+        return ended | dict.fromkeys(failed, Generation((), (), "error"))
+
+    def _fail(self, keys: list[str], error: RuntimeError) -> None:
+        log.error("A beam search failed. %s", out_of_gpu_memory(error) or error)
+        self._failed += keys
+
+    @torch.inference_mode()
+    def _step_searches(self) -> dict[str, Generation]:
+        searches, stops = self._searches.values(), self.spec.stop_tokens
+        logits = self._decoder.step(
+            [search.cache for search in searches],
+            [[beam.branch for beam in search.beams] for search in searches],
+        )
+        logprobs = logits.float().index_fill_(1, self._suppressed, -torch.inf).log_softmax(1)
+        best, tokens = logprobs.topk(max(s.sampling.beams for s in searches) + len(stops))
+        choices = map(zip, tokens.tolist(), best.tolist())
+        ended = {}
+        for key, search in list(self._searches.items()):
+            search.advance([list(next(choices)) for _ in search.beams], stops)
+            if result := search.result():
+                beam, reason = result
+                ended[key] = self._generation(list(beam.tokens), list(beam.logprobs), reason)
+                del self._searches[key]
+        return ended

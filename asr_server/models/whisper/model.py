@@ -1,0 +1,217 @@
+"""Whisper behind `SupportsTranscription`."""
+
+from collections.abc import Sequence
+from itertools import product
+from statistics import median_low
+
+import numpy as np
+import torch
+
+from asr_server.audio.window import Samples
+from asr_server.errors import ModelLoadError
+from asr_server.models.base import Encoded, Tuning
+from asr_server.models.checkpoints import weights
+from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.models.checkpoints.vocabulary import Vocabulary
+from asr_server.models.tokens.layers import int8
+from asr_server.models.tokens.layers.kernels import pack_for_few_rows, pack_weights
+from asr_server.models.tokens.layers.log_mel import HOP, LogMel
+from asr_server.models.tokens.prompts import DecoderSpec, Prompt
+from asr_server.models.whisper.align import cross_attention, token_rows
+from asr_server.models.whisper.beam_decoder import WhisperBeamDecoder
+from asr_server.models.whisper.context import MEASURED, context_for, fingerprint, heard_rows
+from asr_server.models.whisper.network import Attention, Decoder, Encoder
+from asr_server.models.whisper.tokens import CONTROL_PATTERN, control_tokens
+from asr_server.transcript import Options, Quality, Span, Token
+
+SAMPLES_PER_ROW = 2 * HOP
+
+
+class Model:
+    hint_tokens = 223  # half the context, as in training
+    continues_prompt = True
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: torch.device,
+        dtype: torch.dtype,
+        tuning: Tuning = Tuning(),
+    ) -> None:
+        config = checkpoint.json("config.json")
+        generation = config | checkpoint.json("generation_config.json")
+        self._device, self._dtype = device, dtype
+        self._features = LogMel(config["num_mel_bins"], device)
+        tensors = weights.read_tensors(checkpoint)
+        with torch.device("meta"):
+            encoder, reader = Encoder(config), Decoder(config)
+        self._encoder = weights.load(encoder, tensors, "model.encoder.", device, dtype, copy=True)
+        for module in list(self._encoder.modules()):
+            if isinstance(module, Attention):
+                module.fuse()
+        pack_weights(self._encoder)
+        self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype, copy=True)
+        weights.map_embeddings(self._reader.embed_tokens, checkpoint.folder)
+        pack_for_few_rows(self._reader, unpacked=("encoder_attn.k_proj", "encoder_attn.v_proj"))
+
+        # A distilled model inherits its teacher's list, which then names layers that it lacks.
+        layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
+        named = generation.get("alignment_heads") or []
+        own = named if all(layer < layers and head < heads for layer, head in named) else []
+        self._heads = own or list(product(range(layers // 2, layers), range(heads)))
+
+        self.vocabulary = Vocabulary(checkpoint, controls=CONTROL_PATTERN)
+        self._controls = controls = control_tokens(checkpoint)
+        ids = range(config["vocab_size"])
+        if max(controls.no_timestamps, *controls.languages.values()) not in ids:
+            raise ModelLoadError(
+                f"The tokenizer of {checkpoint.name} has control tokens that its weights lack. "
+                "After adding tokens, call resize_token_embeddings before training."
+            )
+        end = self.vocabulary.control("<|endoftext|>")
+        unspelt = {id for id in ids if id not in self.vocabulary}
+        suppressed = {*(generation.get("suppress_tokens") or ()), *controls.every, *unspelt}
+        # Only control tokens can follow the start token. Leaving out the rest saves most work.
+        openers = sorted({end, *controls.every}.intersection(ids))
+        head = tensors.get(weights.WHISPER_HEAD, tensors[weights.WHISPER_EMBEDDINGS])
+        self._opener_head = head[openers].to(device, dtype)
+        self.beam_decoder = WhisperBeamDecoder(self._reader, weights.separate_head(tensors))
+        self._no_speech_column = openers.index(controls.no_speech)
+        self._language_columns = [openers.index(id) for id in controls.languages.values()]
+        self.decoder = DecoderSpec(
+            folder=checkpoint.folder,
+            embeddings_in_prompt=False,
+            width=config["d_model"],
+            vocabulary_size=config["vocab_size"],
+            context=config["max_target_positions"],
+            max_rows=config["max_source_positions"],
+            cache_values_per_position=2 * config["decoder_layers"] * config["d_model"],
+            stop_tokens=(end,),
+            suppressed_tokens=tuple(sorted(suppressed.intersection(ids) - {end})),
+        )
+        # Turbo, and others that were tuned on speech alone, never predict the no-speech token.
+        self._knows_silence = True
+        silence = self._encode_short(np.zeros(SAMPLES_PER_ROW, np.float32))
+        self._knows_silence = (silence.no_speech_prob or 0) > 0.1
+        self.tuning = self._tune(tuning, measured=fingerprint(tensors) in MEASURED)
+        self._paired_after = MEASURED.get(fingerprint(tensors), {})
+
+    def _tune(self, asked: Tuning, measured: bool) -> Tuning:
+        """By default, shortcuts are taken only for checkpoints where their cost was measured."""
+        short = measured if asked.short_context is None else asked.short_context
+        wanted = measured if asked.int8_encoder is None else asked.int8_encoder
+        if quantized := wanted and int8.is_possible(self._device, self._dtype):
+            # Any sound shows which channels are huge. This is noise that swells like syllables.
+            noise = np.random.RandomState(0).normal(0, 0.05, 64_000)
+            sound = (noise * np.sin(np.arange(64_000) / 900)).astype(np.float32)
+            int8.quantize(self._encoder, lambda: self._encode_short(sound), "fc2")
+        return Tuning(short, quantized)
+
+    @torch.inference_mode()
+    def _encode_short(self, clip: Samples) -> Encoded:
+        rows = heard_rows(-(-len(clip) // SAMPLES_PER_ROW), self.decoder.max_rows)
+        return self._encode([clip], rows)[0]
+
+    def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
+        return self._encode_by_length(clips, short and bool(self.tuning.short_context))
+
+    def encode_paired(self, clips: Sequence[Samples], quality: Quality) -> list[Encoded]:
+        """Whoever turns short context off has asked for all 1,500 rows."""
+        short = bool(self.tuning.short_context)
+        paired_after = self._paired_after.get(quality) if short else None
+        return self._encode_by_length(clips, short, paired_after)
+
+    @torch.inference_mode()
+    def _encode_by_length(
+        self, clips: Sequence[Samples], short: bool, paired_after: int | None = None
+    ) -> list[Encoded]:
+        full = self.decoder.max_rows
+        lengths = [
+            heard_rows(-(-len(c) // SAMPLES_PER_ROW), full) if short else full for c in clips
+        ]
+        encoded: dict[int, Encoded] = {}
+        for heard in set(lengths):
+            alike = [number for number, length in enumerate(lengths) if length == heard]
+            found = self._encode([clips[number] for number in alike], heard, paired_after)
+            encoded.update(zip(alike, found, strict=True))
+        return [encoded[number] for number in range(len(clips))]
+
+    def _encode(
+        self, clips: Sequence[Samples], heard: int, paired_after: int | None = None
+    ) -> list[Encoded]:
+        context = context_for(heard, self.decoder.max_rows, self._device, paired_after)
+        audio = torch.zeros(len(clips), heard * SAMPLES_PER_ROW)
+        for padded, clip in zip(audio, clips, strict=True):
+            padded[: len(clip)] = torch.from_numpy(clip)
+        rows, bias = self._encoder(self._features(audio.to(self._device)).to(self._dtype), context)
+        # After the start token, Whisper names the language or says that nobody speaks.
+        state = self._reader.last_state([self._controls.start], rows, bias)
+        logits = (state @ self._opener_head.T).float()
+        no_speech = logits.softmax(-1)[:, self._no_speech_column].tolist()
+        odds = logits[:, self._language_columns].softmax(-1).tolist()
+        languages = [dict(zip(self._controls.languages, clip, strict=True)) for clip in odds]
+        if not self._knows_silence:
+            no_speech = [None] * len(clips)
+        short, paired = bias is not None, paired_after is not None
+        return [
+            Encoded(*clip, short=short, paired=paired)
+            for clip in zip(rows, languages, no_speech, strict=True)
+        ]
+
+    def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
+        tokens = self._task_tokens(options, language)
+        # Whisper takes these for the text before the audio, and tends to spell as they do.
+        glossary = ", ".join(options.keywords) + "." if options.keywords else ""
+        if text := f"{glossary} {options.prompt}".strip():
+            hint = self.vocabulary.encode(" " + text)[-self.hint_tokens :]
+            tokens = [self._controls.previous, *hint, *tokens]
+        return Prompt(tuple(tokens), audio.rows)
+
+    def default_prompt(self, options: Options, language: str | None) -> str:
+        """Left alone, Whisper changes between the two Chinese scripts from window to window."""
+        if language != "zh" or options.task != "transcribe":
+            return ""
+        return "這是一段國語錄音。" if options.traditional else "这是一段普通话录音。"
+
+    def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
+        return [self.vocabulary.bytes_of(token) for token in tokens], None
+
+    def align(
+        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+    ) -> list[Span] | None:
+        return self._align(audio, prompt, tokens, length, self._heads, stride=1)
+
+    def align_roughly(
+        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+    ) -> list[Span] | None:
+        """From a row each 60 or 80 ms and the earlier half of the heads, in half the time."""
+        middle = median_low(layer for layer, _ in self._heads)
+        heads = [head for head in self._heads if head[0] <= middle]
+        return self._align(audio, prompt, tokens, length, heads, stride=2 if audio.paired else 3)
+
+    @torch.inference_mode()
+    def _align(
+        self,
+        audio: Encoded,
+        prompt: Prompt,
+        tokens: Sequence[Token],
+        length: int,
+        heads: Sequence[Sequence[int]],
+        stride: int,
+    ) -> list[Span]:
+        rows, spread = audio.rows[::stride].contiguous(), stride * (1 + audio.paired)
+        heard = min(len(rows) * spread, -(-length // SAMPLES_PER_ROW))
+        attention = cross_attention(
+            self._reader, heads, prompt.tokens, tokens, rows, -(-heard // spread)
+        ).repeat(spread, axis=1)[:, :heard]
+        return [
+            Span(a * SAMPLES_PER_ROW, b * SAMPLES_PER_ROW) for a, b in token_rows(attention, tokens)
+        ]
+
+    def _task_tokens(self, options: Options, language: str | None) -> list[int]:
+        controls = self._controls
+        if not controls.multilingual:
+            return [controls.start, controls.no_timestamps]
+        spoken = controls.languages[language or next(iter(controls.languages))]
+        task = self.vocabulary.control(f"<|{options.task}|>")
+        return [controls.start, spoken, task, controls.no_timestamps]

@@ -1,0 +1,79 @@
+"""What a program gets back. Times are in seconds."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Unpack, get_args
+
+from asr_server import transcript
+from asr_server.errors import InvalidOption
+from asr_server.python_api.options import Layout, known
+from asr_server.request import Request
+from asr_server.transcript import seconds
+from asr_server.transcripts.formats.render import render
+
+Format = Literal["text", "txt", "md", "srt", "vtt", "tsv", "json", "verbose_json", "diarized_json"]
+
+
+@dataclass(frozen=True)
+class Word:
+    start: float
+    end: float
+    word: str  # with the space before it and its punctuation, so words add up to their segment
+    probability: float
+    speaker: str | None
+
+
+@dataclass(frozen=True)
+class Segment:
+    start: float
+    end: float
+    text: str
+    language: str | None
+    speaker: str | None
+    words: tuple[Word, ...] = field(repr=False)  # none, where the model cannot time them
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    language: str | None  # the most spoken
+    duration: float
+    speakers: tuple[str, ...]  # in the order of their first words
+    warnings: tuple[str, ...]
+    segments: tuple[Segment, ...] = field(repr=False)
+    _transcript: transcript.Transcript = field(repr=False, compare=False)
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        return tuple(word for segment in self.segments for word in segment.words)
+
+    def render(self, format: Format, **layout: Unpack[Layout]) -> str:
+        """What the HTTP API gives for that `response_format`."""
+        if format not in get_args(Format):
+            raise InvalidOption(f"The formats are {', '.join(get_args(Format))}.", "format")
+        if format == "diarized_json" and self.segments and not self.speakers:
+            raise InvalidOption("This result has no speakers. Pass diarize=True.", "format")
+        fields = known(layout, Layout.__annotations__) | {"diarize": bool(self.speakers)}
+        return render(
+            self._transcript, "text" if format == "txt" else format, Request.parse(fields)
+        )
+
+
+def result_of(found: transcript.Transcript) -> Result:
+    return Result(
+        text=found.text,
+        language=next(iter(found.languages), None),
+        duration=seconds(found.duration),
+        speakers=tuple(dict.fromkeys(s.speaker for s in found.segments if s.speaker)),
+        warnings=found.warnings,
+        segments=tuple(map(segment_of, found.segments)),
+        _transcript=found,
+    )
+
+
+def segment_of(found: transcript.Segment) -> Segment:
+    words = (
+        Word(seconds(w.start), seconds(w.end), w.text, w.probability, w.speaker)
+        for w in found.words
+    )
+    times = seconds(found.start), seconds(found.end)
+    return Segment(*times, found.text, found.language, found.speaker, tuple(words))

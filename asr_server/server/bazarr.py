@@ -1,0 +1,133 @@
+"""/asr, /detect-language and /status, as whisper-asr-webservice has them for Bazarr and others.
+
+Bazarr reads no status. It drops a body that is not a subtitle, and does not try again soon, so
+these wait for a model to load.
+"""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query
+from fastapi import Request as HttpRequest
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import Response
+from pydantic import BaseModel, Field, model_validator
+
+from asr_server import __version__
+from asr_server.audio.headerless import with_header
+from asr_server.audio.length import header_seconds, is_long
+from asr_server.pipeline import recording
+from asr_server.pipeline.language import detect_language
+from asr_server.pool.pool import Pool
+from asr_server.request import Request, parsed
+from asr_server.server.errors import ERROR_RESPONSES
+from asr_server.server.responses import rendered_response
+from asr_server.server.uploads import Uploads
+from asr_server.system.offload import offload
+from asr_server.text.languages import FIRST_WHISPER_CODES, NAMES
+from asr_server.transcript import seconds
+from asr_server.transcripts.formats import render
+
+PART = "audio_file"
+_FILE = {
+    "type": "object",
+    "required": [PART],
+    "properties": {PART: {"type": "string", "format": "binary"}},
+}
+_FORM = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FILE}}}}
+
+
+class Source(BaseModel):
+    encode: bool = Field(True, description="`false` for headerless 16 kHz mono 16-bit audio")
+    model: str | None = Field(None, description="A served model or a preset")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if value not in ("", "None", "und")}
+
+
+class Asked(Source):
+    task: Literal["transcribe", "translate"] = "transcribe"
+    output: Literal["txt", "vtt", "srt", "tsv", "json"] = "txt"
+    language: str | None = None
+    initial_prompt: str | None = None
+    word_timestamps: bool = False
+    vad_filter: bool = True
+    diarize: bool = False
+    min_speakers: int | None = None
+    max_speakers: int | None = None
+
+
+class Detected(BaseModel):
+    detected_language: str = Field(description="Its English name, or `unknown` with no speech")
+    language_code: str = Field(description="One of Whisper's first 99. `en` if none of them fits")
+    confidence: float = Field(description="Its share of the speech that was sampled")
+
+
+def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
+    router = APIRouter(tags=["whisper-asr-webservice"], responses=ERROR_RESPONSES)
+
+    @router.post("/asr", openapi_extra=_FORM)
+    async def asr(http: HttpRequest, asked: Annotated[Asked, Query()]) -> Response:
+        """The transcript, as an attachment."""
+        async with uploads.receive(http, Asked.model_fields, False, PART) as upload:
+            asked = parsed(Asked, dict(upload.own))  # some clients put the options in the form
+            timed = {} if asked.output == "txt" else {"response_format": "verbose_json"}
+            request = Request.parse(asked.model_dump(exclude_none=True) | timed)
+            model, options = await run_in_threadpool(
+                pool.resolve, request, asked.task == "translate"
+            )
+            file = (
+                upload.file if asked.encode else await run_in_threadpool(with_header, upload.file)
+            )
+            is_film = await run_in_threadpool(lambda: is_long(file, header_seconds(file)))
+            await model.wait_until_available()
+            voted = None
+            if is_film and not options.languages:
+                voted, _ = await detect_language(model, file, options)
+                await model.wait_until_available()
+            transcript = await recording.transcribe(model, file, options, upload.warnings, voted)
+        audio_seconds = seconds(transcript.duration)
+        http.state.logged = {"model": model.checkpoint.name, "audio_seconds": audio_seconds}
+        work = partial(render.for_webservice, transcript, request, asked.output)
+        return _attachment(await offload(transcript.characters, work), asked, upload.filename)
+
+    @router.post("/detect-language", openapi_extra=_FORM)
+    async def detect(http: HttpRequest, source: Annotated[Source, Query()]) -> Detected:
+        """Judged from speech in several places. With no speech, `confidence` is 0."""
+        async with uploads.receive(http, Source.model_fields, False, PART) as upload:
+            source = parsed(Source, dict(upload.own))
+            model, options = pool.resolve(Request(model=source.model or ""))
+            file = (
+                upload.file if source.encode else await run_in_threadpool(with_header, upload.file)
+            )
+            await model.wait_until_available()
+            code, share = await detect_language(model, file, options)
+        return _detected(code, share)
+
+    @router.get("/status")
+    async def status() -> dict[str, str]:
+        """For Bazarr's test button. It is open to the same callers as the other two routes."""
+        return {"version": __version__}
+
+    return router
+
+
+def _detected(code: str | None, share: float) -> Detected:
+    """Older Bazarr raises on a code that it does not list, and then pauses for all films."""
+    name = NAMES.get(code, code) if code else "unknown"
+    if code == "yue":
+        code = "zh"
+    if code is None or code not in FIRST_WHISPER_CODES:
+        code, share = "en", 0
+    return Detected(detected_language=name, language_code=code, confidence=round(share, 3))
+
+
+def _attachment(rendering: render.Rendering, asked: Asked, filename: str) -> Response:
+    name = quote(f"{filename[:200] or 'audio'}.{asked.output}", safe="", errors="replace")
+    response = rendered_response(rendering)
+    response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
+    response.headers["Asr-Engine"] = "asr-server"
+    return response

@@ -1,0 +1,1 @@
+"""What is done with a finished transcript: editing it, rendering it and scoring it."""

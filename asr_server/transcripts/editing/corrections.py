@@ -1,0 +1,89 @@
+"""Change a finished transcript's text or speakers. Untouched words keep their times."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from pydantic import BaseModel, ConfigDict
+
+from asr_server.errors import InvalidOption
+from asr_server.text.words import split_words, tidy
+from asr_server.transcript import Segment, Span, Transcript, Word
+from asr_server.transcripts.editing.replacements import Replacer
+from asr_server.transcripts.editing.retiming import Retiming
+
+
+class Correction(BaseModel):
+    """Of one segment. None leaves a thing as it was, and an empty string removes it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    text: str | None = None
+    speaker: str | None = None
+
+
+class TimedCorrection(Correction):
+    """With the times of its words, so that those are worked out only once."""
+
+    words: tuple[tuple[int, int, str, float], ...] = ()  # start, end, text and probability
+
+
+def corrected(transcript: Transcript, corrections: Mapping[int, Correction]) -> Transcript:
+    """`corrections` are by a segment's place in `transcript`, which then stays its id."""
+    segments, duration = dict(enumerate(transcript.segments)), transcript.duration
+    return with_timed(
+        transcript, {n: timed(c, segments, n, duration) for n, c in corrections.items()}
+    )
+
+
+def timed(
+    correction: Correction, segments: Mapping[int, Segment], number: int, duration: int
+) -> TimedCorrection:
+    """`segments` are by number, and include this one's neighbours if it has any."""
+    segment, text = segments[number], tidy(correction.text or "")
+    found = TimedCorrection(text=correction.text, speaker=correction.speaker)
+    if not text or text == segment.text or not segment.words:
+        return found
+    before = segments[number - 1].end if number else 0
+    after = segments[number + 1].start if number + 1 in segments else duration
+    # Half of each pause, since the neighbour may have new words too.
+    start = min(segment.start, (before + segment.start) // 2)
+    room = Span(start, max(segment.end, (segment.end + after) // 2))
+    retiming = Retiming(segment.words, split_words(text))
+    words = retiming.rejoined(retiming.words(room, probability=1))
+    found.words = tuple((word.start, word.end, word.text, word.probability) for word in words)
+    return found
+
+
+def with_timed(transcript: Transcript, corrections: Mapping[int, TimedCorrection]) -> Transcript:
+    now = (corrected_segment(s, n, corrections.get(n)) for n, s in enumerate(transcript.segments))
+    return replace(transcript, segments=tuple(segment for segment in now if segment.text))
+
+
+def corrected_segment(segment: Segment, number: int, correction: TimedCorrection | None) -> Segment:
+    segment = replace(segment, number=number)
+    if not correction:
+        return segment
+    if correction.text is not None and (text := tidy(correction.text)) != segment.text:
+        segment = replace(segment, text=text, tokens=(), cue=None)  # they spell the old text
+    if words := tuple(Word(*word, segment.speaker) for word in correction.words):
+        segment = replace(segment, start=words[0].start, end=words[-1].end, words=words)
+    if correction.speaker is not None:
+        segment = segment.spoken_by(tidy(correction.speaker) or None)
+    return segment
+
+
+def require_speakers(names: Iterable[str], speakers: Iterable[str | None]) -> None:
+    known = dict.fromkeys(filter(None, speakers))
+    for name in set(names) - known.keys():
+        listed = f"It has {', '.join(known)}." if known else "It has none: transcribe with diarize."
+        raise InvalidOption(f"The transcript has no speaker {name[:100]!r}. {listed}", "speakers")
+
+
+def renamed(transcript: Transcript, names: Mapping[str, str]) -> Transcript:
+    require_speakers(names, (segment.speaker for segment in transcript.segments))
+    speakers = (names.get(segment.speaker or "") for segment in transcript.segments)
+    return corrected(transcript, {n: Correction(speaker=who) for n, who in enumerate(speakers)})
+
+
+def with_replacements(transcript: Transcript, replacements: Mapping[str, str]) -> Transcript:
+    return replace(transcript, segments=Replacer(replacements.items()).apply(transcript.segments))

@@ -1,0 +1,100 @@
+"""Break a transcript into subtitle cues that fit the screen and can be read in time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+import regex
+
+from asr_server.text.words import columns
+from asr_server.transcript import SAMPLE_RATE, CueLimits, Segment, Transcript, Word
+from asr_server.transcripts.formats.breaks import ANYWHERE, break_costs
+from asr_server.transcripts.formats.cue_cutter import CueCutter
+from asr_server.transcripts.formats.cue_times import Cue, shown
+from asr_server.transcripts.segments import running_words
+
+LONG_PAUSE = SAMPLE_RATE  # no cue spans one
+# A hesitation such as "and ... then" is shown whole after its pause, within these limits.
+MOST_CARRIED_WORDS, LONGEST_CARRY = 3, 4 * SAMPLE_RATE
+
+
+def cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
+    keeps_own = (limits.columns, limits.lines) == (CueLimits.columns, CueLimits.lines)
+    runs = [
+        list(run)
+        for _, run in groupby(
+            transcript.segments,
+            lambda s: id(s) if keeps_own and s.cue else (s.speaker, s.language, _is_timeless(s)),
+        )
+    ]
+    spoken: list[Cue] = []
+    for number, run in enumerate(runs):
+        first = run[0]
+        if keeps_own and first.cue:
+            lines = tuple(filter(str.strip, first.cue.splitlines()))
+            spoken.append(Cue(first.start, first.end, lines, columns(first.text), is_styled=True))
+            continue
+        is_new_turn = not number or runs[number - 1][0].speaker != first.speaker
+        next_start = runs[number + 1][0].start if number + 1 < len(runs) else transcript.duration
+        language = "en" if transcript.task == "translate" else first.language
+        words = _words(run, first.speaker if is_new_turn else None, limits.columns)
+        spoken += _laid_out(words, language, limits, next_start, first.speaker)
+    return shown(sorted(spoken, key=lambda cue: cue.start), limits, transcript.duration)
+
+
+def _is_timeless(segment: Segment) -> bool:
+    """As a part of a script is that was never spoken."""
+    return segment.start == segment.end
+
+
+def _words(segments: Sequence[Segment], label: str | None, width: int) -> list[Word]:
+    words = running_words(segments)
+    if label:
+        words[0] = replace(words[0], text=f"{label}: {words[0].text}")
+    return [piece for word in words for piece in _narrow(word, width)]
+
+
+def _laid_out(
+    words: list[Word], language: str | None, limits: CueLimits, after: int, speaker: str | None
+) -> Iterator[Cue]:
+    costs = break_costs(words, language)
+    for start, end in pairwise([0, *_passage_starts(words, costs), len(words)]):
+        next_start = words[end].start if end < len(words) else after
+        for lines in CueCutter(words[start:end], costs[start : end + 1], limits, next_start).cues():
+            texts = tuple("".join(word.text for word in line).strip() for line in lines)
+            yield Cue(
+                lines[0][0].start, lines[-1][-1].end, texts, sum(map(columns, texts)), speaker
+            )
+
+
+def _passage_starts(words: list[Word], costs: Sequence[float]) -> list[int]:
+    """At each long pause. Words that are carried over one are moved to its end, in `words`."""
+    starts = [0]
+    for place in range(1, len(words)):
+        resumed = words[place].start
+        if resumed - words[place - 1].end < LONG_PAUSE:
+            continue
+        earlier = range(place, max(starts[-1], place - MOST_CARRIED_WORDS) - 1, -1)
+        start = next((n for n in earlier if costs[n] <= ANYWHERE), place)
+        start = start if resumed - words[start].start <= LONGEST_CARRY else place
+        words[start:place] = (replace(w, start=resumed, end=resumed) for w in words[start:place])
+        starts += [start] * (start != starts[-1])
+    return starts[1:]
+
+
+def _narrow(word: Word, width: int) -> list[Word]:
+    """The word, or pieces of it where it is wider than a line."""
+    if columns(word.text.strip()) <= width:
+        return [word]
+    pieces, used = [""], 0
+    for character in regex.findall(r"\X", word.text):
+        size = columns(character) if used or not character.isspace() else 0
+        if used + size > width and not character.isspace():
+            pieces.append("")
+            used = 0
+        pieces[-1] += character
+        used += size
+    times = [
+        word.start + (word.end - word.start) * n // len(pieces) for n in range(len(pieces) + 1)
+    ]
+    return [Word(*span, text, 0) for span, text in zip(pairwise(times), pieces, strict=True)]
