@@ -11,9 +11,10 @@ from asr_server.audio.window import Window
 from asr_server.diarization.snippets import Snippets, SpeakerModel
 from asr_server.errors import AsrError
 from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.options import Options
 from asr_server.settings import Settings
 from asr_server.system.gpu import Card
-from asr_server.transcript import Options, Segment
+from asr_server.transcript import Segment
 
 HEADER = struct.Struct("!Q")  # the length of the pickle that follows
 
@@ -85,6 +86,7 @@ class Outcome:
     counts: Counter[str] = field(default_factory=Counter)
     wordless: tuple[str, ...] = ()  # the times of brief sounds that may be speech, and have no text
     voices: Snippets | None = None  # of the whole window
+    ballot: Counter[str] = field(default_factory=Counter)  # probable seconds in each language
 
     def __add__(self, later: "Outcome") -> "Outcome":
         return Outcome(
@@ -93,6 +95,7 @@ class Outcome:
             self.counts + later.counts,
             self.wordless + later.wordless,
             self.voices or later.voices,
+            self.ballot or later.ballot,
         )
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Literal
 
 from asr_server.errors import InvalidOption
+from asr_server.fields import option
 
 FinishReason = Literal["stop", "length", "repetition", "abort", "error"]
 
@@ -35,13 +36,13 @@ TOKENS_PER_SECOND, SPARE_TOKENS = 30, 24
 class SamplingRequest:
     """What a caller asked for. Every default is neutral, and none comes from a checkpoint."""
 
-    temperature: float = 0.0
-    top_p: float = 1.0
-    top_k: int = 0  # 0 or -1: no limit
-    seed: int | None = None
-    repetition_penalty: float = 1.0
-    presence_penalty: float = 0.0
-    frequency_penalty: float = 0.0
+    temperature: float = option(0.0, "0 to 1. 0 is greedy")
+    top_p: float = option(1.0, "Above 0, up to 1")
+    top_k: int = option(0, "0 or -1 for no limit")
+    seed: int | None = option(None, "0 to 2**63 - 1")
+    repetition_penalty: float = option(1.0, "0.01 to 2. Forced to 1 for Fun-ASR and Qwen3-ASR")
+    presence_penalty: float = option(0.0, "-2 to 2. Forced to 0 for Fun-ASR and Qwen3-ASR")
+    frequency_penalty: float = option(0.0, "-2 to 2. Forced to 0 for Fun-ASR and Qwen3-ASR")
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():

@@ -27,11 +27,11 @@ from pydantic_settings import (
 )
 
 from asr_server.errors import InvalidSettings
-from asr_server.request import Preset
+from asr_server.options import Preset, Quality
 from asr_server.system import build, gpu
 from asr_server.text import keys
 from asr_server.text.files import read_text_file
-from asr_server.transcript import AudioLimits, Quality
+from asr_server.transcript import AudioLimits
 
 CPU_MODEL = "openai/whisper-small"
 TURBO_MODEL = "openai/whisper-large-v3-turbo"

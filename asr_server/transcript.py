@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from asr_server import __version__
-from asr_server.sampling import FinishReason, SamplingRequest
+from asr_server.sampling import FinishReason
 from asr_server.text.words import join
 
 SAMPLE_RATE = 16_000
-
-Quality = Literal["fast", "balanced", "accurate"]
 
 
 def seconds(samples: int) -> float:
@@ -24,71 +21,12 @@ class Span(NamedTuple):
     end: int
 
 
-class Priority(IntEnum):
-    LIVE = 0
-    PARTIAL = 1  # a partial result for a live turn that is still being spoken
-    NORMAL = 2
-    LOW = 3
-
-    @property
-    def is_live(self) -> bool:
-        return self < Priority.NORMAL
-
-
 @dataclass(frozen=True)
 class AudioLimits:
     seconds: float = 36_000
     channels: int = 32
     sample_rate: int = 384_000
     reading_cost: float = 0.2  # seconds of CPU time for each second of audio
-
-
-@dataclass(frozen=True)
-class SpeechDetection:
-    enabled: bool = True  # off: everything but digital silence reaches the model
-    threshold: float = 0.5
-    padding_ms: int = 400  # kept on each side of speech
-    silence_ms: int = 200  # a pause is shortened only where this much is left between paddings
-
-
-@dataclass(frozen=True)
-class Options:
-    """What a caller wants from one recording."""
-
-    task: Literal["transcribe", "translate"] = "transcribe"
-    languages: tuple[str, ...] = ()  # none: detect; one: use it; several: each window chooses
-    traditional: bool = False  # Chinese is wanted in Traditional characters
-    prompt: str = ""
-    keywords: tuple[str, ...] = ()
-    replacements: tuple[tuple[str, str], ...] = ()
-    timing: Literal["none", "segments", "words"] = "none"  # "segments": words too, if possible
-    itn: bool = True  # inverse text normalisation: "42", not "forty two"
-    sampling: SamplingRequest = SamplingRequest()
-    detection: SpeechDetection = SpeechDetection()
-    track: int | str | None = None  # a number from 0, a title or a language
-    by_channel: bool = False  # each channel is transcribed apart, as one speaker
-    speaker_names: tuple[str, ...] = ()
-    priority: Priority = Priority.NORMAL
-    quality: Quality = "balanced"
-    by_voice: bool = False  # speakers are told apart by voice, unless channels do that
-    fewest_speakers: int = 1
-    most_speakers: int | None = None
-    references: tuple[bytes, ...] = field(default=(), repr=False)  # an audio file for each name
-    script: str = field(default="", repr=False)  # its words are timed, where it nearly agrees
-
-    @property
-    def speakers(self) -> tuple[str, ...] | None:
-        """`by_channel` and `speaker_names`, as older families and the batch record know them."""
-        return self.speaker_names if self.by_channel else None
-
-
-@dataclass(frozen=True)
-class CueLimits:
-    columns: int = 42
-    lines: int = 2
-    seconds: float = 7.0
-    least_seconds: float = 1.0
-    columns_per_second: float = 17.0  # a usual reading speed for subtitles
 
 
 @dataclass(frozen=True)
@@ -148,14 +86,18 @@ class Transcript:
     reached: int = field(default=0, compare=False)  # in a part: the work is done up to this sample
 
     @property
-    def languages(self) -> list[str]:
-        """The most spoken first."""
+    def spoken(self) -> Counter[str]:
+        """The samples of each language."""
         spoken: Counter[str] = Counter()
         for segment in self.segments:
-            spoken.update(
-                {segment.language: segment.end - segment.start} if segment.language else {}
-            )
-        return [language for language, _ in spoken.most_common()]
+            if segment.language:
+                spoken[segment.language] += segment.end - segment.start
+        return spoken
+
+    @property
+    def languages(self) -> list[str]:
+        """The most spoken first."""
+        return [language for language, _ in self.spoken.most_common()]
 
     @property
     def characters(self) -> int:

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
+from asr_server.options import Quality
 from asr_server.system import build, machine
-from asr_server.transcript import Quality
 from asr_server.transcripts.scoring import metric_for
 from benchmarks import bootstrap, chart, servers
 from benchmarks.corpus import Clip, arguments, by_folder, pooled, read_clips

@@ -8,9 +8,10 @@ from statistics import median
 import regex
 
 from asr_server.text.words import columns
-from asr_server.transcript import CueLimits, seconds
+from asr_server.transcript import seconds
 from asr_server.transcripts.formats import stored
 from asr_server.transcripts.formats.cues import cues
+from asr_server.transcripts.formats.layout import CueLimits
 from benchmarks import servers
 from benchmarks.corpus import arguments, by_folder, read_clips
 from benchmarks.load import measure

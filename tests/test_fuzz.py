@@ -10,10 +10,10 @@ from asr_server.batch.inputs import RECORD_NAME
 from asr_server.batch.manifest import read_manifest
 from asr_server.batch.record import Record
 from asr_server.errors import AsrError
-from asr_server.request import Request
 from asr_server.transcripts.editing.alignment import aligned
 from asr_server.transcripts.editing.script import read_script
 from asr_server.transcripts.formats import edited, render, stored
+from asr_server.transcripts.formats.layout import Layout
 from benchmarks.mutations import mutated
 from tests.support.damage import CASES, SEED, damaged_bytes, damaged_json
 from tests.support.media import read
@@ -68,7 +68,7 @@ def test_stored_results():
     def parse(data):
         transcript = stored.read(data)
         for kind in ("text", "srt", "vtt", "tsv", "md", "verbose_json", "diarized_json"):
-            render.render(transcript, kind, Request(word_timestamps=True)).encode()
+            render.render(transcript, kind, Layout(word_timestamps=True)).encode()
 
     assert survives(parse, damaged_bytes(*originals))
     trees = damaged_json(*map(json.loads, originals))
@@ -78,7 +78,7 @@ def test_stored_results():
 def test_edited_results(tmp_path):
     def parse(data):
         (tmp_path / "a.json").write_bytes(data)
-        assert render.render(edited.read(tmp_path / "a.json"), "vtt", Request()).encode()
+        assert render.render(edited.read(tmp_path / "a.json"), "vtt", Layout()).encode()
 
     trees = damaged_json(json.loads((ARCHIVE / "garden.opus.json").read_bytes()))
     assert survives(parse, (json.dumps(tree).encode() for tree in trees))
@@ -90,7 +90,7 @@ def test_scripts():
 
     def parse(data):
         result = aligned(heard, read_script(data.decode("latin-1")))
-        assert render.render(result, "srt", Request(max_line_width=20)).encode()
+        assert render.render(result, "srt", Layout(max_line_width=20)).encode()
 
     assert survives(parse, damaged_bytes(srt, b"WEBVTT\n\n" + srt.replace(b",", b"."), b"Garden."))
 

@@ -12,7 +12,8 @@ from asr_server.audio.mix import without_offset
 from asr_server.audio.vad import SpeechDetector
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Samples, Window, framed
 from asr_server.audio.windows import SHORTEST_SPEECH, WindowCutter
-from asr_server.transcript import SAMPLE_RATE, SpeechDetection
+from asr_server.options import SpeechDetection
+from asr_server.transcript import SAMPLE_RATE
 
 Codec = Literal["pcm_s16le", "pcm_mulaw", "pcm_alaw"]
 STEP = 2 * FRAME  # samples that the VAD takes at once, however the client cuts its audio

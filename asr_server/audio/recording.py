@@ -12,7 +12,8 @@ from asr_server.audio.tracks import TrackWish
 from asr_server.audio.window import FRAME, Window
 from asr_server.audio.windows import WindowCutter
 from asr_server.diarization.channel_split import ChannelSurvey
-from asr_server.transcript import AudioLimits, Options
+from asr_server.options import Options
+from asr_server.transcript import AudioLimits
 
 ONE_SPEAKER = (
     "The speakers cannot be told apart by channel, because this recording's channels do not "
@@ -40,7 +41,7 @@ class Recording:
         self.is_read = False  # to its end
         self.skipped = 0  # of those, samples that are in no window
         self.warnings: list[str] = []
-        self._is_surveyed = not options.by_channel
+        self._is_surveyed = not options.has_speakers
         self._survey: ChannelSurvey | None = None  # where channels hold different speakers
 
     def rewound(self) -> "Recording":
@@ -116,9 +117,9 @@ class Recording:
         return None
 
     def _decoder(self) -> Decoder:
-        wish = TrackWish(self._options.track, self._options.languages)
+        wish = TrackWish(self._options.audio_track, self._options.languages)
         return Decoder(self._file, wish, self.pace, self._limits)
 
     def _tagged(self, window: Window, channel: int) -> Window:
-        by_channel = self._survey or (self._options.by_channel and not self._options.by_voice)
+        by_channel = self._survey or (self._options.has_speakers and not self._options.by_voice)
         return replace(window, channel=channel) if by_channel else window

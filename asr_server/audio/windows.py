@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from asr_server.audio.mix import SILENCE_LEVEL, levelled
 from asr_server.audio.vad import SpeechDetector
 from asr_server.audio.window import FRAMES_PER_SECOND, Samples, Window, frame_levels, runs
-from asr_server.transcript import SpeechDetection
+from asr_server.options import SpeechDetection
 
 SHORTEST_SPEECH = 3  # frames: less is a click
 SHORTEST_TAIL = 62  # frames (2 s) that a cut leaves for the next window
@@ -26,8 +26,8 @@ class WindowCutter:
         self._break = 1 if by_turn else BREAK
         self._longest = int(window_seconds * FRAMES_PER_SECOND)
         self._detection = detection
-        self._padding = round(detection.padding_ms / 1000 * FRAMES_PER_SECOND)
-        self._silence = round(detection.silence_ms / 1000 * FRAMES_PER_SECOND)
+        self._padding = round(detection.prefix_padding_ms / 1000 * FRAMES_PER_SECOND)
+        self._silence = round(detection.silence_duration_ms / 1000 * FRAMES_PER_SECOND)
         self._detector = SpeechDetector()
         self._frames = 0  # fed so far
         self._recent: Window | None = None  # frames still to be judged, after some that were

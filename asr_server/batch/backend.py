@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import BinaryIO, Protocol
 
 from asr_server.batch.recipe import Identity
-from asr_server.request import Request
+from asr_server.options import Options
 from asr_server.transcript import Transcript
 
 
@@ -15,14 +15,14 @@ class Backend(Protocol):
     def identity(self) -> Identity:
         """Loads no model."""
 
-    def check(self, request: Request) -> None:
+    def check(self, options: Options) -> None:
         """Raise InvalidOption if the model cannot honour it."""
 
     async def start(self) -> int:
         """Get ready, and return how many files to work on at once."""
 
     async def transcribe(
-        self, file: BinaryIO, request: Request, reached: Callable[[float], None]
+        self, file: BinaryIO, options: Options, reached: Callable[[float], None]
     ) -> Transcript:
         """`reached` is told the seconds done. EngineUnavailable ends the run, not just the file."""
 

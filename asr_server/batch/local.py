@@ -1,17 +1,16 @@
-"""A run on this machine, through the server's own pool and pipeline."""
+"""A run on this machine, through the server's own transcriber."""
 
 from collections.abc import Callable
-from contextlib import aclosing
 from dataclasses import replace
 from typing import BinaryIO
 
 from asr_server.batch.recipe import Identity
-from asr_server.pipeline import recording
+from asr_server.options import Options
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
-from asr_server.request import Request
 from asr_server.settings import Settings
-from asr_server.transcript import Options, Transcript, merged, seconds
+from asr_server.transcriber import Transcriber
+from asr_server.transcript import Transcript
 
 
 class Local:
@@ -19,6 +18,7 @@ class Local:
         """A default model is not fetched yet, since it redoes nothing that another one finished."""
         self._settings, self._name, self._translate = settings, name, translate
         self._pool = Pool(settings)
+        self._transcriber = Transcriber(self._pool, waits=True, is_trusting=True)
         self._target = self._pool.names.find(name)
         self._model: ServedModel | None = None
         if (fetch and not self._target.automatic) or self._pool.is_at_hand(name, translate):
@@ -28,7 +28,6 @@ class Local:
         if self._model:
             return False
         self._model = self._pool.find(self._name, self._translate)
-        self._pool.trust_caller(self._model)
         return True
 
     def identity(self) -> Identity:
@@ -52,9 +51,9 @@ class Local:
         found = self._model.checkpoint
         return replace(identity, revision=found.revision, earlier_revision=found.earlier_revision)
 
-    def check(self, request: Request) -> None:
+    def check(self, options: Options) -> None:
         if self._model:
-            self._options(request)
+            self._pool.resolve(replace(options, model=self._name))
 
     async def start(self) -> int:
         assert self._model
@@ -62,25 +61,16 @@ class Local:
         return self._model.slots
 
     async def transcribe(
-        self, file: BinaryIO, request: Request, reached: Callable[[float], None], script: str = ""
+        self, file: BinaryIO, options: Options, reached: Callable[[float], None]
     ) -> Transcript:
-        assert self._model
-        await self._model.wait_until_available()
-        parts, furthest = [], 0
-        options = replace(self._options(request), script=script)
-        async with aclosing(recording.stream(self._model, file, options)) as stream:
-            async for part in stream:
-                parts.append(part)
-                furthest = max(furthest, part.reached)
-                reached(seconds(furthest))
-        return merged(parts)
+        async def on_progress(seconds: float) -> None:
+            reached(seconds)
+
+        options = replace(options, model=self._name)
+        return await self._transcriber.transcribe(file, options, on_progress=on_progress)
 
     async def release(self, result: Transcript) -> None:
         pass
 
     async def close(self) -> None:
         await self._pool.close()
-
-    def _options(self, request: Request) -> Options:
-        named = request.model_copy(update={"model": self._name})
-        return self._pool.resolve(named, self._translate)[1]

@@ -17,10 +17,10 @@ from asr_server.batch.source import Source
 from asr_server.batch.stakes import SUBTITLES, Stake
 from asr_server.batch.subtitled import is_subtitled
 from asr_server.batch.wanted import Wanted
-from asr_server.request import Request
-from asr_server.transcript import CueLimits, Transcript, seconds
+from asr_server.transcript import Transcript, seconds
 from asr_server.transcripts.formats import edited
-from asr_server.transcripts.formats.render import Format, render
+from asr_server.transcripts.formats.layout import CueLimits, Format, Layout
+from asr_server.transcripts.formats.render import render
 
 # The API's format for each of the command's. The files are named after the latter.
 FORMATS: dict[str, Format] = {
@@ -33,14 +33,14 @@ FORMATS: dict[str, Format] = {
 }
 
 
-def _style(kind: str, request: Request) -> str:
+def _style(kind: str, layout: Layout) -> str:
     """The options that change this format, though the words stay the same."""
     if kind in SUBTITLES:
-        limits = astuple(request.cue_limits)
+        limits = astuple(layout)[: len(astuple(CueLimits()))]
         # Older records have the first three, and stay up to date while the rest are as usual.
         named = limits[:3] if limits[3:] == astuple(CueLimits())[3:] else limits
         return " ".join(f"{limit:g}" for limit in named)
-    extras = ["words"] * request.wants_words + ["logprobs"] * ("logprobs" in request.include)
+    extras = ["words"] * layout.wants_words + ["logprobs"] * ("logprobs" in layout.include)
     return " ".join(extras) if kind == "json" else ""
 
 
@@ -122,7 +122,7 @@ class Outputs:
         """As the model wrote it or the JSON corrects it, from whichever output holds that."""
         if self.entry and self.entry.is_silent and not self._edit:
             return ""
-        if self._is_intact("txt") and not self._edit and not self._wanted.request.has_speakers:
+        if self._is_intact("txt") and not self._edit and not self._wanted.options.has_speakers:
             with open(self._path("txt"), encoding="utf-8", newline="") as file:
                 return file.read().removesuffix("\n")
         return saved.text if (saved := self.saved()) else None
@@ -137,12 +137,10 @@ class Outputs:
             self._stakes += stakes.subtitles_at_stake(self._places)
         if self._refuses():
             return
-        request, outputs, files = self._wanted.request, dict(self.entry.outputs), []
+        layout, outputs, files = self._wanted.layout, dict(self.entry.outputs), []
         with ExitStack() as cleanup:
             for kind in self.missing:
-                files.append(
-                    PendingFile(self._path(kind), [render(result, FORMATS[kind], request)])
-                )
+                files.append(PendingFile(self._path(kind), [render(result, FORMATS[kind], layout)]))
                 cleanup.callback(files[-1].discard)
                 outputs[kind] = self._output(kind, files[-1].sha256)
             entry = self.entry.model_copy(update={"outputs": outputs})
@@ -290,7 +288,7 @@ class Outputs:
 
     def _style(self, kind: str) -> str:
         source = f"{FROM_EDIT}{self._edit[:16]}" if self._edit and kind != "json" else ""
-        return _style(kind, self._wanted.request) + source
+        return _style(kind, self._wanted.layout) + source
 
     def _output(self, kind: str, sha256: str) -> Output:
         return Output(file=self._file(kind), sha256=sha256, style=self._style(kind))

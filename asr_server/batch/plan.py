@@ -3,9 +3,8 @@
 import os
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Inputs, Item
@@ -15,14 +14,15 @@ from asr_server.batch.outputs import Outputs
 from asr_server.batch.recipe import recipe
 from asr_server.batch.wanted import Wanted
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
+from asr_server.options import Options, Timing
+from asr_server.transcripts.formats.layout import Layout
 
 
 @dataclass(frozen=True)
 class Choices:
-    fields: dict[str, Any]  # options, under the API's names
+    options: Options
+    layout: Layout
     formats: tuple[str, ...]
-    translate: bool = False
     output_dir: str | None = None
     beside: bool = False
     overwrite: bool = False
@@ -67,17 +67,20 @@ class Task:
 def plan(inputs: Inputs, choices: Choices, backend: Backend, rows: Mapping[str, str]) -> list[Task]:
     """`rows` is the text of each row of transcripts.jsonl, if the run is to update that file."""
     formats = _file_formats(inputs, choices)
+    timing = _timing(choices.layout, formats)
 
     @cache
     def wanted(language: str, prompt: str) -> Wanted:
-        own: dict[str, Any] = {"language": language, "languages": []} if language else {}
-        request = _request(choices.fields | own | ({"prompt": prompt} if prompt else {}), formats)
-        backend.check(request)
+        given = replace(choices.options, timing=timing, prompt=prompt or choices.options.prompt)
+        if language:
+            given = replace(given, language=language, languages=())
+        backend.check(given)
         identity = backend.identity()
-        options = request.options(None, choices.translate, identity.quality)
+        options = given.resolved(None, identity.quality)
         return Wanted(
-            request,
+            given,
             options,
+            choices.layout.showing(options),
             recipe(identity, options),
             formats,
             choices.overwrite,
@@ -141,16 +144,14 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend, rows: Mapping[str, 
 def _file_formats(inputs: Inputs, choices: Choices) -> tuple[str, ...]:
     formats = tuple(kind for kind in choices.formats if kind != "jsonl")
     # A resumed run must still find the text of the files that it skips.
-    scorable = "txt" in formats and not Request.parse(choices.fields).has_speakers
+    scorable = "txt" in formats and not choices.options.has_speakers
     scored = any(item.reference for item in inputs.items)
     needs_json = choices.to_files and ("jsonl" in choices.formats or (scored and not scorable))
     return (*formats, "json") if needs_json and "json" not in formats else formats
 
 
-def _request(fields: dict[str, Any], formats: tuple[str, ...]) -> Request:
-    request = Request.parse(fields | {"response_format": "verbose_json"})
-    if set(formats) <= {"txt"} and request.wants_words:
+def _timing(layout: Layout, formats: tuple[str, ...]) -> Timing:
+    is_plain = set(formats) <= {"txt"}
+    if is_plain and layout.wants_words:
         raise InvalidOption("Word times are written to JSON only. Add --format json.")
-    if set(formats) <= {"txt"}:  # it needs no alignment
-        return request.model_copy(update={"timestamp_granularities": ["window"]})
-    return request
+    return "none" if is_plain else "words" if layout.wants_words else "segments"

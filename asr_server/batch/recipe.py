@@ -6,10 +6,10 @@ into it, so a release that adds an option or changes a default redoes nothing.
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from asr_server.transcript import Options, Quality
+from asr_server.options import Options, Quality
 
 _ANY_DEFAULT_MODEL = "default"
 # What records of the first release need: its default models (whisper-small and
@@ -22,7 +22,15 @@ _FIRST_DEFAULTS: dict[str, Any] = {
     "itn": True,
     "detection": {"enabled": True, "threshold": 0.5, "padding_ms": 400, "silence_ms": 200},
 }
-_SAME_WORDS = ("timing", "priority")
+_SAMPLING = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "repetition_penalty",
+    "presence_penalty",
+    "frequency_penalty",
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,9 @@ class Recipe:
 
 def recipe(model: Identity, options: Options) -> Recipe:
     given, defaults = _described(options), _described(Options())
-    extras = [*model.extras, *filter(None, [model.speaker_model] * options.by_voice)]
+    extras = list(model.extras)
+    if options.by_voice and model.speaker_model:
+        extras.append(model.speaker_model)
 
     def digest(revision: str, defaults: dict[str, Any] = defaults) -> str:
         described = [" ".join([revision, *extras]), _changed(given, defaults)]
@@ -62,11 +72,31 @@ def recipe(model: Identity, options: Options) -> Recipe:
 
 
 def _described(options: Options) -> dict[str, Any]:
-    described = asdict(options) | {"speakers": options.speakers}
-    described["references"] = [hashlib.sha256(audio).hexdigest() for audio in options.references]
-    for name in ("by_channel", "speaker_names", *_SAME_WORDS):
-        del described[name]
-    return described
+    """Whatever decides the words, of resolved options. These keys are stored: never rename one."""
+    detection = options.detection
+    return {
+        "task": options.task,
+        "languages": options.languages,
+        "traditional": options.traditional,
+        "prompt": options.prompt,
+        "keywords": options.keywords,
+        "replacements": options.replacements,
+        "itn": options.itn,
+        "sampling": {name: getattr(options, name) for name in _SAMPLING},
+        "detection": {
+            "enabled": detection.enabled,
+            "threshold": detection.threshold,
+            "padding_ms": detection.prefix_padding_ms,
+            "silence_ms": detection.silence_duration_ms,
+        },
+        "track": options.audio_track,
+        "quality": options.quality or "balanced",
+        "speakers": options.known_speaker_names if options.has_speakers else None,
+        "by_voice": options.by_voice,
+        "fewest_speakers": options.fewest_speakers,
+        "most_speakers": options.most_speakers,
+        "references": [hashlib.sha256(s).hexdigest() for s in options.known_speaker_references],
+    }
 
 
 def _changed(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

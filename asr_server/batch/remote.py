@@ -7,24 +7,28 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import httpx
 from httpx_sse import EventSource, SSEError
 
+from asr_server import fields
 from asr_server.batch.recipe import Identity
 from asr_server.batch.refusals import TryAgain, message_of, refuse
 from asr_server.batch.remote_jobs import RemoteJobs
 from asr_server.errors import EngineUnavailable, InvalidOption, TranscriptionFailed
 from asr_server.models.base import Capabilities
+from asr_server.options import Options, Priority
 from asr_server.pool.options import checked
-from asr_server.request import Request
+from asr_server.text.data_urls import data_url
 from asr_server.transcript import Transcript
 from asr_server.transcripts.formats import bodies, stored
 
 PATIENCE_SECONDS = 300  # for a server that is full or away; a restart takes up to 150
 MOST_FAILURES = 5  # of one file, once the server has taken it
+_GRANULARITIES = {"none": "window", "segments": "segment", "words": "word"}  # by timing
 
 
 class Remote:
@@ -36,7 +40,7 @@ class Remote:
         self._concurrency = concurrency
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._named = self._model = self._look_up(self._name)
-        if translate and (translator := self._model.get("translator")):
+        if translate and (translator := self._model["translator"]):
             self._model = self._look_up(translator, seconds=3600)  # the server may have to fetch it
         elif translate and not self._model["translation"]:  # the server takes the first that can
             able = (model for model in self._look_up("")["data"] if model["translation"])
@@ -55,14 +59,14 @@ class Remote:
     def identity(self) -> Identity:
         return Identity(
             self._model["revision"],
-            self._model.get("earlier_revision"),
-            self._named.get("automatic", False),
-            tuple(filter(None, [self._named.get("preset")])),
-            self._named.get("quality", "balanced"),
-            self._model.get("speaker_model"),
+            self._model["earlier_revision"],
+            self._named["automatic"],
+            tuple(filter(None, [self._named["preset"]])),
+            self._named["quality"],
+            self._model["speaker_model"],
         )
 
-    def check(self, request: Request) -> None:
+    def check(self, options: Options) -> None:
         able = Capabilities(
             tuple(self._model["languages"]),
             window_seconds=0,  # these three matter to the server alone
@@ -70,19 +74,15 @@ class Remote:
             allows_float16=False,
             translates=self._model["translation"],
             word_times=self._model["word_times"],
-            itn_switch=self._model.get("itn_switch", True),
+            itn_switch=self._model["itn_switch"],
         )
-        if request.quality not in (None, "balanced") and "quality" not in self._model:
-            raise InvalidOption(f"{self._url} is too old for --quality. Upgrade it, or omit that.")
-        if request.by_voice and "speaker_model" not in self._model:
-            raise InvalidOption(f"{self._url} is too old for --diarize. Upgrade it, or omit that.")
-        checked(request.options(None, self._translate), self._model["root"], able)
+        checked(options.resolved(), self._model["root"], able)
 
     async def start(self) -> int:
         return self._concurrency
 
     async def transcribe(
-        self, file: BinaryIO, request: Request, reached: Callable[[float], None]
+        self, file: BinaryIO, options: Options, reached: Callable[[float], None]
     ) -> Transcript:
         failures, started, pause = 0, time.monotonic(), 0.5
 
@@ -92,7 +92,7 @@ class Remote:
 
         while True:
             try:
-                result = await self._send(file, request, note_progress)
+                result = await self._send(file, options, note_progress)
                 self._last_success = time.monotonic()
                 await self._check_model(result)
                 return result
@@ -115,12 +115,8 @@ class Remote:
         await self._http.aclose()
 
     async def _check_model(self, result: Transcript) -> None:
-        """Older servers give copies of one folder different revisions, so folders go by name."""
         name, revision = self._model["root"], self._model["revision"]
-        same = (
-            result.model == name if revision.startswith("local-") else result.revision == revision
-        )
-        if not same:
+        if result.revision != revision:
             await self.release(result)  # or the next run would find the same job
             raise TranscriptionFailed(
                 f"The server answered with {result.model} ({result.revision[:12]}), and the "
@@ -142,18 +138,20 @@ class Remote:
         if response.is_error:
             raise InvalidOption(f"{self._url} answered: {message_of(response)}")
         with suppress(ValueError, TypeError):
-            if ("revision" if name else "data") in (model := response.json()):
+            if ("translator" if name else "data") in (model := response.json()):
                 return dict(model)
-        raise InvalidOption(f"{self._url} is not an asr-server. Check --server.")
+        raise InvalidOption(f"{self._url} is not asr-server 0.2 or later. Check --server.")
 
     async def _send(
-        self, file: BinaryIO, request: Request, reached: Callable[[float], None]
+        self, file: BinaryIO, options: Options, reached: Callable[[float], None]
     ) -> Transcript:
-        fields = request.model_dump(exclude_defaults=True)
-        if quality := self._named.get("quality"):  # as recorded, even if the server's changes
-            fields.setdefault("quality", quality)
-        form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in fields.items()}
-        form |= {"model": self._name, "priority": "low"}
+        given = fields.changed(replace(options, model=self._name, priority=Priority.LOW))
+        given.setdefault("quality", self._named["quality"])  # even if the server's default changes
+        if samples := options.known_speaker_references:
+            given["known_speaker_references"] = list(map(data_url, samples))
+        given |= {"response_format": "verbose_json", "include": ["logprobs"]}
+        given["timestamp_granularities"] = [_GRANULARITIES[options.timing]]
+        form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
         url = f"{self._url}/v1/audio/{'translations' if self._translate else 'transcriptions'}"
         task = {"task": "translate" if self._translate else "transcribe"}
         try:

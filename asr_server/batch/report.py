@@ -39,7 +39,7 @@ class Report:
         if self._prints_rows:
             say(json.dumps(self._row(task, result), ensure_ascii=False), result=True)
         elif result and not self._choices.to_files:
-            text = render(result, FORMATS[self._choices.formats[0]], task.wanted.request)
+            text = render(result, FORMATS[self._choices.formats[0]], task.wanted.layout)
             if self._labelled:
                 text = "\n".join(f"{task.item.label}\t{line}" for line in text.splitlines())
             say(text.removesuffix("\n"), result=True)

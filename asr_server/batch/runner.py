@@ -118,7 +118,7 @@ class Runner:
         try:
             with task.item.open() as file:
                 reached = partial(self.progress.reached, task.item)
-                result = await self._backend.transcribe(file, task.wanted.request, reached)
+                result = await self._backend.transcribe(file, task.wanted.given, reached)
         except (UnreadableAudio, TranscriptionFailed):
             _require_settled(task)  # half a file is often unreadable
             raise
@@ -147,6 +147,6 @@ class Runner:
         self.done[action] += 1
         if result:
             wanted = task.wanted
-            for warning in with_format_warnings(result, wanted.formats, wanted.request).warnings:
+            for warning in with_format_warnings(result, wanted.formats, wanted.layout).warnings:
                 say(f"Warning: {label}: {warning}")
         self._report.note(task, result, say)

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from asr_server.batch.recipe import Recipe
 from asr_server.batch.record import Entry
 from asr_server.batch.tags import tag_of
-from asr_server.request import Request
+from asr_server.options import Options
 from asr_server.text.languages import language_code
-from asr_server.transcript import Options
+from asr_server.transcripts.formats.layout import Layout
 
 
 @dataclass(frozen=True)
 class Wanted:
     """The options and outputs that are asked for. Shared by recordings that have the same."""
 
-    request: Request
-    options: Options
+    given: Options
+    options: Options  # the same, resolved
+    layout: Layout
     recipe: Recipe
     formats: tuple[str, ...]
     overwrite: bool
@@ -41,7 +42,7 @@ class Wanted:
         code = self.spoken or heard
         if not code:
             return "und"
-        given = (self.request.language, *self.request.languages)
+        given = (self.given.language, *self.given.languages)
         return tag_of(next((each for each in given if language_code(each) == code), code))
 
     def is_met_by(self, entry: Entry) -> bool:

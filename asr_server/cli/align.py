@@ -2,14 +2,16 @@
 
 import os
 from argparse import Namespace
+from dataclasses import replace
 
 from asr_server.batch.inputs import Item, collect
 from asr_server.batch.record import Entry
 from asr_server.batch.source import Source
+from asr_server.cli.arguments import options_in
 from asr_server.cli.common import advise_on_engine, configure, local_backend, run_until_signal
 from asr_server.cli.results import Results
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
+from asr_server.options import Options
 from asr_server.text.files import read_text_file
 from asr_server.transcripts.editing.alignment import aligned
 from asr_server.transcripts.editing.script import read_script, spoken_text
@@ -25,21 +27,19 @@ def run(arguments: Namespace) -> int:
     if others:
         raise InvalidOption("Name one recording, and then its script.")
     stem = "stdin" if item.spool else os.path.basename(item.path)
-    origin = _origin(item, results.request)
+    options = replace(options_in(arguments), timing="words", script=spoken_text(script))
+    origin = _origin(item, options.resolved())
     results.require_free(stem, origin)
     backend = local_backend(arguments, settings, translate=False, fetch=True)
-    request = results.request.model_copy(update={"timestamp_granularities": ["word"]})
     backend.fetch()
-    backend.check(request)
+    backend.check(options)
     advise_on_engine(settings)
 
     async def align() -> int:
         try:
             await backend.start()
             with item.open() as file:
-                heard = await backend.transcribe(
-                    file, request, lambda seconds: None, spoken_text(script)
-                )
+                heard = await backend.transcribe(file, options, lambda seconds: None)
         finally:
             await backend.close()
         found = origin.model_copy(update={"language": next(iter(heard.languages), None)})
@@ -49,13 +49,12 @@ def run(arguments: Namespace) -> int:
     return run_until_signal(align())
 
 
-def _origin(item: Item, request: Request) -> Entry:
+def _origin(item: Item, options: Options) -> Entry:
     """The alignment as the batch record would describe it, to compare with what is there."""
     try:
         digest = Source(item).digest()
     except OSError as error:
         raise InvalidOption(f"Cannot read {item.label}: {error.strerror}.") from None
-    options = request.options()
     return Entry(
         source=item.path,
         stem="",

@@ -1,14 +1,17 @@
-"""The flags of transcribe, render and align. They stand apart, so that --help imports little."""
+"""The flags of transcribe, render and align. Those of the options follow from their fields."""
 
 from argparse import ArgumentParser, BooleanOptionalAction
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-_REPLACEMENTS: dict[str, Any] = {
-    "action": "append",
-    "metavar": "OLD=NEW",
-    "help": "whole words to write otherwise; repeat for more, or give a JSON object",
-}
+from asr_server import fields
+from asr_server.options import Options
+from asr_server.transcripts.formats.layout import CueLimits
+
+SPLIT_AT_COMMAS = ("languages", "known_speaker_names")
+_SETTINGS = ("model", "quality")  # they have flags as settings
+_REPLACEMENTS = "whole words to write otherwise; repeat for more, or give a JSON object"
 
 
 def add_transcribe_flags(parser: ArgumentParser) -> None:
@@ -46,35 +49,10 @@ def add_transcribe_flags(parser: ArgumentParser) -> None:
     add("--server", metavar="URL", help="send the work there; ASR_API_KEY holds its key")
     add("--concurrency", type=int, default=16, metavar="N", help="files at once, with --server")
 
-    add = parser.add_argument_group("options, as in the API").add_argument
-    add("--language", help="a code or a name (default: detect)")
-    add("--languages", action="append", metavar="A,B", help="the candidates")
     add("--translate", action="store_true", help="write English")
-    add("--prompt", help="text that the recording follows on from")
-    add("--keywords", action="append", metavar="TERM", help="a term to favour; repeat for more")
-    add("--hotwords", action="append", metavar="A,B", help="the same, split at commas")
-    add("--replacements", **_REPLACEMENTS)
-    add("--diarize", action="store_true", default=None, help="say who speaks")
-    add("--speakers", type=int, metavar="N", help="how many speak (default: found)")
-    add("--min-speakers", type=int, metavar="N")
-    add("--max-speakers", type=int, metavar="N")
     add("--known-speakers", type=Path, metavar="FOLDER", help="voice samples, such as Alice.wav")
-    add("--channels", action="store_true", help="take each channel for a speaker")
-    add("--known-speaker-names", action="append", metavar="A,B", help="for speakers, in order")
-    add("--audio-track", metavar="TRACK", help="a number from 0, a title or a language")
-    add("--itn", action=BooleanOptionalAction, help="write numbers as figures")
-    add("--vad-filter", action=BooleanOptionalAction, help="leave out what is not speech")
-    add("--chunking-strategy", metavar="S", help="auto, none, or a JSON object")
-    for name in (
-        "temperature",
-        "top-p",
-        "repetition-penalty",
-        "presence-penalty",
-        "frequency-penalty",
-    ):
-        add(f"--{name}", type=float, metavar="X")
-    for name in ("top-k", "seed"):
-        add(f"--{name}", type=int, metavar="N")
+    others = (*_SETTINGS, "priority", "known_speaker_references")
+    _add_fields(parser, "options", Options, (n for n in fields.names(Options) if n not in others))
     _add_layout_flags(parser)
 
 
@@ -83,7 +61,7 @@ def add_render_flags(parser: ArgumentParser) -> None:
     add("inputs", nargs="+", type=Path, metavar="RESULT", help="json results, or folders of them")
     _add_output_flags(parser, "txt")
     add("--rename", action="append", metavar="A=NAME", help="a speaker; repeat for more")
-    add("--replacements", **_REPLACEMENTS)
+    _add_fields(parser, "options", Options, ["replacements"])
     _add_layout_flags(parser)
 
 
@@ -92,9 +70,7 @@ def add_align_flags(parser: ArgumentParser) -> None:
     add("recording", help="audio or video, or - for a pipe")
     add("script", type=Path, help="what is said, as text, SRT or WebVTT")
     _add_output_flags(parser, "srt")
-    add("--language", help="a code or a name (default: detect)")
-    add("--diarize", action="store_true", default=None, help="say who speaks")
-    add("--audio-track", metavar="TRACK", help="a number from 0, a title or a language")
+    _add_fields(parser, "options", Options, ["language", "diarize", "audio_track"])
     _add_layout_flags(parser)
 
 
@@ -127,8 +103,23 @@ def _add_layout_flags(parser: ArgumentParser) -> None:
         help="short for --timestamp-granularities word",
     )
     add("--include", action="append", choices=["logprobs"], help="in the JSON")
-    add("--max-line-width", type=int, metavar="N", help="of subtitles (default: 42)")
-    add("--max-line-count", type=int, metavar="N", help="of a cue (default: 2)")
-    add("--max-cue-seconds", type=float, metavar="S", help="default: 7")
-    add("--min-cue-seconds", type=float, metavar="S", help="where pauses allow (default: 1)")
-    add("--max-chars-per-second", type=float, metavar="N", help="reading speed (default: 17)")
+    _add_fields(parser, "subtitles", CueLimits, fields.names(CueLimits))
+
+
+def _add_fields(parser: ArgumentParser, title: str, kind: type, names: Iterable[str]) -> None:
+    """A flag for each of these fields. `fields.parse` checks and converts the values."""
+    group, schema = parser.add_argument_group(f"{title}, as in the API"), fields.schema(kind)
+    for name in names:
+        field = schema[name]
+        types = {each.get("type") for each in field.get("anyOf", [field])}
+        how: dict[str, Any] = {"metavar": "X", "help": field["description"].replace("`", "")}
+        if name == "replacements":
+            how = {"action": "append", "metavar": "OLD=NEW", "help": _REPLACEMENTS}
+        elif "array" in types:
+            how |= {"action": "append", "metavar": "A,B" if name in SPLIT_AT_COMMAS else "X"}
+            how["help"] += ". Repeat for more"
+        elif "boolean" in types:
+            how = {"action": BooleanOptionalAction, "help": how["help"]}
+        elif field["default"]:
+            how["help"] += f". Default: {field['default']}"
+        group.add_argument(f"--{name.replace('_', '-')}", **how)

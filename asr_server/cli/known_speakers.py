@@ -1,16 +1,16 @@
-"""A folder of voice samples, each named after its speaker, as the API's fields."""
+"""A folder of voice samples, each named after its speaker."""
 
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from asr_server.batch.manifest import MEDIA_SUFFIXES
 from asr_server.errors import InvalidOption
-from asr_server.request import Request, data_url
+from asr_server.options import Options
 from asr_server.transcript import AudioLimits
 
 
-def known_speaker_fields(folder: Path) -> dict[str, Any]:
+def with_known_speakers(options: Options, folder: Path) -> Options:
     """A bad sample is refused here, once, and not for each recording."""
     from asr_server.diarization.references import reference_windows
 
@@ -20,14 +20,16 @@ def known_speaker_fields(folder: Path) -> dict[str, Any]:
             for file in sorted(folder.iterdir())
             if file.suffix.lower() in MEDIA_SUFFIXES and not file.name.startswith(".")
         ]
-        references = [data_url(file.read_bytes()) for file in files]
+        references = tuple(file.read_bytes() for file in files)
     except OSError as error:
         raise InvalidOption(
             f"Cannot read {error.filename}: {error.strerror}. Check --known-speakers."
         ) from None
     if not files:
         raise InvalidOption(f"{folder} holds no voice samples. Add files such as Alice.wav.")
-    names = [unicodedata.normalize("NFC", file.stem) for file in files]
-    fields = {"diarize": True, "known_speaker_names": names, "known_speaker_references": references}
-    reference_windows(Request.parse(fields).options(), AudioLimits())
-    return fields
+    names = tuple(unicodedata.normalize("NFC", file.stem) for file in files)
+    options = replace(
+        options, diarize=True, known_speaker_names=names, known_speaker_references=references
+    )
+    reference_windows(options.resolved(), AudioLimits())
+    return options

@@ -1,4 +1,4 @@
-"""Parse the command line. Everything slow is imported afterwards, so --help answers at once."""
+"""Parse the command line. A command's own modules are imported afterwards, so --help is quick."""
 
 import argparse
 import os

@@ -4,8 +4,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from asr_server.cli.arguments import options_in, pairs
 from asr_server.cli.common import note
-from asr_server.cli.fields import pairs
 from asr_server.cli.results import Results
 from asr_server.errors import InvalidOption
 from asr_server.transcripts.editing.corrections import renamed, with_replacements
@@ -16,10 +16,10 @@ def run(arguments: Namespace) -> int:
     """A bad file fails alone."""
     files, names = dict(_files(arguments.inputs)), pairs(arguments.rename, "--rename")
     results, status = Results(arguments, "txt", len(files)), 0
-    unused = set(names)
+    unused, replacements = set(names), dict(options_in(arguments).replacements)
     for file, stem in files.items():
         try:
-            transcript = with_replacements(edited.read(file), results.request.replacements)
+            transcript = with_replacements(edited.read(file), replacements)
             # Among several recordings, not every one need have every speaker.
             own = {segment.speaker for segment in transcript.segments}
             wanted = {old: new for old, new in names.items() if old in own or len(files) == 1}

@@ -8,10 +8,9 @@ from asr_server.batch.files import PendingFile, digest_of
 from asr_server.batch.outputs import FORMATS
 from asr_server.batch.record import EMPTY, Entry, Record
 from asr_server.batch.replacing import CORRECTED, Change, objection
+from asr_server.cli.arguments import formats_in, layout_in, options_in
 from asr_server.cli.common import note, print_in_utf8
-from asr_server.cli.fields import fields_in, formats_in
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
 from asr_server.transcript import Transcript
 from asr_server.transcripts.formats.render import render, with_format_warnings
 
@@ -21,7 +20,7 @@ class Results:
         self._folder: Path | None = arguments.output_dir
         self._overwrite: bool = arguments.overwrite
         self._formats = formats_in(arguments, list(FORMATS), default_format)
-        self.request = Request.parse(fields_in(arguments) | {"response_format": "verbose_json"})
+        self._layout = layout_in(arguments).showing(options_in(arguments))
         if not self._folder and count * len(self._formats) > 1:
             raise InvalidOption("That is more than standard output can keep apart. Add -o FOLDER.")
         self._record = Record(str(self._folder)) if self._folder else None
@@ -40,9 +39,9 @@ class Results:
 
     def put(self, transcript: Transcript, stem: str, label: str, origin: Entry | None) -> None:
         """`origin` says which recording it is of, where that is known."""
-        for warning in with_format_warnings(transcript, self._formats, self.request).warnings:
+        for warning in with_format_warnings(transcript, self._formats, self._layout).warnings:
             note(f"Warning: {label}: {warning}")
-        texts = {kind: render(transcript, FORMATS[kind], self.request) for kind in self._formats}
+        texts = {kind: render(transcript, FORMATS[kind], self._layout) for kind in self._formats}
         if not self._folder:
             print(*texts.values(), end="")
             return

@@ -13,6 +13,7 @@ from asr_server.batch.record import lock_folder
 from asr_server.batch.report import Report
 from asr_server.batch.rows import RowsFile
 from asr_server.batch.runner import Runner
+from asr_server.cli.arguments import formats_in, layout_in, options_in
 from asr_server.cli.common import (
     advise_on_engine,
     configure,
@@ -21,10 +22,8 @@ from asr_server.cli.common import (
     print_in_utf8,
     run_until_signal,
 )
-from asr_server.cli.fields import fields_in, formats_in
-from asr_server.cli.known_speakers import known_speaker_fields
+from asr_server.cli.known_speakers import with_known_speakers
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
 from asr_server.settings import Settings
 from asr_server.text.keys import parse_keys
 
@@ -84,16 +83,16 @@ def _choices(arguments: Namespace) -> Choices:
     formats = formats_in(arguments, FORMATS, "txt")
     if arguments.concurrency < 1:
         raise InvalidOption("--concurrency must be at least 1.")
-    fields = fields_in(arguments)
-    if arguments.known_speakers and fields["known_speaker_names"]:
+    options = options_in(arguments)
+    if arguments.known_speakers and options.known_speaker_names:
         raise InvalidOption("Give either --known-speakers or --known-speaker-names, not both.")
     if arguments.known_speakers:
-        fields |= known_speaker_fields(arguments.known_speakers)
-    Request.parse(fields | {"response_format": "verbose_json"}).options()  # before any download
+        options = with_known_speakers(options, arguments.known_speakers)
+    options.resolved()  # a fault is reported before any download
     return Choices(
-        fields,
+        options,
+        layout_in(arguments),
         formats,
-        arguments.translate,
         arguments.output_dir,
         arguments.beside,
         arguments.overwrite,

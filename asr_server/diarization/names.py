@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from itertools import count
 
-from asr_server.transcript import Options
+from asr_server.options import Options
 
 
 class SpeakerNames:
     def __init__(self, options: Options) -> None:
-        self._reserved = set(options.speaker_names)
-        self._in_order: Sequence[str] = () if options.references else options.speaker_names
+        self._reserved = set(options.known_speaker_names)
+        self._in_order: Sequence[str] = (
+            () if options.known_speaker_references else options.known_speaker_names
+        )
         self._given: dict[int, str] = {}
 
     def know(self, speaker: int, name: str) -> None:

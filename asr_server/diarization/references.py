@@ -7,8 +7,8 @@ from dataclasses import replace
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import Window
 from asr_server.errors import InvalidOption, TooLarge, UnreadableAudio
-from asr_server.request import bad_reference
-from asr_server.transcript import AudioLimits, Options, seconds
+from asr_server.options import Options
+from asr_server.transcript import AudioLimits, seconds
 
 SHORTEST, LONGEST, LEAST_SPEECH = 1.5, 60, 1.0  # seconds
 _ADVICE = f"Use 2 to {LONGEST} s of that person speaking alone."
@@ -17,11 +17,11 @@ _ADVICE = f"Use 2 to {LONGEST} s of that person speaking alone."
 def reference_windows(options: Options, limits: AudioLimits) -> list[list[Window]]:
     """The speech in each reference. It blocks."""
     found = []
-    for number, audio in enumerate(options.references):
+    for number, audio in enumerate(options.known_speaker_references):
         try:
             found.append(_windows(audio, replace(limits, seconds=LONGEST)))
         except InvalidOption as fault:
-            name = options.speaker_names[number]
+            name = options.known_speaker_names[number]
             raise bad_reference(number, name, f"{fault}. {_ADVICE}") from None
     return found
 
@@ -39,3 +39,8 @@ def _windows(audio: bytes, limits: AudioLimits) -> list[Window]:
     if (speech := sum(window.speech_seconds for window in windows)) < LEAST_SPEECH:
         raise InvalidOption(f"has only {speech:.1f} s of speech" if speech else "has no speech")
     return windows
+
+
+def bad_reference(number: int, name: str, fault: str) -> InvalidOption:
+    message = f"The voice sample for {name[:100]!r} (known_speaker_references[{number}]) {fault}"
+    return InvalidOption(message, "known_speaker_references")

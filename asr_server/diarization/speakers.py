@@ -12,8 +12,8 @@ from asr_server.diarization.names import SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets, SpeakerModel
 from asr_server.diarization.words import speakers_of
 from asr_server.errors import InvalidOption
-from asr_server.request import MOST_SPEAKERS
-from asr_server.transcript import SAMPLE_RATE, Options, Segment
+from asr_server.options import MOST_SPEAKERS, Options
+from asr_server.transcript import SAMPLE_RATE, Segment
 
 ESTIMATED_TURNS = (
     "The model gave no word times, so a few words near a change of speaker may be given to the "

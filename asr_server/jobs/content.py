@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from asr_server import fields
 from asr_server.errors import DamagedJob, InvalidOption, TooLarge
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.index import BLOCK_SEGMENTS, read_index, write_index
 from asr_server.jobs.job import Edit
-from asr_server.request import Request
+from asr_server.options import Options
 from asr_server.transcript import Segment, Transcript
 from asr_server.transcripts.editing.corrections import (
     Correction,
@@ -21,7 +22,8 @@ from asr_server.transcripts.editing.corrections import (
     with_timed,
 )
 from asr_server.transcripts.formats import stored, to_json
-from asr_server.transcripts.formats.render import LAYOUT_FIELDS, Format, Rendering, rendering
+from asr_server.transcripts.formats.layout import Format, Layout
+from asr_server.transcripts.formats.render import Rendering, rendering
 
 MOST_ADDED_CHARACTERS = 2000  # to one segment
 MOST_NAME_CHARACTERS = 100
@@ -46,20 +48,21 @@ def rendered(folder: Folder, rows: Rows, given: dict[str, Any]) -> Rendering:
     """Layout that is not `given` is as the job was submitted."""
     transcript = with_timed(folder.transcript(), _parsed(folder, rows))
     try:
-        asked = folder.request(with_references=False)
+        options, layout = folder.request(with_references=False)
     except DamagedJob:
-        asked = Request(diarize=any(segment.speaker for segment in transcript.segments))
+        options, layout = Options(diarize=any(s.speaker for s in transcript.segments)), Layout()
         transcript = replace(transcript, warnings=(*transcript.warnings, NO_REQUEST))
-    kind: Format | None = "tsv" if given.get("response_format") == "tsv" else None
-    layout = {name: given[name] for name in given.keys() & LAYOUT_FIELDS}
-    layout |= {"response_format": "text"} if kind else {}
-    kept = asked.model_dump(include=set(LAYOUT_FIELDS))
-    if layout.get("response_format", asked.response_format) != "verbose_json":
-        del kept["timestamp_granularities"]
-    is_named = asked.by_voice and all(segment.speaker for segment in transcript.segments)
-    request = Request.parse(kept | {"diarize": is_named, "channels": asked.channels} | layout)
-    _require_at_hand(request, transcript)
-    return rendering(transcript, request, kind)
+    options, kept = layout.applied_to(options), fields.changed(layout)
+    kind: Format | None = None
+    if given.get("response_format") == "tsv":
+        kind, given = "tsv", given | {"response_format": "text"}
+    if given.get("response_format", layout.response_format) != "verbose_json":
+        kept.pop("timestamp_granularities", None)
+    if not all(segment.speaker for segment in transcript.segments):  # a correction removed one
+        options = replace(options, diarize=False)
+    layout = fields.parse(Layout, kept | given).showing(options)
+    _require_at_hand(layout, transcript)
+    return rendering(transcript, layout, kind)
 
 
 def filed_rows(folder: Folder) -> Rows:
@@ -135,15 +138,15 @@ def _parsed(folder: Folder, rows: Rows) -> dict[int, TimedCorrection]:
     raise folder.damaged("corrections")
 
 
-def _require_at_hand(request: Request, transcript: Transcript) -> None:
+def _require_at_hand(layout: Layout, transcript: Transcript) -> None:
     segments = transcript.segments
-    if request.response_format == "diarized_json" and not all(s.speaker for s in segments):
+    if layout.response_format == "diarized_json" and not all(s.speaker for s in segments):
         raise InvalidOption(
             "Not every segment of this job has a speaker. Submit the recording with diarize=true, "
             "or use verbose_json.",
             "response_format",
         )
-    if request.wants_words and segments and not any(segment.words for segment in segments):
+    if layout.wants_words and segments and not any(segment.words for segment in segments):
         raise InvalidOption(
             "This job has no word times. Submit it again, with a model that gives them.",
             "timestamp_granularities",

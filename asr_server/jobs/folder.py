@@ -5,16 +5,20 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from asr_server import fields
 from asr_server.errors import DamagedJob, InvalidOption
 from asr_server.jobs.job import Job
-from asr_server.request import Request
+from asr_server.options import Options
+from asr_server.text.data_urls import from_data_url
 from asr_server.transcript import Transcript
 from asr_server.transcripts.editing.corrections import Correction
 from asr_server.transcripts.formats import stored
+from asr_server.transcripts.formats.layout import Layout
 
 FORMAT_VERSION = 1  # of the request and the corrections
 _REFERENCES = "known_speaker_references"
@@ -41,9 +45,9 @@ class Folder:
         self._transcript = self._path / f"transcript-{job.attempt}.json"
         self._corrections = self._path / f"corrections-{job.correction}.json"
 
-    def create(self, audio: BinaryIO, request: Request) -> None:
+    def create(self, audio: BinaryIO, asked: dict[str, Any]) -> None:
         self._path.mkdir()
-        self.write_request(request)
+        self.write_request(asked)
         audio.seek(0)
         _write(self.audio, audio)
         _sync(self._path.parent)
@@ -59,21 +63,25 @@ class Folder:
                 raise ValueError
         return status
 
-    def write_request(self, request: Request) -> None:
+    def write_request(self, asked: dict[str, Any]) -> None:
+        """Voice samples go in a file of their own, which is erased when the job ends."""
         self.work.mkdir(exist_ok=True)
-        fields = request.model_dump(exclude_defaults=True, exclude={_REFERENCES})
-        if request.known_speaker_references:
-            _write_json(self._references, request.known_speaker_references)
-            fields["has_references"] = True  # without them, the names would go to other voices
-        _write_json(self._request, {"format_version": FORMAT_VERSION} | fields)
+        request = {"format_version": FORMAT_VERSION} | asked
+        if samples := request.pop(_REFERENCES, None):
+            _write_json(self._references, samples)
+            request["has_references"] = True  # without them, the names would go to other voices
+        _write_json(self._request, request)
 
-    def request(self, with_references: bool = True) -> Request:
+    def request(self, with_references: bool = True) -> tuple[Options, Layout]:
         with self._reading("request"):
-            request = Request.parse(fields := _read_json(self._request))
-        if not with_references or not (fields.get("has_references") or self._references.exists()):
-            return request
-        with self._reading("voice samples"):
-            return Request.parse(fields | {_REFERENCES: json.loads(self._references.read_bytes())})
+            request = _read_json(self._request)
+            options = replace(fields.parse(Options, request), task=self._job.task)
+            layout = fields.parse(Layout, request)
+        if with_references and (request.get("has_references") or self._references.exists()):
+            with self._reading("voice samples"):
+                samples = tuple(map(from_data_url, json.loads(self._references.read_bytes())))
+            options = replace(options, known_speaker_references=samples)
+        return options, layout
 
     def write_transcript(self, written: bytes) -> None:
         _write(self._transcript, BytesIO(written))

@@ -42,7 +42,7 @@ class Intake:
         try:
             self._require_room()
             self._store.reserve(job)
-            Folder(self._root, job).create(given.audio, given.order.request)
+            Folder(self._root, job).create(given.audio, given.order.asked())
             with suppress(IntegrityError):  # a request with the same key was quicker
                 accepted = self._store.accept(job, _digest(key) if key else None)
         finally:
@@ -61,7 +61,7 @@ class Intake:
         name = secrets.token_hex(8)
         folder = Folder(self._root, job.model_copy(update={"request": name}))
         folder.audio_status()
-        folder.write_request(order.request)
+        folder.write_request(order.asked())
         if queued := self._store.retry(job, request=name, **order.columns()):
             return queued
         raise Conflict("The job has just been retried or deleted. Ask for its status.")

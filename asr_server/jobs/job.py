@@ -11,13 +11,15 @@ from typing import Any, BinaryIO, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from asr_server import fields
 from asr_server.keyring import Caller
-from asr_server.request import Request
+from asr_server.options import Options, Task
+from asr_server.text.data_urls import data_url
 from asr_server.transcripts.editing.corrections import Correction
+from asr_server.transcripts.formats.layout import Layout
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 HiddenStatus = Literal["uploading", "erasing"]  # callers never see these
-Task = Literal["transcribe", "translate"]
 UNFINISHED = ("queued", "running")
 ID = re.compile(r"job_[0-9a-f]{46}")
 
@@ -97,30 +99,39 @@ class Job(BaseModel):
     webhook_due_at: float | None = None
 
     def body(self) -> JobBody:
-        fields = dict(self)
-        times = {name: int(at) for name, at in fields.items() if name.endswith("_at") and at}
+        own = dict(self)
+        times = {name: int(at) for name, at in own.items() if name.endswith("_at") and at}
         share = min(0.99, self.processed_seconds / self.duration) if self.duration else 0
         progress = 1 if self.status == "completed" else round(share, 3)
         if self.waits_for:
-            fields["warnings"] = [*self.warnings, f"The job will be tried again. {self.waits_for}"]
-        return JobBody.model_validate(fields | times | {"progress": progress})
+            own["warnings"] = [*self.warnings, f"The job will be tried again. {self.waits_for}"]
+        return JobBody.model_validate(own | times | {"progress": progress})
 
 
 @dataclass(frozen=True)
 class Order:
     """What is to be done with a recording. A retry may change any of it."""
 
-    request: Request
+    options: Options
+    layout: Layout
     model: str
-    task: Task
     warnings: list[str]
     metadata: dict[str, Any]
     webhook_url: str | None
     keep: bool
 
     def columns(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "request"}
-        return own | {"webhook_host": webhook_host(self.webhook_url)}
+        own = {
+            name: value for name, value in vars(self).items() if name not in ("options", "layout")
+        }
+        return own | {"task": self.options.task, "webhook_host": webhook_host(self.webhook_url)}
+
+    def asked(self) -> dict[str, Any]:
+        """The options and the layout as JSON, the way that a job's folder holds them."""
+        asked = fields.changed(self.options) | fields.changed(self.layout)
+        if samples := self.options.known_speaker_references:
+            asked["known_speaker_references"] = list(map(data_url, samples))
+        return asked
 
 
 @dataclass(frozen=True)
@@ -134,9 +145,8 @@ class Submission:
     def fingerprint(self) -> str:
         self.audio.seek(0)
         digest, order = hashlib.file_digest(cast(BufferedReader, self.audio), "sha256"), self.order
-        fields = order.request.model_dump(exclude_defaults=True)
-        fields |= {"keep": True} if order.keep else {}
-        asked = [fields, order.task, order.metadata, order.webhook_url]
+        given = order.asked() | ({"keep": True} if order.keep else {})
+        asked = [given, order.options.task, order.metadata, order.webhook_url]
         digest.update(json.dumps(asked, sort_keys=True).encode())
         return digest.hexdigest()
 

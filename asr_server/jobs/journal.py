@@ -30,6 +30,7 @@ class _Window(_Stored):
     segments: tuple[Segment, ...]
     warnings: tuple[str, ...]
     wordless: tuple[str, ...]
+    ballot: dict[str, float]
     voices: dict[str, tuple[str, tuple[int, ...], bytes]] | None  # an array's type, shape and data
 
 
@@ -39,8 +40,8 @@ class _Entry(_Stored):
 
 
 class Journal:
-    def __init__(self, folder: Path, revision: str, lease: Lease) -> None:
-        self._folder, self._revision, self._lease = folder, revision, lease
+    def __init__(self, folder: Path, lease: Lease) -> None:
+        self._folder, self._revision, self._lease = folder, lease.revision, lease
 
     @property
     def share(self) -> int:
@@ -88,6 +89,7 @@ def _window(outcome: Outcome) -> _Window:
 
 def _outcome(window: _Window) -> Outcome:
     outcome = Outcome(window.segments, window.warnings, Counter(), window.wordless)
+    outcome = replace(outcome, ballot=Counter(window.ballot))
     arrays = {
         name: np.frombuffer(data, kind).reshape(shape)
         for name, (kind, shape, data) in (window.voices or {}).items()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,11 +25,10 @@ from asr_server.jobs.journal import Journal
 from asr_server.jobs.outages import cause_of, persistently
 from asr_server.jobs.store import Store
 from asr_server.jobs.threads import blocking
-from asr_server.pipeline import recording
-from asr_server.pool.model import ServedModel
-from asr_server.pool.pool import Pool
+from asr_server.options import Priority
 from asr_server.system import offload
-from asr_server.transcript import Options, Priority, Transcript, merged, seconds
+from asr_server.transcriber import Transcriber
+from asr_server.transcript import Transcript, seconds
 
 # The times that the whole server may die under a job that makes no progress. It is high, because a
 # server that keeps being killed for another reason looks the same.
@@ -42,8 +41,10 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, pool: Pool, store: Store, root: Path, on_end: Callable[[Job], None]) -> None:
-        self._pool, self._store, self._root, self._on_end = pool, store, root, on_end
+    def __init__(
+        self, transcriber: Transcriber, store: Store, root: Path, on_end: Callable[[Job], None]
+    ) -> None:
+        self._transcriber, self._store, self._root, self._on_end = transcriber, store, root, on_end
 
     async def run(self, job: Job) -> None:
         """The job ends, or else goes back to the queue to wait out a fault of the server's."""
@@ -87,34 +88,31 @@ class Runner:
                 f"The server ended {MOST_STARTS} times in a row on this recording, so it was given "
                 "up. Retry the job, or convert the recording to WAV and send that."
             )
-        model, options = await blocking(self._resolve, job, folder)
-        journal = partial(Journal, folder.work, model.checkpoint.revision)
-        parts, clock, noted = [], asyncio.get_running_loop().time, 0.0
-        with await blocking(folder.open_audio) as file:
-            stream = recording.stream(model, file, options, job.warnings, through=journal)
-            async with aclosing(stream):
-                async for part in stream:
-                    parts.append(part)
-                    is_due = job.is_long and clock() >= noted + PROGRESS_EVERY_SECONDS
-                    if is_due and seconds(part.reached) > job.processed_seconds:
-                        job.processed_seconds, noted = seconds(part.reached), clock()
-                        job.fruitless_starts = job.faults = 0
-                        await persistently(self._store.advance, job, job.processed_seconds)
-        return merged(parts)
-
-    def _resolve(self, job: Job, folder: Folder) -> tuple[ServedModel, Options]:
-        request = folder.request()
-        try:
-            model, options = self._pool.resolve(request, job.task == "translate")
-        except UnknownModel:
-            raise UnknownModel(
-                f"The model {request.model[:100]!r} is no longer served. Retry the job with "
-                f"another: POST /v1/audio/jobs/{job.id}/retry. model=whisper-1 is the default.",
-                "model",
-            ) from None
-        if options.timing == "none" and request.timestamp_granularities != ["window"]:
+        options, layout = await blocking(folder.request)
+        options = replace(layout.applied_to(options), priority=Priority.LOW)
+        if options.timing == "none" and not layout.skips_alignment:
             options = replace(options, timing="segments")  # any format may be asked for later
-        return model, replace(options, priority=Priority.LOW)
+        clock, noted = asyncio.get_running_loop().time, 0.0
+
+        async def note_progress(reached: float) -> None:
+            nonlocal noted
+            is_due = job.is_long and clock() >= noted + PROGRESS_EVERY_SECONDS
+            if is_due and reached > job.processed_seconds:
+                job.processed_seconds, noted = reached, clock()
+                job.fruitless_starts = job.faults = 0
+                await persistently(self._store.advance, job, reached)
+
+        with await blocking(folder.open_audio) as file:
+            try:
+                return await self._transcriber.transcribe(
+                    file, options, job.warnings, note_progress, partial(Journal, folder.work)
+                )
+            except UnknownModel:
+                raise UnknownModel(
+                    f"The model {options.model[:100]!r} is no longer served. Retry the job with "
+                    f"another: POST /v1/audio/jobs/{job.id}/retry. model=whisper-1 is the default.",
+                    "model",
+                ) from None
 
 
 def _described(error: Exception) -> JobError:

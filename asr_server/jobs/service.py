@@ -25,6 +25,7 @@ from asr_server.jobs.webhooks import Webhooks
 from asr_server.keyring import Caller, Keyring
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
+from asr_server.transcriber import Transcriber
 
 MOST_UPLOADS_AT_ONCE = 8  # being copied into data_dir, so that threads are left for other calls
 
@@ -43,7 +44,8 @@ class Service:
         self.eraser, self.transcripts = Eraser(store, root), Transcripts(store, root)
         self._receivers = Receivers(settings, keyring)
         self.intake = Intake(settings, store, self.eraser, self._receivers, self._replica)
-        self._lanes = Lanes(pool, store, Runner(pool, store, root, tallies.note_end), self._replica)
+        runner = Runner(Transcriber(pool), store, root, tallies.note_end)
+        self._lanes = Lanes(pool, store, runner, self._replica)
         self._webhooks = Webhooks(self._receivers, store)
         self._replicas = Replicas(store, self._replica)
         self._followed: frozenset[Caller] | None = None

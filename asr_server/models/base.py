@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from asr_server.audio.window import Samples
 from asr_server.models.tokens.prompts import BeamDecoder, DecoderSpec, Prompt
-from asr_server.transcript import Options, Quality, Span, Token
+from asr_server.options import Options, Quality
+from asr_server.transcript import Span, Token
 
 if TYPE_CHECKING:
     import torch

@@ -11,8 +11,9 @@ from asr_server.audio.recording import Recording
 from asr_server.audio.window import FRAME, Window
 from asr_server.diarization.snippets import SpeakerModel
 from asr_server.messages import Outcome, WorkItem
+from asr_server.options import Options
+from asr_server.pipeline.poll import Poll
 from asr_server.pool.model import SupportsWork
-from asr_server.transcript import Options
 
 # The language is voted on by the first windows that hold this much speech.
 VOTE_SECONDS, MOST_VOTERS = 45, 6
@@ -38,18 +39,19 @@ class Flow:
         is_watched: bool = False,
         listen: Listen | None = None,
         transcribe: bool = True,
-        voted: str | None = None,
+        poll: Poll | None = None,
     ) -> None:
         """If someone watches the text arrive, the first window goes ahead at the others' cost.
 
-        `voted` takes the place of the first windows' vote on the language.
+        `poll` is given each window's ballot, and the first windows' vote if it has no language.
         """
-        self._voted = voted
+        self._poll = poll or Poll()
         self._listen, self._transcribe = listen, transcribe
         self._is_watched = is_watched
         self._recording = recording
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="audio")
-        self._options = replace(options, references=())  # it travels with every item
+        # They travel with every item, and the worker needs neither of these.
+        self._options = replace(options, known_speaker_references=(), replacements=())
         self._lease = lease
         self._in_flight: dict[int, float] = {}  # seconds of audio, by item
         self._room = asyncio.Event()
@@ -75,6 +77,7 @@ class Flow:
                         item.result()  # any failure ends the recording at once
                 if self._items and self._items[0].done():
                     for pair in self._items.popleft().result():
+                        self._poll.ballots.update(pair[1].ballot)
                         yield pair
                 else:
                     await self._changed.wait()
@@ -90,12 +93,12 @@ class Flow:
 
     async def _feed(self) -> None:
         windows = self._windows()
-        votes = self._transcribe and not self._options.languages and not self._voted
-        language = await self._vote(windows) if votes else self._voted
+        if self._transcribe and not self._options.languages and not self._poll.chosen:
+            self._poll.chosen = await self._vote(windows)
         async for window in windows:
             if not self._transcribe and not await self._speaker_model(window):
                 return
-            await self._submit([window], language)
+            await self._submit([window], self._poll.chosen)
 
     async def _speaker_model(self, window: Window) -> SpeakerModel | None:
         return await self._listen(window) if self._listen else None

@@ -1,4 +1,4 @@
-"""A recording's language, judged from speech in several places. A film may open in another."""
+"""A recording's language alone, from a few windows that are spread over all of it."""
 
 from collections import Counter
 from contextlib import aclosing
@@ -7,9 +7,11 @@ from typing import Any, BinaryIO
 
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import Window
+from asr_server.options import Options
 from asr_server.pipeline.flow import Flow
+from asr_server.pipeline.poll import Poll
 from asr_server.pool.model import ServedModel
-from asr_server.transcript import Options
+from asr_server.transcript import Transcript
 
 MOST_PLACES = 16  # and a long recording has at least half as many
 
@@ -20,21 +22,21 @@ async def detect_language(
     """The language with the most speech, and its share of that. None where nobody speaks."""
     # With every language as a candidate, each window chooses its own.
     candidates = options.languages or model.capabilities.languages
-    plain = Options(track=options.track, priority=options.priority)
+    plain = Options(audio_track=options.audio_track, priority=options.priority)
     sample = _Sample(file, plain, model.capabilities.window_seconds, model.limits)
-    spoken: Counter[str] = Counter()
+    poll, spoken = Poll(), Counter[str]()
     async with model.lease(options.priority) as lease:
-        flow = Flow(sample, replace(plain, languages=candidates), lease)
+        flow = Flow(sample, replace(plain, languages=candidates), lease, poll=poll)
         async with aclosing(flow.outcomes()) as outcomes:
             async for _, outcome in outcomes:
-                for segment in (segment for segment in outcome.segments if segment.language):
-                    spans = segment.speech or [(segment.start, segment.end)]
-                    spoken[segment.language or ""] += sum(end - start for start, end in spans)
+                spoken += Transcript(outcome.segments, 0).spoken
     model.reading_seconds += sample.pace.seconds
-    if not spoken.total():
+    if not spoken:
         return None, 0
-    [(language, samples)] = spoken.most_common(1)
-    return language, samples / spoken.total()
+    # A model that casts no ballots names the language of each segment.
+    tally = Counter({code: poll.ballots[code] for code in candidates}) if poll.ballots else spoken
+    [(language, most)] = tally.most_common(1)
+    return language, most / tally.total()
 
 
 class _Sample(Recording):

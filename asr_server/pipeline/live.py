@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from asr_server.audio.live import Boundary, TurnFinder, TurnRules
 from asr_server.audio.window import Samples
 from asr_server.errors import AsrError, EngineUnavailable, InvalidOption
+from asr_server.options import Options
 from asr_server.pipeline.excerpt import Excerpt
 from asr_server.pipeline.pieces import PieceTranscriber
 from asr_server.pipeline.turn import Turn
 from asr_server.pool.admission import Admission
 from asr_server.pool.model import ServedModel
-from asr_server.transcript import Options
 
 MOST_TURNS_WAITING = 8  # past this, `hear` waits, so that no client can pile up work
 
@@ -56,7 +56,7 @@ class LiveSession:
 
     def __init__(
         self,
-        model: ServedModel,
+        resolve: Callable[[Options], tuple[ServedModel, Options]],
         options: Options,
         rules: TurnRules | None,
         admission: Admission,
@@ -64,6 +64,8 @@ class LiveSession:
         partials: bool = True,
     ) -> None:
         """With no `rules`, turns end only on `commit`. A slow `send` holds the session up."""
+        self._resolve = resolve
+        model, options = resolve(options)
         model.require_healthy()
         self._transcriber = PieceTranscriber(model, options)
         self._finder = TurnFinder(rules)
@@ -86,8 +88,9 @@ class LiveSession:
     def owes_text(self) -> bool:
         return any(turn.committed_at or turn.waits_for_model for turn in self._unfinished)
 
-    def update(self, model: ServedModel, options: Options, rules: TurnRules | None) -> None:
+    def update(self, options: Options, rules: TurnRules | None) -> None:
         """Another model or language also discards the language and the words of earlier turns."""
+        model, options = self._resolve(options)
         if (model, options.languages) != (self.model, self._transcriber.options.languages):
             self._transcriber = PieceTranscriber(model, options)
         self._transcriber.options, self._finder.rules = options, rules

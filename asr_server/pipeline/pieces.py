@@ -7,8 +7,9 @@ from dataclasses import replace
 from asr_server.audio.live import speech_windows
 from asr_server.audio.window import FRAMES_PER_SECOND, Window
 from asr_server.messages import Outcome, WorkItem
+from asr_server.options import Options, Priority
 from asr_server.pool.model import ServedModel
-from asr_server.transcript import Options, Priority, Segment, seconds
+from asr_server.transcript import Segment, seconds
 from asr_server.transcripts.editing.replacements import Replacer
 
 # After a pause up to this long, the speaker is probably still in the same sentence.

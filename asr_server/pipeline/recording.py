@@ -1,21 +1,24 @@
-"""One recording from start to end. HTTP and the command line are thin edges over this."""
+"""One recording from start to end."""
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import replace
 from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
 from asr_server.diarization.channel_merge import ChannelMerger
 from asr_server.messages import Outcome, wordless_warnings
+from asr_server.options import Options
 from asr_server.pipeline.flow import Flow, Listen
+from asr_server.pipeline.poll import Poll
 from asr_server.pipeline.speakers import Speakers
 from asr_server.pool.model import Lease, ServedModel, SupportsWork
 from asr_server.sampling import overridden_penalties
-from asr_server.transcript import Options, Segment, Transcript, merged, seconds
+from asr_server.transcript import Segment, Transcript, merged, seconds
 from asr_server.transcripts.editing.replacements import Replacer
+
+Through = Callable[[Lease], SupportsWork]
 
 
 async def transcribe(
@@ -23,10 +26,28 @@ async def transcribe(
     file: BinaryIO,
     options: Options,
     warnings: Sequence[str] = (),
-    voted: str | None = None,
+    on_progress: Callable[[float], Awaitable[None]] | None = None,
+    through: Through | None = None,
 ) -> Transcript:
-    async with aclosing(stream(model, file, options, warnings, voted=voted)) as parts:
-        return merged([part async for part in parts])
+    """The whole transcript, in the language that the whole recording is mostly in.
+
+    The opening is nearly always right about that, so the work starts on its word and costs nothing
+    more. If later windows overturn it, as in a film with a foreign first scene, it starts again.
+    """
+    poll, furthest = Poll(), 0
+    for may_stop_early in (True, False, False):
+        parts = []
+        async with aclosing(stream(model, file, options, warnings, False, through, poll)) as found:
+            async for part in found:
+                parts.append(part)
+                if on_progress and part.reached > furthest:
+                    await on_progress(seconds(furthest := part.reached))
+                if may_stop_early and poll.is_overturned and poll.is_well_attended:
+                    break
+        if not poll.is_overturned:
+            break
+        poll = Poll(poll.winner)
+    return merged(parts)
 
 
 async def stream(
@@ -35,8 +56,8 @@ async def stream(
     options: Options,
     warnings: Sequence[str] = (),
     is_watched: bool = False,
-    through: Callable[[Lease], SupportsWork] = lambda lease: lease,
-    voted: str | None = None,
+    through: Through | None = None,
+    poll: Poll | None = None,
 ) -> AsyncGenerator[Transcript]:
     """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
@@ -62,14 +83,15 @@ async def stream(
         await speakers.hear_references(lease)
         listen: Listen | None = speakers.listen
         replacer = Replacer(options.replacements)
-        options = replace(options, replacements=())  # they need not travel to the worker
         if options.by_voice and is_watched:
             await speakers.hear_ahead(
                 Flow(recording, options, lease, listen=listen, transcribe=False)
             )
             model.reading_seconds += recording.pace.seconds
             recording, listen = recording.rewound(), None
-        flow = Flow(recording, options, through(lease), is_watched, listen, voted=voted)
+        flow = Flow(
+            recording, options, through(lease) if through else lease, is_watched, listen, poll=poll
+        )
         async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless
@@ -92,7 +114,7 @@ async def stream(
 
 
 def _penalty_warnings(model: ServedModel, options: Options) -> list[str]:
-    forced = overridden_penalties(options.sampling, model.capabilities.embeddings_in_prompt)
+    forced = overridden_penalties(options, model.capabilities.embeddings_in_prompt)
     return [
         f"{name} was forced to {value}: this model takes audio embeddings in its prompt,"
         " which makes penalties unsafe."

@@ -11,9 +11,9 @@ from asr_server.diarization.names import SpeakerNames
 from asr_server.diarization.references import reference_windows
 from asr_server.diarization.snippets import SpeakerModel
 from asr_server.messages import Outcome, WorkItem
+from asr_server.options import Options
 from asr_server.pipeline.flow import Flow, Origin
 from asr_server.pool.model import Lease, ServedModel
-from asr_server.transcript import Options
 
 if TYPE_CHECKING:
     from asr_server.diarization.speakers import Voices
@@ -30,7 +30,9 @@ class Speakers:
 
     async def listen(self, window: Window) -> SpeakerModel | None:
         options = self._options
-        if not options.by_voice or (window.channel is not None and not options.references):
+        if not options.by_voice or (
+            window.channel is not None and not options.known_speaker_references
+        ):
             return None
         # One model hears the whole recording, though a better one may arrive meanwhile.
         current = await self._model.speaker_model.get()
@@ -43,11 +45,11 @@ class Speakers:
 
     async def hear_references(self, lease: Lease) -> None:
         """Before the recording, so that a bad one is refused at once."""
-        if not self._options.references:
+        if not self._options.known_speaker_references:
             return
         found = await asyncio.to_thread(reference_windows, self._options, self._model.limits)
         plain = Options(priority=self._options.priority)
-        for name, windows in zip(self._options.speaker_names, found, strict=True):
+        for name, windows in zip(self._options.known_speaker_names, found, strict=True):
             speaker_model = await self.listen(windows[0])
             item = WorkItem(
                 tuple(windows), plain, None, transcribe=False, speaker_model=speaker_model

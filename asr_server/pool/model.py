@@ -10,9 +10,9 @@ from asr_server.diarization.lazy_model import LazySpeakerModel
 from asr_server.messages import Load, Outcome, WorkItem
 from asr_server.models import registry
 from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.options import Priority
 from asr_server.pool.client import WorkerClient
 from asr_server.settings import Settings
-from asr_server.transcript import Priority
 
 MOST_ITEMS_PER_WORKER = 64  # of one recording, in flight
 SLOTS_PER_PARTIAL = 16  # partial results come every second, so a few of them fill the model
@@ -127,6 +127,10 @@ class Lease:
 
     def __init__(self, model: ServedModel, priority: Priority) -> None:
         self._model, self._priority = model, priority
+
+    @property
+    def revision(self) -> str:
+        return self._model.checkpoint.revision
 
     @property
     def share(self) -> int:

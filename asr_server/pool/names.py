@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from asr_server.errors import UnknownModel
 from asr_server.models.checkpoints.find import plain_name
-from asr_server.request import Preset
+from asr_server.options import Preset
 from asr_server.settings import Settings
 
 HOSTED_NAMES = ("whisper-1", "gpt-transcribe", "gpt-live-transcribe")

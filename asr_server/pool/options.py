@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from asr_server.errors import InvalidOption
 from asr_server.models.base import Capabilities
-from asr_server.transcript import Options
+from asr_server.options import Options
 
 
 def checked(options: Options, model: str, able: Capabilities) -> Options:

@@ -7,14 +7,13 @@ from pathlib import Path
 
 from asr_server.errors import InvalidOption, InvalidSettings
 from asr_server.models.checkpoints.find import find_checkpoint, is_at_hand
+from asr_server.options import Options, Quality
 from asr_server.pool.model import ServedModel
 from asr_server.pool.names import Names
 from asr_server.pool.options import checked
 from asr_server.pool.residency import Residency
 from asr_server.pool.translator import LazyTranslator
-from asr_server.request import Request
 from asr_server.settings import Settings
-from asr_server.transcript import Options, Quality
 
 
 class Pool:
@@ -42,7 +41,7 @@ class Pool:
             )
         for name in settings.presets:
             try:
-                pool.resolve(Request(model=name))
+                pool.resolve(Options(model=name))
             except InvalidOption as error:
                 raise InvalidSettings(f"The preset {name!r} is not valid: {error}") from None
         pool._plan_residency()  # requests can come while the first models start
@@ -103,12 +102,12 @@ class Pool:
         preset = self.names.find(name).preset
         return (preset and preset.quality) or self._settings.quality
 
-    def resolve(self, request: Request, translate: bool = False) -> tuple[ServedModel, Options]:
-        """The model for a request, and the options as that model will apply them."""
-        request.check_sizes(self._settings.max_text_chars, self._settings.max_list_items)
-        name = request.model.strip()
-        model = self.find(name, translate)
-        options = request.options(self.names.find(name).preset, translate, self.quality(name))
+    def resolve(self, options: Options) -> tuple[ServedModel, Options]:
+        """The model for these options, and the options as that model will apply them."""
+        options.check_sizes(self._settings.max_text_chars, self._settings.max_list_items)
+        name = options.model.strip()
+        model = self.find(name, options.task == "translate")
+        options = options.resolved(self.names.find(name).preset, self.quality(name))
         return model, checked(options, model.checkpoint.name, model.capabilities)
 
     async def watch(self) -> None:

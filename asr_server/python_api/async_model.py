@@ -6,18 +6,17 @@ import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import ExitStack, aclosing, asynccontextmanager
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, BinaryIO
 
 from asr_server.errors import AsrError, EngineUnavailable, InvalidOption
-from asr_server.pipeline import recording
+from asr_server.options import Options
 from asr_server.pool.pool import Pool
 from asr_server.python_api.home import Home
-from asr_server.python_api.options import Options, known
+from asr_server.python_api.keywords import known, options_in, voice_samples
 from asr_server.python_api.results import Result, Segment, result_of, segment_of
 from asr_server.python_api.sources import Audio, opened
-from asr_server.request import Request, data_url
 from asr_server.settings import Settings, load_settings
-from asr_server.transcript import Transcript, merged
+from asr_server.transcriber import Transcriber
 
 
 @asynccontextmanager
@@ -25,7 +24,7 @@ async def load_async(
     model: str | os.PathLike[str] | None = None, **settings: Any
 ) -> AsyncIterator["AsyncModel"]:
     """For `async with`. It takes what `load` takes."""
-    flags = known(settings, Settings.model_fields | {"config": None})
+    flags = known(settings, [*Settings.model_fields, "config"])
     file = flags.pop("config", None)
     flags |= {"model": os.fspath(model)} if model else {}
     flags |= {"models": [], "presets": {}}  # a server's other models would never be started
@@ -44,19 +43,23 @@ async def load_async(
 
 class AsyncModel:
     def __init__(self, pool: Pool) -> None:
-        self._home, self._pool, self._is_closed = Home(), pool, False
+        self._home, self._is_closed = Home(), False
+        self._transcriber = Transcriber(pool, waits=True, is_trusting=True)
 
     async def transcribe(
-        self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Options]
+        self, audio: Audio, *, sample_rate: int | None = None, **options: Any
     ) -> Result:
-        async with aclosing(self._parts(audio, sample_rate, options, False)) as parts:
-            return result_of(merged([part async for part in parts]))
+        async with self._opened(audio, sample_rate, options) as given:
+            return result_of(await self._transcriber.transcribe(*given))
 
     async def stream(
-        self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Options]
+        self, audio: Audio, *, sample_rate: int | None = None, **options: Any
     ) -> AsyncGenerator[Segment]:
         """Segments as they are found. Warnings go to Python's `warnings`."""
-        async with aclosing(self._parts(audio, sample_rate, options, True)) as parts:
+        async with (
+            self._opened(audio, sample_rate, options) as given,
+            aclosing(self._transcriber.stream(*given)) as parts,
+        ):
             async for part in parts:
                 for warning in part.warnings:
                     warnings.warn(warning, stacklevel=2)
@@ -70,13 +73,13 @@ class AsyncModel:
         *,
         sample_rate: int | None = None,
         return_errors: bool = False,
-        **options: Unpack[Options],
+        **options: Any,
     ) -> list[Any]:
         """A result for each, in order. With `return_errors`, a bad one gives its AsrError."""
         self._home.require()
         if isinstance(recordings, str | bytes | os.PathLike):
             raise InvalidOption("transcribe_many takes a list of recordings.", "recordings")
-        options["known_speaker_references"] = await asyncio.to_thread(_samples, options)
+        options["known_speaker_references"] = await asyncio.to_thread(voice_samples, options)
         numbered, results = enumerate(recordings), dict[int, Result | AsrError]()
 
         async def lane() -> None:
@@ -93,48 +96,19 @@ class AsyncModel:
 
         try:
             async with asyncio.TaskGroup() as group:
-                for _ in range(self._pool.find("").slots):
+                for _ in range(self._transcriber.pool.find("").slots):
                     group.create_task(lane())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         return [results[number] for number in range(len(results))]
 
-    async def _parts(
-        self, audio: Audio, sample_rate: int | None, options: Options, is_watched: bool
-    ) -> AsyncGenerator[Transcript]:
+    @asynccontextmanager
+    async def _opened(
+        self, audio: Audio, sample_rate: int | None, keywords: dict[str, Any]
+    ) -> AsyncIterator[tuple[BinaryIO, Options]]:
         self._home.require()
         if self._is_closed:
             raise EngineUnavailable("The model has been closed. Load it again.")
-        request, translate = await asyncio.to_thread(_request, options)
-        model, resolved = await asyncio.to_thread(self._pool.resolve, request, translate)
-        self._pool.trust_caller(model)
-        await model.wait_until_available()
+        options = await asyncio.to_thread(options_in, keywords)
         with ExitStack() as held:
-            file = await asyncio.to_thread(held.enter_context, opened(audio, sample_rate))
-            async with aclosing(recording.stream(model, file, resolved, (), is_watched)) as parts:
-                async for part in parts:
-                    yield part
-
-
-def _request(options: Options) -> tuple[Request, bool]:
-    """And whether it is for a translation."""
-    fields = known(options, Options.__annotations__)
-    if (task := fields.pop("task", "transcribe")) not in ("transcribe", "translate"):
-        raise InvalidOption('task must be "transcribe" or "translate".', "task")
-    if isinstance(fields.get("hotwords"), str):
-        fields["hotwords"] = [fields["hotwords"]]
-    if references := list(map(data_url, _samples(options))):
-        fields = {"diarize": True} | fields | {"known_speaker_references": references}
-    untimed = {} if fields.get("word_timestamps", True) else {"timestamp_granularities": ["window"]}
-    return Request.parse(
-        fields | untimed | {"response_format": "verbose_json"}
-    ), task == "translate"
-
-
-def _samples(options: Options) -> list[bytes]:
-    found = []
-    for reference in options.get("known_speaker_references") or ():
-        with opened(reference) as file:
-            file.seek(0)
-            found.append(file.read())
-    return found
+            yield await asyncio.to_thread(held.enter_context, opened(audio, sample_rate)), options

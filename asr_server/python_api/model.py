@@ -4,11 +4,10 @@ import asyncio
 import os
 import weakref
 from collections.abc import AsyncGenerator, Iterable, Iterator
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 from asr_server.python_api.async_model import AsyncModel, load_async
 from asr_server.python_api.loop import BackgroundLoop
-from asr_server.python_api.options import Options
 from asr_server.python_api.results import Result, Segment
 from asr_server.python_api.sources import Audio
 
@@ -40,14 +39,12 @@ class Model:
             self.close()
             raise
 
-    def transcribe(
-        self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Options]
-    ) -> Result:
+    def transcribe(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Result:
         """`audio` is a path, bytes, a binary file, or an array with its `sample_rate`."""
         return self._loop.run(self._model.transcribe(audio, sample_rate=sample_rate, **options))
 
     def stream(
-        self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Options]
+        self, audio: Audio, *, sample_rate: int | None = None, **options: Any
     ) -> Iterator[Segment]:
         """Segments as they are found. Warnings go to Python's `warnings`."""
         yield from self._loop.iterate(self._model.stream(audio, sample_rate=sample_rate, **options))
@@ -58,7 +55,7 @@ class Model:
         *,
         sample_rate: int | None = None,
         return_errors: bool = False,
-        **options: Unpack[Options],
+        **options: Any,
     ) -> list[Any]:
         """A result for each, in order. With `return_errors`, a bad one gives its AsrError."""
         work = self._model.transcribe_many(

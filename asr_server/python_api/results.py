@@ -1,16 +1,20 @@
 """What a program gets back. Times are in seconds."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Unpack, get_args
+from typing import Any, Literal, get_args
 
-from asr_server import transcript
+from asr_server import fields, transcript
 from asr_server.errors import InvalidOption
-from asr_server.python_api.options import Layout, known
-from asr_server.request import Request
+from asr_server.options import Options
+from asr_server.python_api.keywords import known
 from asr_server.transcript import seconds
+from asr_server.transcripts.formats.layout import Layout
 from asr_server.transcripts.formats.render import render
 
 Format = Literal["text", "txt", "md", "srt", "vtt", "tsv", "json", "verbose_json", "diarized_json"]
+LAYOUT = [
+    n for n in fields.names(Layout) if n not in ("response_format", "timestamp_granularities")
+]
 
 
 @dataclass(frozen=True)
@@ -46,16 +50,15 @@ class Result:
     def words(self) -> tuple[Word, ...]:
         return tuple(word for segment in self.segments for word in segment.words)
 
-    def render(self, format: Format, **layout: Unpack[Layout]) -> str:
+    def render(self, format: Format, **layout: Any) -> str:
         """What the HTTP API gives for that `response_format`."""
         if format not in get_args(Format):
             raise InvalidOption(f"The formats are {', '.join(get_args(Format))}.", "format")
         if format == "diarized_json" and self.segments and not self.speakers:
             raise InvalidOption("This result has no speakers. Pass diarize=True.", "format")
-        fields = known(layout, Layout.__annotations__) | {"diarize": bool(self.speakers)}
-        return render(
-            self._transcript, "text" if format == "txt" else format, Request.parse(fields)
-        )
+        shown = fields.parse(Layout, known(layout, LAYOUT))
+        shown = shown.showing(Options(diarize=bool(self.speakers)))
+        return render(self._transcript, "text" if format == "txt" else format, shown)
 
 
 def result_of(found: transcript.Transcript) -> Result:

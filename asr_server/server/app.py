@@ -13,7 +13,7 @@ from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
 from asr_server.server import errors
 from asr_server.server.access import Access
-from asr_server.server.bazarr import webservice_routes
+from asr_server.server.bazarr import bazarr_routes
 from asr_server.server.guard import Guarded
 from asr_server.server.jobs.content_routes import content_routes
 from asr_server.server.jobs.routes import job_routes
@@ -26,6 +26,7 @@ from asr_server.server.openai.realtime.route import realtime_route
 from asr_server.server.page_routes import page_routes
 from asr_server.server.uploads import Uploads
 from asr_server.settings import Settings
+from asr_server.transcriber import Transcriber
 
 BEARER = HTTPBearer(auto_error=False)  # only puts the key in the schema; `Access` checks it
 
@@ -35,15 +36,15 @@ def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings)
     errors.install(app)
     access, metrics = Access(jobs.keyring, settings), Metrics(pool, admission, jobs.tallies)
     keyed = [Depends(access.check_key), *([Depends(BEARER)] if access.needs_key else [])]
-    uploads = Uploads(admission, settings)
-    app.include_router(audio_routes(pool, uploads), dependencies=keyed)
-    app.include_router(alignment_route(pool, uploads), dependencies=keyed)
+    transcriber, uploads = Transcriber(pool), Uploads(admission, settings)
+    app.include_router(audio_routes(transcriber, uploads), dependencies=keyed)
+    app.include_router(alignment_route(transcriber, uploads), dependencies=keyed)
     app.include_router(job_routes(pool, jobs, uploads), dependencies=keyed)
     app.include_router(content_routes(jobs, uploads), dependencies=keyed)
     app.include_router(model_routes(pool), dependencies=keyed)
     keyless = [Depends(access.check_key_or_network), *keyed[1:]]
-    app.include_router(webservice_routes(pool, uploads), dependencies=keyless)
-    app.include_router(realtime_route(pool, access, admission, metrics, settings))
+    app.include_router(bazarr_routes(pool, uploads), dependencies=keyless)
+    app.include_router(realtime_route(transcriber, access, admission, metrics, settings))
     app.include_router(page_routes())
     app.include_router(_operations(pool, admission, access, metrics))
     if settings.cors_origins:

@@ -4,8 +4,9 @@ Bazarr reads no status. It drops a body that is not a subtitle, and does not try
 these wait for a model to load.
 """
 
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query
@@ -14,20 +15,18 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 from pydantic import BaseModel, Field, model_validator
 
-from asr_server import __version__
+from asr_server import __version__, fields
 from asr_server.audio.headerless import with_header
-from asr_server.audio.length import header_seconds, is_long
-from asr_server.pipeline import recording
-from asr_server.pipeline.language import detect_language
+from asr_server.options import Options
 from asr_server.pool.pool import Pool
-from asr_server.request import Request, parsed
 from asr_server.server.errors import ERROR_RESPONSES
-from asr_server.server.responses import rendered_response
-from asr_server.server.uploads import Uploads
+from asr_server.server.responses import logged, rendered_response
+from asr_server.server.uploads import Upload, Uploads
 from asr_server.system.offload import offload
 from asr_server.text.languages import FIRST_WHISPER_CODES, NAMES
-from asr_server.transcript import seconds
+from asr_server.transcriber import Transcriber
 from asr_server.transcripts.formats import render
+from asr_server.transcripts.formats.layout import Layout
 
 PART = "audio_file"
 _FILE = {
@@ -48,7 +47,7 @@ class Source(BaseModel):
         return {name: value for name, value in given.items() if value not in ("", "None", "und")}
 
 
-class Asked(Source):
+class Wish(Source):
     task: Literal["transcribe", "translate"] = "transcribe"
     output: Literal["txt", "vtt", "srt", "tsv", "json"] = "txt"
     language: str | None = None
@@ -66,45 +65,32 @@ class Detected(BaseModel):
     confidence: float = Field(description="Its share of the speech that was sampled")
 
 
-def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
+def bazarr_routes(pool: Pool, uploads: Uploads) -> APIRouter:
+    transcriber = Transcriber(pool, waits=True)
     router = APIRouter(tags=["whisper-asr-webservice"], responses=ERROR_RESPONSES)
 
     @router.post("/asr", openapi_extra=_FORM)
-    async def asr(http: HttpRequest, asked: Annotated[Asked, Query()]) -> Response:
+    async def asr(http: HttpRequest, asked: Annotated[Wish, Query()]) -> Response:
         """The transcript, as an attachment."""
-        async with uploads.receive(http, Asked.model_fields, False, PART) as upload:
-            asked = parsed(Asked, dict(upload.own))  # some clients put the options in the form
-            timed = {} if asked.output == "txt" else {"response_format": "verbose_json"}
-            request = Request.parse(asked.model_dump(exclude_none=True) | timed)
-            model, options = await run_in_threadpool(
-                pool.resolve, request, asked.task == "translate"
-            )
-            file = (
-                upload.file if asked.encode else await run_in_threadpool(with_header, upload.file)
-            )
-            is_film = await run_in_threadpool(lambda: is_long(file, header_seconds(file)))
-            await model.wait_until_available()
-            voted = None
-            if is_film and not options.languages:
-                voted, _ = await detect_language(model, file, options)
-                await model.wait_until_available()
-            transcript = await recording.transcribe(model, file, options, upload.warnings, voted)
-        audio_seconds = seconds(transcript.duration)
-        http.state.logged = {"model": model.checkpoint.name, "audio_seconds": audio_seconds}
-        work = partial(render.for_webservice, transcript, request, asked.output)
+        async with uploads.receive(http, Wish.model_fields, False, PART) as upload:
+            asked = fields.validated(Wish, dict(upload.own))  # some clients put them in the form
+            options = fields.parse(Options, asked.model_dump(exclude_none=True))
+            is_timed = asked.output != "txt" or asked.word_timestamps
+            options = replace(options, task=asked.task, timing="segments" if is_timed else "none")
+            file = await _audio_of(upload, asked)
+            transcript = await transcriber.transcribe(file, options, upload.warnings)
+        http.state.logged = logged(transcript)
+        layout = Layout(word_timestamps=asked.word_timestamps).showing(options)
+        work = partial(render.for_webservice, transcript, layout, asked.output)
         return _attachment(await offload(transcript.characters, work), asked, upload.filename)
 
     @router.post("/detect-language", openapi_extra=_FORM)
     async def detect(http: HttpRequest, source: Annotated[Source, Query()]) -> Detected:
         """Judged from speech in several places. With no speech, `confidence` is 0."""
         async with uploads.receive(http, Source.model_fields, False, PART) as upload:
-            source = parsed(Source, dict(upload.own))
-            model, options = pool.resolve(Request(model=source.model or ""))
-            file = (
-                upload.file if source.encode else await run_in_threadpool(with_header, upload.file)
-            )
-            await model.wait_until_available()
-            code, share = await detect_language(model, file, options)
+            source = fields.validated(Source, dict(upload.own))
+            options = Options(model=source.model or "")
+            code, share = await transcriber.language_of(await _audio_of(upload, source), options)
         return _detected(code, share)
 
     @router.get("/status")
@@ -113,6 +99,10 @@ def webservice_routes(pool: Pool, uploads: Uploads) -> APIRouter:
         return {"version": __version__}
 
     return router
+
+
+async def _audio_of(upload: Upload, source: Source) -> BinaryIO:
+    return upload.file if source.encode else await run_in_threadpool(with_header, upload.file)
 
 
 def _detected(code: str | None, share: float) -> Detected:
@@ -125,7 +115,7 @@ def _detected(code: str | None, share: float) -> Detected:
     return Detected(detected_language=name, language_code=code, confidence=round(share, 3))
 
 
-def _attachment(rendering: render.Rendering, asked: Asked, filename: str) -> Response:
+def _attachment(rendering: render.Rendering, asked: Wish, filename: str) -> Response:
     name = quote(f"{filename[:200] or 'audio'}.{asked.output}", safe="", errors="replace")
     response = rendered_response(rendering)
     response.headers["Content-Disposition"] = f'attachment; filename="{name}"'

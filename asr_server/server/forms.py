@@ -1,49 +1,101 @@
 """A form's fields, in any of the spellings that clients use, and their schema."""
 
+import copy
 import json
 import re
 from collections.abc import Iterable
-from typing import Any, get_origin
+from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel
 from starlette.datastructures import FormData
 
+from asr_server import fields
 from asr_server.errors import InvalidOption
-from asr_server.request import Chunking, Request
+from asr_server.options import Chunking, Options, Task
+from asr_server.text.data_urls import from_data_url
+from asr_server.transcripts.formats.layout import Layout
 
-_LISTS = {name for name, f in Request.model_fields.items() if get_origin(f.annotation) is list}
+REFERENCES = "known_speaker_references"
+_STREAM: dict[str, Any] = {
+    "type": "boolean",
+    "description": "Send server-sent events as the text is found",
+}
+_SCHEMA = fields.schema(Options) | fields.schema(Layout) | {"stream": _STREAM}
+NAMES = frozenset(_SCHEMA)
+_LISTS = {name for name, field in _SCHEMA.items() if field.get("type") == "array"}
 _KEY = re.compile(r"(\w+)(?:\[(\w*)\])?")  # name, name[], name[0] or name[key]
 
 
+@dataclass(frozen=True)
+class Asked:
+    """A form's fields, as they were given."""
+
+    options: Options
+    layout: Layout
+    stream: bool = False
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> "Asked":
+        """Unknown fields are no error, since clients send those of other servers."""
+        stream = fields.validated(_Streaming, given).stream
+        return cls(fields.parse(Options, given), fields.parse(Layout, given), stream)
+
+    def call(self, task: Task = "transcribe") -> tuple[Options, Layout]:
+        """The options to transcribe with, and the layout of the answer."""
+        options = replace(self.layout.applied_to(self.options), task=task)
+        return options, self.layout.showing(options)
+
+
+class _Streaming(BaseModel):
+    stream: bool = False
+
+
 def read_fields(form: FormData) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+    found: dict[str, Any] = {}
     chunking: dict[str, Any] = {}
     replacements: dict[str, Any] = {}
     for key, value in form.multi_items():
         if isinstance(value, str) and key.startswith("replacements["):
             replacements[key.removeprefix("replacements[").removesuffix("]")] = value
             continue
+        if key.startswith(REFERENCES) and not isinstance(value, str):
+            found.setdefault(REFERENCES, []).append(value.file.read())
         if not isinstance(value, str) or not value.strip() or not (parts := _KEY.fullmatch(key)):
             continue  # an empty part means that the field is absent
         name, inner = parts.groups()
         if name in _LISTS:
             items = _from_json(value, list)
-            fields.setdefault(name, []).extend([value] if items is None else items)
+            found.setdefault(name, []).extend([value] if items is None else items)
         elif name == "replacements":
             if (pairs := _from_json(value, dict)) is None:
                 raise InvalidOption(f'{name} must be a JSON object, as in {{"old": "new"}}.', name)
             replacements |= pairs
-            fields[name] = replacements  # also if it is empty, which clears those of a retried job
+            found[name] = replacements  # also if it is empty, which clears those of a retried job
         elif name == "chunking_strategy" and inner:
             chunking[inner] = value
         elif name == "chunking_strategy":
             settings = _from_json(value, dict)
-            fields[name] = value.strip('"') if settings is None else settings
+            found[name] = value.strip('"') if settings is None else settings
         else:
-            fields[name] = value
-    fields |= {"replacements": replacements} if replacements else {}
-    return fields | ({"chunking_strategy": chunking} if chunking else {})
+            found[name] = value
+    found |= {"replacements": replacements} if replacements else {}
+    if REFERENCES in found:
+        found[REFERENCES] = list(map(_voice_sample, found[REFERENCES]))
+    return found | ({"chunking_strategy": chunking} if chunking else {})
+
+
+def _voice_sample(given: object) -> bytes:
+    """OpenAI's clients send one as a data URL. With curl, a file is easier."""
+    try:
+        return given if isinstance(given, bytes) else from_data_url(str(given))
+    except ValueError:
+        raise InvalidOption(
+            f"One of {REFERENCES} is not a data URL. Send `data:audio/wav;base64,` and the file in "
+            "Base64, or send the file itself.",
+            REFERENCES,
+        ) from None
 
 
 def fields_of_body(body: bytes) -> list[tuple[str, str]]:
@@ -70,14 +122,13 @@ def form_schema(
     own: dict[str, str] | None = None, without: Iterable[str] = (), has_file: bool = True
 ) -> dict[str, Any]:
     """For /docs, since FastAPI does not read the form. `own` describes a route's own fields."""
-    fields = {name: {"type": "string", "description": text} for name, text in (own or {}).items()}
-    for name, field in _fields().items():
+    parts = {name: {"type": "string", "description": text} for name, text in (own or {}).items()}
+    for name, field in _parts().items():
         if name not in without:
-            fields[f"{name}[]" if name in _LISTS else name] = field
-    chunking = Chunking.model_json_schema()["properties"]
-    fields |= {f"chunking_strategy[{name}]": field for name, field in chunking.items()}
+            parts[f"{name}[]" if name in _LISTS else name] = field
+    parts |= {f"chunking_strategy[{n}]": field for n, field in fields.schema(Chunking).items()}
     file = {"type": "string", "format": "binary", "description": "Audio or video"}
-    blank = {name: _blank(field) for name, field in fields.items()}
+    blank = {name: _blank(field) for name, field in parts.items()}
     form: dict[str, Any] = {"type": "object", "properties": blank}
     if has_file:
         form |= {"required": ["file"], "properties": {"file": file} | blank}
@@ -86,8 +137,8 @@ def form_schema(
 
 
 def query_schema(names: Iterable[str]) -> dict[str, Any]:
-    fields = _fields()
-    return {"parameters": [{"name": n, "in": "query", "schema": _blank(fields[n])} for n in names]}
+    parts = _parts()
+    return {"parameters": [{"name": n, "in": "query", "schema": _blank(parts[n])} for n in names]}
 
 
 def body_schema(model: type[BaseModel]) -> dict[str, Any]:
@@ -99,14 +150,15 @@ def body_schema(model: type[BaseModel]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
-def _fields() -> dict[str, dict[str, Any]]:
-    """A form has no null, and no nested object."""
-    fields: dict[str, dict[str, Any]] = Request.model_json_schema()["properties"]
-    for field in fields.values():
+def _parts() -> dict[str, dict[str, Any]]:
+    """Each field's schema as a part of a form, which has no null and no nested object."""
+    parts = copy.deepcopy(_SCHEMA)
+    parts[REFERENCES]["items"] = {"type": "string"}
+    for field in parts.values():
         kinds = field.pop("anyOf", [{}])
-        is_text = {"type": "string"} in kinds or field.pop("patternProperties", None)
+        is_text = {"type": "string"} in kinds or field.get("type") == "object"
         field |= {"type": "string"} if is_text else kinds[0]
-    return fields
+    return parts
 
 
 def _blank(field: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
+from asr_server.server.forms import NAMES
 
 _VAD = "Use chunking_strategy, with threshold, prefix_padding_ms and silence_duration_ms."
 _ADVICE = {
@@ -26,7 +26,9 @@ _ADVICE = {
     "diarization diarize_model speaker_labels tinydiarize spk": "Use diarize=true.",
     "num_speakers speakers_expected": "Use speakers.",
     "multichannel dual_channel": "Use channels=true.",
-    "task translate to_language target_lang": "For English, use /v1/audio/translations.",
+    "task translate to_language target_lang": (
+        "For English, use /v1/audio/translations, or task=translate in a job."
+    ),
     "output output_format format": "Use response_format.",
     "lang language_code source_lang": "Use language.",
     "hotword keyterm keyterms word_boost": "Use keywords[].",
@@ -71,7 +73,7 @@ def _refuse_hiding(key: str, value: Any, depth: int = 4) -> None:
             "the field to get the whole text, and filter that yourself.",
             key[:60],
         )
-    if isinstance(value, str) and key not in Request.model_fields:
+    if isinstance(value, str) and key not in NAMES:
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     for inner in value.items() if depth and isinstance(value, dict) else ():

@@ -6,11 +6,11 @@ from typing import Any
 
 from fastapi.responses import Response
 
-from asr_server.request import Request
 from asr_server.server.errors import ERROR_RESPONSES
 from asr_server.system.offload import offload
-from asr_server.transcript import Transcript
+from asr_server.transcript import Transcript, seconds
 from asr_server.transcripts.formats import bodies, render
+from asr_server.transcripts.formats.layout import Layout
 
 MOST_WARNING_BYTES = 2000  # proxies refuse large headers
 
@@ -24,14 +24,19 @@ TRANSCRIPT_RESPONSES: dict[int | str, dict[str, Any]] = ERROR_RESPONSES | {
 }
 
 
-async def transcript_response(transcript: Transcript, request: Request) -> Response:
-    work = partial(render.rendering, transcript, request)
+async def transcript_response(transcript: Transcript, layout: Layout) -> Response:
+    work = partial(render.rendering, transcript, layout)
     return rendered_response(await offload(transcript.characters, work))
 
 
 def rendered_response(rendering: render.Rendering) -> Response:
     media_type = "application/json" if rendering.kind.endswith("json") else "text/plain"
     return Response(rendering.body, 200, warnings_header(rendering.warnings), media_type)
+
+
+def logged(transcript: Transcript) -> dict[str, Any]:
+    """What a request's line in the log says of its work."""
+    return {"model": transcript.model, "audio_seconds": seconds(transcript.duration)}
 
 
 def warnings_header(warnings: tuple[str, ...]) -> dict[str, str]:

@@ -13,21 +13,20 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from asr_server.errors import DiskFull, InvalidOption, Overloaded, TooLarge, UploadStalled
+from asr_server.options import MOST_SPEAKERS, Priority
 from asr_server.pool.admission import Admission
-from asr_server.request import MOST_SPEAKERS, Request, data_url
-from asr_server.server.forms import fields_of_body, read_fields
+from asr_server.server.forms import REFERENCES, Asked, fields_of_body, read_fields
 from asr_server.server.peer_fields import check_peer_fields
 from asr_server.settings import Settings
 
 LEAST_PROGRESS = 4096  # bytes in `upload_stall_seconds`, or an upload could hold its slot for ever
 MOST_FULL_REFERENCES = 16  # times `max_reference_mb` that all requests together hold in memory
-_REFERENCES = "known_speaker_references"
 
 
 @dataclass(frozen=True)
 class Upload:
     file: BinaryIO
-    request: Request
+    asked: Asked
     warnings: list[str]
     filename: str
     own: FormData  # the fields that the route reads for itself, from the query or the form
@@ -65,7 +64,7 @@ class Uploads:
             )
             held.callback(_close_files, form)
             upload = await run_in_threadpool(_upload_in, form, http, own, part)
-            if upload.request.priority == "low":
+            if upload.asked.options.priority is Priority.LOW:
                 count_as_low()
             yield upload
 
@@ -80,18 +79,18 @@ class Uploads:
                     raise TooLarge(f"The body is over {most_kb} kB. Send less at a time.")
             yield bytes(body)
 
-    async def fields(self, http: HttpRequest) -> FormData:
-        """Of a request with no recording: from its query, and from a form or a JSON object."""
-        kind = http.headers.get("content-type", "").lower()
-        parts: list[tuple[str, UploadFile | str]] = [*http.query_params.multi_items()]
-        if not kind.startswith("multipart/form-data"):
+    @asynccontextmanager
+    async def fields(self, http: HttpRequest) -> AsyncIterator[FormData]:
+        """The fields of a request with no recording: its query's, and a form's or JSON's."""
+        queried = http.query_params.multi_items()
+        if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             async with self.body(http, self._settings.max_field_kb) as body:
-                return FormData([*parts, *fields_of_body(body)])
+                yield FormData([*queried, *fields_of_body(body)])
+            return
         with self._admission.admit("max_requests", False), self._reference_counter() as count:
             form = await self._form(http, lambda: None, count)
             try:
-                read = ((key, _with_data_url(key, value)) for key, value in form.multi_items())
-                return FormData([*parts, *await run_in_threadpool(list, read)])
+                yield FormData([*queried, *form.multi_items()])
             finally:
                 _close_files(form)
 
@@ -106,9 +105,9 @@ class Uploads:
             self._reference_bytes += size
             if own > most_mb * 2**20:
                 raise InvalidOption(
-                    f"{_REFERENCES} are too large: over {most_mb:g} MB together. Shorten or "
+                    f"{REFERENCES} are too large: over {most_mb:g} MB together. Shorten or "
                     "compress them, or raise max_reference_mb.",
-                    _REFERENCES,
+                    REFERENCES,
                 )
             if self._reference_bytes > MOST_FULL_REFERENCES * most_mb * 2**20:
                 raise Overloaded(
@@ -182,24 +181,17 @@ def _upload_in(form: FormData, http: HttpRequest, own: Collection[str], part: st
             part,
         )
     parts = [(key.partition("[")[0] in own, key, value) for key, value in form.multi_items()]
-    form = FormData([(key, _with_data_url(key, value)) for mine, key, value in parts if not mine])
+    form = FormData([(key, value) for mine, key, value in parts if not mine])
     queried = [pair for pair in http.query_params.multi_items() if pair[0] not in own]
     own_queried = [pair for pair in http.query_params.multi_items() if pair[0] in own]
     fields = [*queried, *form.multi_items()]
     return Upload(
         files[0].file,
-        Request.parse(read_fields(form)),
+        Asked.parse(read_fields(form)),
         check_peer_fields(fields, http.url.path.endswith("translations")),
         files[0].filename or "",
         FormData([*own_queried, *((key, value) for mine, key, value in parts if mine)]),
     )
-
-
-def _with_data_url(key: str, value: UploadFile | str) -> UploadFile | str:
-    """OpenAI's clients send a voice sample as a data URL. With curl, a file is easier."""
-    if isinstance(value, UploadFile) and key.startswith(_REFERENCES):
-        return data_url(value.file.read())
-    return value
 
 
 def _close_files(form: FormData) -> None:
@@ -231,13 +223,13 @@ class _Parser(MultiPartParser):
         super().on_headers_finished()
         self._hold(len(self._current_part.field_name) + 1)
         part = self._current_part
-        self._other_files += part.file is not None and not part.field_name.startswith(_REFERENCES)
+        self._other_files += part.file is not None and not part.field_name.startswith(REFERENCES)
         if self._other_files > 8:  # each may hold a megabyte of memory
             raise MultiPartException("It has too many files. Send one recording.")
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
         part = self._current_part
-        if part.field_name.startswith(_REFERENCES):
+        if part.field_name.startswith(REFERENCES):
             self._on_reference(end - start)
         elif part.file is None:
             self._hold(end - start)

@@ -29,7 +29,7 @@ from asr_server.models.fun_asr.card import WINDOW_SECONDS, AdaptorSize, EncoderS
 from asr_server.models.fun_asr.features import features
 from asr_server.models.fun_asr.prompt import SYSTEM, instruction
 from asr_server.models.tokens import chat
-from asr_server.transcript import Options
+from asr_server.options import Options
 
 HERE = Path(__file__).parent
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]

@@ -9,9 +9,9 @@ from starlette.routing import Route
 from starlette.testclient import TestClient
 
 from asr_server.errors import EngineUnavailable
-from asr_server.request import Request
 from asr_server.server.openai import streaming
 from asr_server.transcript import Segment, Transcript
+from asr_server.transcripts.formats.layout import Layout
 
 
 def said(text):
@@ -20,7 +20,7 @@ def said(text):
 
 def client_for(parts):
     def route(request):
-        return streaming.EventStream(parts(), Request(stream=True))
+        return streaming.EventStream(parts(), Layout())
 
     return TestClient(Starlette(routes=[Route("/audio/transcriptions", route, methods=["POST"])]))
 

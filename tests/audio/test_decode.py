@@ -101,9 +101,9 @@ def test_the_default_track_is_used_and_reported_and_another_can_be_chosen(speech
     data = encode(silence(2), speech, format="matroska", codec="flac", default_track=1)
     recording, windows = read(data)
     assert windows and "track 1 was used" in recording.warnings[0]
-    assert read(data, track=0)[1] == []
+    assert read(data, audio_track=0)[1] == []
     with pytest.raises(InvalidOption, match="has 2"):
-        read(data, track=2)
+        read(data, audio_track=2)
 
 
 def test_non_finite_samples_are_replaced():
@@ -168,7 +168,7 @@ def test_a_video_that_is_cut_off_warns_and_a_whole_one_does_not(speech, format, 
 
 def test_a_track_that_ends_before_the_others_is_not_cut_off(speech):
     data = encode(speech[:RATE], speech, format="matroska", codec="flac")
-    assert read(data, track=0)[0].warnings == []
+    assert read(data, audio_track=0)[0].warnings == []
 
 
 @pytest.mark.parametrize("hours", [3, 11])
@@ -195,8 +195,8 @@ def test_timestamps_may_start_hours_in(speech, format, codec, hours):
     ("options", "seconds"),
     [
         ({}, 1), ({"languages": ("en",)}, 2), ({"languages": ("fr",)}, 1),
-        ({"track": "English"}, 2), ({"track": "director"}, 3),
-        ({"track": "de", "languages": ("en",)}, 1),
+        ({"audio_track": "English"}, 2), ({"audio_track": "director"}, 3),
+        ({"audio_track": "de", "languages": ("en",)}, 1),
     ],
 )  # fmt: skip
 def test_a_track_is_chosen_by_its_language_or_title(options, seconds):
@@ -205,13 +205,13 @@ def test_a_track_is_chosen_by_its_language_or_title(options, seconds):
     data = encode(*tracks, format="matroska", codec="flac", default_track=0, tags=tags)
     assert read(data, **options)[0].duration == seconds * RATE
     with pytest.raises(InvalidOption, match=r"0 \(de\), 1 \(en\), 2 \(en, Director\)"):
-        read(data, track="French")
+        read(data, audio_track="French")
 
 
 def test_a_speaker_who_only_talks_over_the_other_has_a_channel(speech):
     other = np.zeros_like(speech)
     other[RATE // 2 :][: len(say("Yes, that is right."))] = say("Yes, that is right.")
-    recording, windows = read(wav([speech + 0.05 * other, other + 0.05 * speech]), by_channel=True)
+    recording, windows = read(wav([speech + 0.05 * other, other + 0.05 * speech]), channels=True)
     assert {window.channel for window in windows} == {0, 1} and recording.warnings == []
 
 
@@ -222,7 +222,7 @@ def test_one_voice_on_a_stereo_microphone_in_a_room_is_one_speaker(speech, delay
         echoes[late] += 1
         return 0.5 * np.convolve(speech, echoes)
 
-    recording, _ = read(wav([microphone(0, 0), microphone(1, delay)]), by_channel=True)
+    recording, _ = read(wav([microphone(0, 0), microphone(1, delay)]), channels=True)
     assert "cannot be told apart" in recording.warnings[0]
 
 
@@ -230,7 +230,7 @@ def test_hum_on_one_channel_and_hiss_on_the_other_are_not_speakers(speech):
     voice = np.r_[silence(5), speech, silence(2)]
     hum = 0.003 * np.sin(2 * np.pi * 50 * np.arange(len(voice)) / RATE)
     hiss = np.random.default_rng(0).normal(0, 0.002, len(voice))
-    recording, _ = read(wav([voice + hum, voice + hiss]), by_channel=True)
+    recording, _ = read(wav([voice + hum, voice + hiss]), channels=True)
     assert "cannot be told apart" in recording.warnings[0]
 
 

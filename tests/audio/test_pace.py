@@ -7,7 +7,8 @@ import pytest
 from asr_server.audio import pace
 from asr_server.audio.recording import Recording
 from asr_server.errors import TooLarge
-from asr_server.transcript import AudioLimits, Options
+from asr_server.options import Options
+from asr_server.transcript import AudioLimits
 from tests.support.media import read, tiny_packets, wav
 from tests.support.server import wait_for
 from tests.support.speech import SENTENCES, say

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import FRAME
 from asr_server.audio.windows import WindowCutter
-from asr_server.transcript import Options, SpeechDetection
+from asr_server.options import Options, SpeechDetection
 from tests.support.media import read, wav
 from tests.support.speech import RATE, SENTENCES, join, pink_noise, say, silence, talk
 
@@ -49,10 +49,9 @@ def test_a_recording_just_over_a_window_leaves_no_sliver():
 
 
 def test_with_detection_off_all_but_digital_silence_is_kept():
-    off = SpeechDetection(enabled=False)
     assert read(wav(pink_noise(10, 0.01)))[1] == []
-    assert read(wav(pink_noise(10, 0.01)), detection=off)[1][0].seconds == 10
-    assert read(wav(silence(10)), detection=off)[1] == []
+    assert read(wav(pink_noise(10, 0.01)), vad_filter=False)[1][0].seconds == 10
+    assert read(wav(silence(10)), vad_filter=False)[1] == []
 
 
 def test_memory_does_not_grow_with_length():

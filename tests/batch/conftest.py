@@ -45,7 +45,7 @@ def command(tmp_path, monkeypatch, capsys):
     """Any command, in this process and in an empty folder, with a stand-in for the model."""
 
     def backend(arguments, settings, translate, fetch):
-        return StandIn(translate, heard)
+        return StandIn(heard)
 
     def command(*arguments, status=0) -> str:
         heard.clear()

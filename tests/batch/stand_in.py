@@ -11,8 +11,8 @@ DEAF = ["--chunking-strategy", '{"threshold": 1}']  # with these flags it finds 
 
 
 class StandIn:
-    def __init__(self, translate, heard):
-        self._translate, self._heard = translate, heard
+    def __init__(self, heard):
+        self._heard = heard
 
     def fetch(self):
         return False
@@ -20,15 +20,15 @@ class StandIn:
     def identity(self):
         return Identity("stand-in")
 
-    def check(self, request):
+    def check(self, options):
         pass
 
     async def start(self):
         return 1
 
-    async def transcribe(self, file, request, reached, script=""):
+    async def transcribe(self, file, options, reached):
         self._heard.append(file.name)
-        options = request.options(None, self._translate)
+        options = options.resolved()
         spoken, *said = file.read().decode().split()
         language = next(iter(options.languages), spoken)
         if not said or options.detection.threshold == 1:

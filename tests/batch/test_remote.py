@@ -9,7 +9,7 @@ import pytest
 
 from asr_server.batch import remote
 from asr_server.errors import EngineUnavailable, TranscriptionFailed
-from asr_server.request import Request
+from asr_server.options import Options
 from tests.batch.stand_in import recording
 from tests.batch.test_stored_formats import RESULT
 
@@ -42,7 +42,7 @@ def send(monkeypatch):
 
         left, client = list(answers), remote.Remote("http://mock", None, None, False, 1)
         client._http = httpx.AsyncClient(transport=httpx.MockTransport(answer))
-        return asyncio.run(client.transcribe(io.BytesIO(b"the audio"), Request(), print))
+        return asyncio.run(client.transcribe(io.BytesIO(b"the audio"), Options(), print))
 
     return send
 

@@ -11,7 +11,7 @@ import pytest
 from asr_server.batch.files import digest_of
 from asr_server.batch.recipe import Identity, recipe
 from asr_server.batch.record import Entry, Output, Record
-from asr_server.transcript import Options
+from asr_server.options import Options
 from tests.support.digits import FOLDER
 from tests.support.media import parse_subtitles, wav
 from tests.support.server import COMMAND, MODEL, run, wait_for

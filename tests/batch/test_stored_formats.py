@@ -8,9 +8,9 @@ from asr_server.batch import recipe as recipes
 from asr_server.batch.recipe import Identity, recipe
 from asr_server.batch.record import Record
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
-from asr_server.transcript import Options, SpeechDetection
+from asr_server.options import Chunking, Options, Priority
 from asr_server.transcripts.formats import bodies, stored
+from asr_server.transcripts.formats.layout import Layout
 from asr_server.transcripts.formats.render import render
 
 RECORD = """{"format_version": 1}
@@ -43,15 +43,16 @@ def test_a_record_from_a_later_release_is_refused(tmp_path):
 def test_the_recipe_of_unchanged_options_does_not_change():
     expected = hashlib.sha256(b'["r", {"languages": ["en"]}]').hexdigest()[:32]
     assert (
-        recipe(Identity("r"), Request(language="en", priority="low").options()).digest == expected
+        recipe(Identity("r"), Options(language="en", priority=Priority.LOW).resolved()).digest
+        == expected
     )
     expected = hashlib.sha256(b'["r p", {"speakers": ["a"]}]').hexdigest()[:32]
-    options = Request(channels=True, known_speaker_names=["a"]).options()
+    options = Options(channels=True, known_speaker_names=("a",)).resolved()
     assert recipe(Identity("r", extras=("p",)), options).digest == expected
 
 
 def test_a_changed_default_option_keeps_earlier_recipes(monkeypatch):
-    later = Options(detection=SpeechDetection(padding_ms=300))
+    later = Options(chunking_strategy=Chunking(prefix_padding_ms=300))
     unset, stated = (recipe(Identity("r"), options).digest for options in (Options(), later))
     monkeypatch.setattr(recipes, "Options", lambda: later)
     assert {unset, stated} <= recipe(Identity("r"), later).accepted
@@ -59,6 +60,6 @@ def test_a_changed_default_option_keeps_earlier_recipes(monkeypatch):
 
 def test_the_result():
     result = stored.transcript_of(bodies.Verbose.model_validate_json(RESULT))
-    made = {kind: render(result, kind, Request()) for kind in ("text", "srt", "tsv")}
+    made = {kind: render(result, kind, Layout()) for kind in ("text", "srt", "tsv")}
     assert made["text"] == "=Hi there.\n" and made["srt"].startswith("1\n00:00:00,500 --> ")
     assert made["tsv"].endswith("500\t1500\t =Hi there.\n")  # not a spreadsheet's formula

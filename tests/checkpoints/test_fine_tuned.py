@@ -16,7 +16,8 @@ from asr_server.errors import ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints import lora
 from asr_server.models.checkpoints.find import find_checkpoint
-from asr_server.transcript import Options, Token
+from asr_server.options import Options
+from asr_server.transcript import Token
 from tests.support.media import wav
 from tests.support.models import load_family, transcribe
 from tests.support.server import MODEL, run

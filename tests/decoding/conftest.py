@@ -5,7 +5,7 @@ import pytest
 from asr_server.messages import Outcome, WorkItem
 from asr_server.models.tokens.batcher import Batcher
 from asr_server.models.tokens.decoding.transcribe import transcribe_item
-from asr_server.transcript import Options
+from asr_server.options import Options
 from tests.support.media import read, wav
 
 
@@ -33,7 +33,7 @@ def decode(whisper, plain_engine):
             batcher = Faulty(model, plain_engine)
             driving = asyncio.create_task(batcher.run())
             item = WorkItem(
-                tuple(read(wav(audio), detection=chosen.detection)[1]),
+                tuple(read(wav(audio), vad_filter=chosen.vad_filter)[1]),
                 chosen,
                 voted,
                 follows=follows,

@@ -7,7 +7,8 @@ from itertools import pairwise
 import pytest
 
 from asr_server.models.tokens.prompts import Generation
-from asr_server.transcript import Options, Priority, text_of
+from asr_server.options import Options, Priority
+from asr_server.transcript import text_of
 from tests.support.digits import needs_espeak
 from tests.support.speech import (
     RATE,

@@ -7,7 +7,8 @@ import pytest
 from asr_server.errors import TranscriptionFailed
 from asr_server.models.tokens.decoding import remedies
 from asr_server.models.tokens.prompts import Generation
-from asr_server.transcript import Options, SpeechDetection, text_of
+from asr_server.options import Options
+from asr_server.transcript import text_of
 from tests.support.speech import SENTENCES, chords, errors, talk, words
 
 SPOKEN = SENTENCES[:4]
@@ -185,6 +186,6 @@ def test_an_engine_failure_in_the_opening_check_fails_the_window(decode, reason)
 def test_with_speech_detection_off_text_over_noise_is_kept_with_a_warning(decode, whisper):
     thanks = tuple(whisper.vocabulary.encode(" Thank you."))
     written = Generation(thanks, (-0.9,) * len(thanks), "stop")
-    options = Options(detection=SpeechDetection(enabled=False))
+    options = Options(vad_filter=False)
     outcome, _ = decode(chords(10), lambda *_: written, options)
     assert text_of(outcome.segments) == "Thank you." and "may be invented" in outcome.warnings[0]

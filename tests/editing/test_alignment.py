@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 
 from asr_server.errors import InvalidOption
 from asr_server.text.words import split_words
-from asr_server.transcript import CueLimits
 from asr_server.transcripts.editing.alignment import aligned
 from asr_server.transcripts.editing.matching import match
 from asr_server.transcripts.editing.script import read_script
 from asr_server.transcripts.formats.cues import cues
+from asr_server.transcripts.formats.layout import CueLimits
 from tests.formats.test_subtitles import samples, transcript
 from tests.support.media import parse_subtitles, wav
 from tests.support.server import MODEL, run

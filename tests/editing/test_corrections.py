@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
 from asr_server.text.words import tidy
 from asr_server.transcripts.editing.corrections import Correction, corrected
 from asr_server.transcripts.formats import edited
+from asr_server.transcripts.formats.layout import Layout
 from asr_server.transcripts.formats.render import render
 from tests.formats.test_subtitles import PIECES, transcript
 
@@ -38,7 +38,7 @@ def test_any_edit_gives_exactly_its_text_in_order(old, new):
     words = [word for segment in result.segments for word in segment.words]
     assert result.text == "".join(word.text for word in words) == tidy(new)
     edges = [time for word in words for time in (word.start, word.end)]
-    assert edges == sorted(edges) and render(result, "srt", Request()).count("-->") >= bool(words)
+    assert edges == sorted(edges) and render(result, "srt", Layout()).count("-->") >= bool(words)
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_an_edit_is_read_however_it_was_saved(edit, encoding):
     result = edit(
         lambda body: body["segments"][0].update(text="Zoë’s café.", speaker="René"), encoding
     )
-    assert render(result, "text", Request()) == "René: Zoë’s café.\n" and not result.warnings
+    assert render(result, "text", Layout()) == "René: Zoë’s café.\n" and not result.warnings
 
 
 def test_a_segment_can_be_moved_or_added(edit):
@@ -66,7 +66,7 @@ def test_a_segment_can_be_moved_or_added(edit):
         body["segments"][0].update(start=10, end=12)
         body["segments"].append({"start": 1, "end": 2, "text": "[Music]"})
 
-    srt = render(edit(change), "srt", Request())
+    srt = render(edit(change), "srt", Layout())
     assert srt.startswith("1\n00:00:01,000 --> 00:00:02,000\n[Music]\n\n2\n00:00:10,000")
 
 

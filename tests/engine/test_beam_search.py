@@ -7,7 +7,7 @@ from asr_server import sampling
 from asr_server.models.checkpoints import weights
 from asr_server.models.tokens.engine.beam_search import Beam, Search, WithBeamSearch
 from asr_server.models.tokens.prompts import Branch
-from asr_server.transcript import Options
+from asr_server.options import Options
 from tests.support.models import finish, generate, parameters
 from tests.support.speech import SENTENCES, errors, pink_noise, say
 

@@ -10,7 +10,7 @@ import transformers
 
 from asr_server.errors import InvalidPrompt, ModelLoadError
 from asr_server.models.tokens.engine.vllm_engine import check_no_preemption
-from asr_server.transcript import Options
+from asr_server.options import Options
 from tests.support.models import finish, generate, parameters, start_engine
 from tests.support.speech import RATE, SENTENCES, say
 

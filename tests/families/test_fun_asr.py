@@ -17,7 +17,7 @@ from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.models.fun_asr import features, network
 from asr_server.models.fun_asr.card import AdaptorSize, EncoderSize
 from asr_server.models.tokens import chat
-from asr_server.transcript import Options
+from asr_server.options import Options
 from tests.support import seeded
 from tests.support.models import generate, load_family, start_engine
 

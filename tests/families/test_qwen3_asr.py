@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.models.qwen3_asr.network import AudioTower
-from asr_server.transcript import Options
+from asr_server.options import Options
 from tests.support import seeded
 from tests.support.models import generate, load_family, start_engine
 

@@ -15,8 +15,7 @@ from asr_server.models.tokens.layers.int8 import Int8Linear
 from asr_server.models.tokens.layers.kernels import Linear
 from asr_server.models.whisper.align import monotonic_path
 from asr_server.models.whisper.context import pair_rows
-from asr_server.request import Request
-from asr_server.transcript import Options
+from asr_server.options import Options
 from tests.support.models import CPU, generate, load_family, start_engine, transcribe
 from tests.support.speech import SENTENCES, errors, say, silence
 
@@ -151,8 +150,8 @@ def test_a_short_context_gives_nearly_the_full_ones_odds_of_silence(whisper):
     ("tag", "character"), [("zh", "这"), ("zh-Hans-HK", "这"), ("ZH_tw", "這")]
 )
 def test_chinese_is_steered_to_the_script_of_its_region(whisper, tag, character):
-    assert character in whisper.default_prompt(Request(language=tag).options(), "zh")
-    assert not whisper.default_prompt(Request(language=tag).options(translate=True), "zh")
+    assert character in whisper.default_prompt(Options(language=tag).resolved(), "zh")
+    assert not whisper.default_prompt(Options(language=tag, task="translate").resolved(), "zh")
 
 
 def test_the_int8_encoder_gives_nearly_the_same_rows_and_the_same_words(checkpoint, whisper):

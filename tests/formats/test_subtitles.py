@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.text.words import split_words
-from asr_server.transcript import SAMPLE_RATE, CueLimits, Segment, Span, Transcript, Word
+from asr_server.transcript import SAMPLE_RATE, Segment, Span, Transcript, Word
 from asr_server.transcripts.formats import cues as cues_module
 from asr_server.transcripts.formats.cues import columns, cues
+from asr_server.transcripts.formats.layout import CueLimits
 from asr_server.transcripts.formats.subtitles import srt, vtt
 from tests.support.media import parse_subtitles
 
@@ -52,8 +53,11 @@ def test_cues_keep_every_character_and_every_limit(text, pace, pauses, limits):
     assert all(a.end + samples(0.08) <= b.start for a, b in pairwise(found))
     silences = [(a.end, b.start) for a, b in pairwise(spoken.segments[0].words)]
     for cue in found:
-        assert len(cue.lines) <= limits.lines and max(map(columns, cue.lines)) <= limits.columns
-        assert 0 < cue.end - cue.start <= samples(limits.seconds)
+        assert (
+            len(cue.lines) <= limits.max_line_count
+            and max(map(columns, cue.lines)) <= limits.max_line_width
+        )
+        assert 0 < cue.end - cue.start <= samples(limits.max_cue_seconds)
         assert all(
             min(end, cue.end) - max(start, cue.start) <= samples(1) for start, end in silences
         )
@@ -154,7 +158,7 @@ def test_lines_are_balanced_and_do_not_end_on_a_leading_word():
 
 def test_a_slower_reading_speed_uses_more_of_the_pause():
     spoken = transcript("Please bring a warm coat.", pace=0.3)
-    [usual], [slow] = (cues(spoken, CueLimits(columns_per_second=pace)) for pace in (17, 12))
+    [usual], [slow] = (cues(spoken, CueLimits(max_chars_per_second=pace)) for pace in (17, 12))
     assert (usual.end, slow.end) == (samples(1.5), samples(25 / 12))
 
 

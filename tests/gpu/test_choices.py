@@ -10,12 +10,13 @@ from asr_server.errors import InvalidSettings, ModelLoadError, TranscriptionFail
 from asr_server.messages import Load, WorkItem
 from asr_server.models.tokens.engine import loading, vllm_cuda
 from asr_server.models.tokens.engine.base import Placement
+from asr_server.options import Options, Priority
 from asr_server.pool.client import WorkerClient
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings, load_settings
 from asr_server.system import gpu
-from asr_server.transcript import Options, Priority, text_of
+from asr_server.transcript import text_of
 from tests.support.cards import card
 from tests.support.media import read, wav
 from tests.support.server import MODEL, run

@@ -13,13 +13,12 @@ from asr_server import settings
 from asr_server.batch.local import Local
 from asr_server.batch.remote import Remote
 from asr_server.errors import EngineUnavailable, InvalidOption, ModelLoadError
+from asr_server.options import Options, Priority
 from asr_server.pool import translator
 from asr_server.pool.pool import Pool
-from asr_server.request import Request
 from asr_server.server.openai.model_routes import model_routes
 from asr_server.settings import Settings
 from asr_server.system import build
-from asr_server.transcript import Priority
 from tests.support.cards import card
 from tests.support.digits import FOLDER
 from tests.support.media import wav
@@ -61,15 +60,15 @@ def test_a_default_that_translates_has_no_translator(nvidia_smi, cuda_build):
 
 def test_a_named_model_is_never_swapped_for_one_that_nobody_named(small_pair):
     with pytest.raises(InvalidOption, match="cannot translate"):
-        Pool(Settings(model=str(FOLDER))).resolve(Request(), translate=True)
+        Pool(Settings(model=str(FOLDER))).resolve(Options(task="translate"))
 
 
 @pytest.mark.parametrize("name", ["", "whisper-1"])
 def test_a_translation_goes_to_the_translator_on_the_default_models_cards(small_pair, name):
     pool = Pool.fetched(Settings(model_gpus={str(FOLDER): [1]}))
     [default] = pool.models
-    assert pool.translator_name == MODEL and pool.resolve(Request(model=name))[0] is default
-    model, options = pool.resolve(Request(model=name), translate=True)
+    assert pool.translator_name == MODEL and pool.resolve(Options(model=name))[0] is default
+    model, options = pool.resolve(Options(model=name, task="translate"))
     assert (model.checkpoint.name, options.task) == (MODEL, "translate")
     assert pool.models == [default, model] and pool.first_models == [default]
     assert model.is_resting and [worker.card.index for worker in model.workers] == [1]
@@ -82,9 +81,9 @@ def test_a_translator_that_cannot_be_fetched_fails_only_translations(small_pair,
     with monkeypatch.context() as patch:
         patch.setattr(translator, "find_checkpoint", unreachable)
         pool = Pool.fetched(Settings())
-        pool.resolve(Request())
+        pool.resolve(Options())
         with pytest.raises(ModelLoadError):
-            pool.resolve(Request(), translate=True)
+            pool.resolve(Options(task="translate"))
     assert pool.find("", translate=True).checkpoint.name == MODEL
 
 
@@ -113,7 +112,7 @@ def test_a_batch_on_a_server_expects_the_translators_answers(small_pair, checkpo
     (app := FastAPI()).include_router(model_routes(Pool.fetched(Settings())))
     monkeypatch.setattr(httpx, "get", lambda url, **_: TestClient(app).get(url))
     remote = Remote("http://127.0.0.1", None, None, True, 1)
-    remote.check(Request())
+    remote.check(Options(task="translate"))
     assert remote.identity().revision == checkpoint.revision
 
 

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 import sqlalchemy as sa
 
+from asr_server import transcriber
 from asr_server.jobs import runner
 from tests.support.jobs import Served, StandIn
 from tests.support.postgres import postgres
@@ -10,7 +11,7 @@ from tests.support.postgres import postgres
 
 @pytest.fixture
 def model(monkeypatch):
-    monkeypatch.setattr(runner, "recording", stand_in := StandIn())
+    monkeypatch.setattr(transcriber, "recording", stand_in := StandIn())
     monkeypatch.setattr(runner, "PAUSES", (0,))
     return stand_in
 

@@ -9,7 +9,7 @@ import pytest
 from asr_server.errors import EngineUnavailable, HarmfulAudio, ModelLoadError, UnreadableAudio
 from asr_server.jobs import runner
 from asr_server.jobs.store import JOBS as TABLE
-from asr_server.request import data_url
+from asr_server.text.data_urls import data_url
 from tests.support.digits import FOLDER
 from tests.support.jobs import JOBS
 from tests.support.server import MODEL, wait_for
@@ -47,7 +47,8 @@ def test_a_failed_job_keeps_all_that_a_retry_needs(serve, model, fault, runs):
     served.service.eraser.sweep()
     job = served.ended(retry(served, failed["id"]))
     assert (job["status"], job["error"], job["metadata"]) == ("completed", None, {"a": 1})
-    assert model.runs[-1] == model.runs[0] and model.runs[-1].options.references == (b"Al",)
+    assert model.runs[-1] == model.runs[0]
+    assert model.runs[-1].options.known_speaker_references == (b"Al",)
     assert retry(served, job["id"]).status_code == 409
     wait_for(lambda: not (served.folders()[0] / "work").exists())
 
@@ -107,9 +108,9 @@ def test_a_replica_that_was_taken_for_dead_cannot_finish_the_job(postgresql, ser
 
 def test_each_replica_takes_what_its_own_model_has_room_for(postgresql, serve, model, monkeypatch):
     async def endless(*arguments, **keywords):
-        yield await asyncio.Future()
+        await asyncio.Future()
 
-    monkeypatch.setattr(model, "stream", endless)
+    monkeypatch.setattr(model, "transcribe", endless)
     replicas = [serve(**postgresql).work(1), serve(**postgresql).work(3), serve(**postgresql)]
     store, *_ = [replica.service.store for replica in replicas]
     for _ in range(6):

@@ -5,10 +5,10 @@ import random
 import pytest
 
 from asr_server.jobs.folder import Folder
-from asr_server.request import Request
 from asr_server.transcripts.editing import corrections
 from asr_server.transcripts.editing.corrections import Correction, corrected
 from asr_server.transcripts.formats import stored
+from asr_server.transcripts.formats.layout import Layout
 from asr_server.transcripts.formats.render import render
 from tests.support.jobs import spoken
 from tests.support.speech import SENTENCES
@@ -35,7 +35,7 @@ def test_edits_one_by_one_give_what_they_give_together(either, serve, model, rep
     assert served.patch(id, 14, speakers={"A": "Al"}).json()["revision"] == 15
     for number in range(0, count, 2):
         wanted[number] = wanted.get(number, Correction()).model_copy(update={"speaker": "Al"})
-    together = render(corrected(original, wanted), "verbose_json", Request())
+    together = render(corrected(original, wanted), "verbose_json", Layout())
     assert served.content(id, response_format="verbose_json").text == together
 
 

@@ -56,7 +56,7 @@ def test_an_upload_that_a_crash_cut_off_is_erased(serve):
     served = serve()
     job = served.service.store.find(served.submit().json()["id"])
     cut_off = job.model_copy(update={"id": "job_1", "status": "uploading", "replica": "dead"})
-    served.service.folder(cut_off).create(io.BytesIO(b"half"), served.service.folder(job).request())
+    served.service.folder(cut_off).create(io.BytesIO(b"half"), {})
     served.service.store.reserve(cut_off)
     assert len(served.http.get(JOBS).json()["data"]) == 1
     wait_for(lambda: len(served.folders()) == 1 and not served.service.store.find("job_1"))

@@ -11,8 +11,6 @@ import psutil
 import pytest
 
 import asr_server
-from asr_server.python_api.options import Layout, Options
-from asr_server.request import Request
 from tests.support.media import wav
 from tests.support.server import MODEL, has_ended, wait_for
 from tests.support.speech import RATE, SENTENCES, conversation, errors, resample, say, talk
@@ -138,13 +136,3 @@ def test_a_forked_child_is_told_what_to_do_and_harms_nothing(tmp_path):
     *refusals, of_child, of_parent = result.stdout.splitlines()
     assert len(refusals) == 7 and all("Load another in the child" in line for line in refusals)
     assert of_child == of_parent == SENTENCES[0]
-
-
-def test_every_field_of_the_api_is_a_keyword():
-    given = {*Options.__annotations__, *Layout.__annotations__}
-    assert Request.model_fields.keys() - given == {
-        "model",
-        "response_format",
-        "stream",
-        "timestamp_granularities",
-    }

@@ -1,5 +1,6 @@
+from asr_server.options import Options
 from asr_server.pipeline.pieces import PieceTranscriber
-from asr_server.transcript import SAMPLE_RATE, Options, Segment
+from asr_server.transcript import SAMPLE_RATE, Segment
 
 
 def language_after(*turns):

@@ -11,8 +11,8 @@ from wyoming.audio import AudioChunk, AudioStop
 from wyoming.client import AsyncTcpClient
 from wyoming.info import Describe, Info
 
+from asr_server.options import Options
 from asr_server.pool.pool import Pool
-from asr_server.request import Request
 from asr_server.server.wyoming.connection import Connection
 from asr_server.settings import Settings
 from tests.support.assist import speak
@@ -48,7 +48,7 @@ def test_it_describes_its_languages(port):
     model = asyncio.run(describe()).asr[0].models[0]
     assert model.installed and {"en", "de", "zh", "zh-TW", "zh-HK", "nb"} <= set(model.languages)
     for tag in model.languages:
-        options = Request(language=tag).options()
+        options = Options(language=tag).resolved()
         assert options.languages[0] in model.languages
         assert options.traditional == (tag in ("zh-TW", "zh-HK"))
 

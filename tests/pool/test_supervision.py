@@ -6,9 +6,9 @@ import pytest
 
 from asr_server.errors import EngineUnavailable, HarmfulAudio, ModelLoadError
 from asr_server.messages import Done, Load, Outcome, Ready, WorkItem
+from asr_server.options import Options, Priority
 from asr_server.pool import client
 from asr_server.settings import Settings
-from asr_server.transcript import Options, Priority
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Output folders that the released batch command wrote."""
 
 import json
+import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -10,13 +11,18 @@ import pytest
 from asr_server import settings
 from asr_server.cli.main import main
 from asr_server.models.checkpoints import hub
-from asr_server.request import Request
 from asr_server.transcripts.formats import bodies, stored
+from asr_server.transcripts.formats.layout import Layout
 from asr_server.transcripts.formats.render import render
 from tests.support.server import MODEL, run
 
 REVISION = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"  # of the model that wrote `out`
 COMMAND = ["transcribe", "in", "-o", "out", "--model", f"{MODEL}@{REVISION}", "--language", "en"]
+MANY_OPTIONS = shlex.split(
+    "-f txt,srt,vtt,md,tsv,json --language en-GB --quality fast --prompt Hello. --keywords garden "
+    "--replacements house=manor --speakers 1 --known-speaker-names Al --speaker-model resemblyzer "
+    "--word-times --include logprobs --max-line-width 30 --min-cue-seconds 2"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +55,7 @@ def test_the_other_formats_are_remade_from_the_stored_json():
 def test_the_stored_json_opens_whole():
     for path in Path("out").glob("*.json"):
         transcript = stored.transcript_of(bodies.Verbose.model_validate_json(path.read_text()))
-        assert render(transcript, "verbose_json", Request()) == path.read_text()
+        assert render(transcript, "verbose_json", Layout()) == path.read_text()
 
 
 def test_another_default_model_redoes_nothing(monkeypatch, capsys):
@@ -76,3 +82,15 @@ def test_rows_of_that_release_are_kept_or_replaced_and_never_doubled(monkeypatch
     run("transcribe", "station.opus", "-o", "../out", *COMMAND[4:], "-f", "jsonl")
     garden, station = Path("../out/transcripts.jsonl").read_text().splitlines()
     assert garden == before[0] and json.loads(station)["path"] == "station.opus"
+
+
+def test_an_archive_with_many_options_stays_finished():
+    def files():
+        return {path.name: path.read_bytes() for path in Path("out-options").glob("[!.]*")}
+
+    before, flags = files(), ["-o", "out-options", "--model", f"{MODEL}@{REVISION}", *MANY_OPTIONS]
+    assert "0 transcribed, 2 already done" in run("transcribe", "in", *flags).stderr
+    for path in Path("out-options").glob("garden.opus.[!j]*"):
+        path.unlink()
+    assert "0 transcribed, 1 remade" in run("transcribe", "in", *flags).stderr
+    assert files() == before

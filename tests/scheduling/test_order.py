@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from asr_server.models.tokens.batcher import Batcher, _Ticket
-from asr_server.transcript import Options, Priority
+from asr_server.options import Options, Priority
 from asr_server.worker.scheduler.callers import Callers
 from asr_server.worker.scheduler.order import FairClock, Rank
 from tests.support.models import parameters

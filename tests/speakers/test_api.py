@@ -2,7 +2,7 @@ from itertools import groupby
 
 import pytest
 
-from asr_server.request import data_url
+from asr_server.text.data_urls import data_url
 from tests.support.media import encode, wav
 from tests.support.speech import (
     SENTENCES,

@@ -7,8 +7,9 @@ from asr_server.diarization.clustering import cluster, unit
 from asr_server.diarization.names import SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets
 from asr_server.diarization.words import speakers_of
+from asr_server.options import Options
 from asr_server.text.words import split_words
-from asr_server.transcript import SAMPLE_RATE, Options, Segment, Token, Transcript, Word, text_of
+from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Word, text_of
 from asr_server.transcripts.formats.markdown import markdown
 
 

@@ -20,8 +20,8 @@ from asr_server.diarization.networks.segmentation import _CLASSES, CHUNK, Segmen
 from asr_server.diarization.networks.snippet_finder import Listener
 from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints import modelscope
+from asr_server.options import Options
 from asr_server.pipeline.speakers import Speakers
-from asr_server.transcript import Options
 from tests.support.server import MODEL, run, started
 from tests.support.speech import SENTENCES, conversation, say
 

@@ -42,11 +42,11 @@ class StandIn:
         self.faults, self.runs = [], []
         self.transcript = spoken(["Good morning.", "How are you?"])
 
-    async def stream(self, model, file, options, warnings, through):
+    async def transcribe(self, model, file, options, warnings, *how):
         self.runs.append(SimpleNamespace(options=options, audio=file.read()))
         if self.faults:
             raise self.faults.pop(0)
-        yield replace(self.transcript, model=model.checkpoint.name, warnings=tuple(warnings))
+        return replace(self.transcript, model=model.checkpoint.name, warnings=tuple(warnings))
 
 
 class Served:

@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 
 from asr_server.audio.recording import Recording
-from asr_server.transcript import Options
+from asr_server.options import Options
 from tests.support.speech import RATE, resample
 
 

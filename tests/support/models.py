@@ -10,8 +10,8 @@ from asr_server.models.base import Tuning
 from asr_server.models.checkpoints import lora
 from asr_server.models.tokens.engine.base import Placement
 from asr_server.models.tokens.engine.loading import load_engine
+from asr_server.options import Options
 from asr_server.settings import Settings
-from asr_server.transcript import Options
 
 CPU = torch.device("cpu")
 _kept = []  # collecting one vLLM engine tears down state that the others share

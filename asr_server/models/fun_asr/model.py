@@ -20,7 +20,8 @@ from asr_server.models.fun_asr.prompt import SYSTEM, instruction
 from asr_server.models.tokens import chat
 from asr_server.models.tokens.layers.kernels import pack_weights
 from asr_server.models.tokens.prompts import Prompt
-from asr_server.transcript import Options, Span, Token
+from asr_server.options import Options
+from asr_server.transcript import Span, Token
 
 _SCRIPTS = {"ja": r"[\p{Hiragana}\p{Katakana}]", "zh": r"\p{Han}", "en": r"\p{Latin}"}
 

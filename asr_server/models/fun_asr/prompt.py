@@ -1,7 +1,7 @@
 """The prompt that Fun-ASR was trained on. Its strings must match to the character."""
 
 from asr_server.models.fun_asr.card import LANGUAGE_NAMES
-from asr_server.transcript import Options
+from asr_server.options import Options
 
 SYSTEM = "You are a helpful assistant."
 _CONTEXT = (

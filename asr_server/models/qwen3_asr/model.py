@@ -16,7 +16,7 @@ from asr_server.models.tokens import chat
 from asr_server.models.tokens.layers.kernels import pack_weights
 from asr_server.models.tokens.layers.log_mel import LogMel
 from asr_server.models.tokens.prompts import Prompt
-from asr_server.transcript import Options
+from asr_server.options import Options
 
 SHORTEST_CLIP = 8000  # samples; shorter ones are padded, as in training
 _CODES = {f"language {name}".encode(): code for code, name in LANGUAGE_NAMES.items()}

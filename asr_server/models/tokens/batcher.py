@@ -17,8 +17,8 @@ from asr_server.errors import InvalidPrompt
 from asr_server.models.base import Encoded, SupportsPairing, SupportsTranscription
 from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.prompts import Generation, Prompt
+from asr_server.options import Quality
 from asr_server.sampling import Sampling
-from asr_server.transcript import Quality
 from asr_server.worker.scheduler.callers import Callers
 from asr_server.worker.scheduler.order import FairClock, Rank
 

@@ -8,7 +8,8 @@ from asr_server import sampling
 from asr_server.errors import ModelLoadError
 from asr_server.models.base import SupportsTranscription
 from asr_server.models.tokens.batcher import Batcher
-from asr_server.transcript import SAMPLE_RATE, Options
+from asr_server.options import Options
+from asr_server.transcript import SAMPLE_RATE
 from asr_server.worker.scheduler.order import Rank
 
 
@@ -19,7 +20,7 @@ async def warm_up(model: SupportsTranscription, batcher: Batcher) -> None:
         await batcher.encode(hum.astype(np.float32), True, Rank()), Options(), None
     )
     parameters = sampling.resolve(
-        Options().sampling,
+        Options(),
         embeddings_in_prompt=model.decoder.embeddings_in_prompt,
         audio_seconds=1,
         room=4,

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from asr_server.transcript import Quality
+from asr_server.options import Quality
 
 MARGIN = 20  # rows (0.4 s) after the audio that are all kept
 RUN = 16  # rows of padding that one row represents

@@ -22,7 +22,8 @@ from asr_server.models.whisper.beam_decoder import WhisperBeamDecoder
 from asr_server.models.whisper.context import MEASURED, context_for, fingerprint, heard_rows
 from asr_server.models.whisper.network import Attention, Decoder, Encoder
 from asr_server.models.whisper.tokens import CONTROL_PATTERN, control_tokens
-from asr_server.transcript import Options, Quality, Span, Token
+from asr_server.options import Options, Quality
+from asr_server.transcript import Span, Token
 
 SAMPLES_PER_ROW = 2 * HOP
 

@@ -7,6 +7,7 @@ from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel, Field, ValidationError
 from starlette.datastructures import FormData
 
+from asr_server import fields
 from asr_server.errors import Conflict, InvalidOption
 from asr_server.jobs.job import Edit
 from asr_server.jobs.jobs import Jobs
@@ -16,7 +17,7 @@ from asr_server.server.peer_fields import check_peer_fields
 from asr_server.server.responses import TRANSCRIPT_RESPONSES, rendered_response
 from asr_server.server.uploads import Uploads
 from asr_server.transcripts.formats import bodies
-from asr_server.transcripts.formats.render import LAYOUT_FIELDS
+from asr_server.transcripts.formats.layout import Layout
 
 MOST_EDIT_KB = 4096
 
@@ -39,7 +40,7 @@ def content_routes(jobs: Jobs, uploads: Uploads) -> APIRouter:
     )
 
     @router.get(
-        "/content", responses=TRANSCRIPT_RESPONSES, openapi_extra=query_schema(LAYOUT_FIELDS)
+        "/content", responses=TRANSCRIPT_RESPONSES, openapi_extra=query_schema(fields.names(Layout))
     )
     async def job_content(http: HttpRequest, job_id: str, original: bool = False) -> Response:
         """Options that are left out are as the job was submitted. The ETag is the revision."""

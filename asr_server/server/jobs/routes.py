@@ -7,18 +7,14 @@ from fastapi import Request as HttpRequest
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 from pydantic import BaseModel
-from starlette.datastructures import FormData
 
-from asr_server.errors import Conflict, DamagedJob, InvalidOption
-from asr_server.jobs.folder import Folder
-from asr_server.jobs.job import ID, Job, JobBody, Order, Status, Submission
+from asr_server.errors import Conflict
+from asr_server.jobs.job import ID, JobBody, Status, Submission
 from asr_server.jobs.jobs import Jobs
 from asr_server.pool.pool import Pool
-from asr_server.request import Request
 from asr_server.server.errors import ERROR_RESPONSES
-from asr_server.server.forms import form_schema, read_fields
-from asr_server.server.jobs import fields as job_fields
-from asr_server.server.peer_fields import check_peer_fields
+from asr_server.server.forms import form_schema
+from asr_server.server.jobs import orders
 from asr_server.server.uploads import Uploads
 
 
@@ -39,9 +35,7 @@ class DeletedJob(BaseModel):
 def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
     router = APIRouter(prefix="/v1/audio/jobs", tags=["Jobs"], responses=ERROR_RESPONSES)
 
-    @router.post(
-        "", status_code=202, openapi_extra=form_schema(job_fields.FIELDS, without=["stream"])
-    )
+    @router.post("", status_code=202, openapi_extra=form_schema(orders.FIELDS, without=["stream"]))
     async def create_job(
         http: HttpRequest,
         response: Response,
@@ -49,9 +43,9 @@ def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
     ) -> JobBody:
         """Store a recording, and transcribe it when no other caller is waiting."""
         service = await jobs.service()
-        async with uploads.receive(http, job_fields.NAMES, needs_model=False) as upload:
+        async with uploads.receive(http, orders.FIELDS, needs_model=False) as upload:
             order = await run_in_threadpool(
-                job_fields.order_in, upload.own, upload.request, upload.warnings, pool
+                orders.order_in, upload.own, upload.asked, upload.warnings, pool
             )
             job = await service.submit(
                 Submission(http.state.caller, upload.file, upload.filename, order, idempotency_key)
@@ -95,15 +89,16 @@ def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
     @router.post(
         "/{job_id}/retry",
         status_code=202,
-        openapi_extra=form_schema(job_fields.FIELDS, without=["stream"], has_file=False),
+        openapi_extra=form_schema(orders.FIELDS, without=["stream"], has_file=False),
     )
     async def retry_job(http: HttpRequest, job_id: str) -> JobBody:
         """Run a failed job again. Fields that are left out stay as they were."""
-        service, form = await jobs.service(), await uploads.fields(http)
+        service = await jobs.service()
         job = await service.call(service.store.owned, http.state.caller.owner, job_id)
         if job.status != "failed":
             raise Conflict(f"The job is {job.status}, and only a failed one can be retried.")
-        order = await service.call(_order_for_retry, form, job, service.folder(job), pool)
+        async with uploads.fields(http) as form:
+            order = await service.call(orders.order_for_retry, form, job, service.folder(job), pool)
         http.state.logged = {"job_id": job.id}
         return (await service.retry(job, order)).body()
 
@@ -116,20 +111,3 @@ def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
         return DeletedJob(id=job.id)
 
     return router
-
-
-def _order_for_retry(form: FormData, job: Job, folder: Folder, pool: Pool) -> Order:
-    if "file" in form:
-        raise InvalidOption("A retry uses the stored recording. Leave file out.", "file")
-    parts = [p for p in form.multi_items() if p[0].partition("[")[0] not in job_fields.NAMES]
-    given, warnings = read_fields(FormData(parts)), check_peer_fields(parts)
-    try:
-        earlier = folder.request(with_references="known_speaker_references" not in given)
-    except DamagedJob:
-        if not given:
-            raise
-        earlier = Request()
-        warnings.append("The job's earlier options were damaged, so only the new ones apply.")
-    return job_fields.order_in(
-        form, job_fields.changed_request(earlier, given), warnings, pool, job
-    )

@@ -10,15 +10,12 @@ from fastapi.responses import Response
 from starlette.datastructures import FormData
 
 from asr_server.errors import InvalidOption, TooLarge
-from asr_server.pipeline import recording
-from asr_server.pool.options import checked
-from asr_server.pool.pool import Pool
 from asr_server.server.forms import form_schema
-from asr_server.server.responses import TRANSCRIPT_RESPONSES, rendered_response
+from asr_server.server.responses import TRANSCRIPT_RESPONSES, logged, rendered_response
 from asr_server.server.uploads import Uploads
 from asr_server.system.offload import offload
 from asr_server.text.files import decode_text
-from asr_server.transcript import seconds
+from asr_server.transcriber import Transcriber
 from asr_server.transcripts.formats import scripted
 
 MOST_SCRIPT_BYTES = 2**21  # ten hours of subtitles
@@ -26,31 +23,25 @@ COST_OF_A_CHARACTER = 4  # in characters of rendering, since each may be a word 
 _FIELDS = {"text": "What is said, as plain text, SRT or WebVTT. It may be sent as a file"}
 
 
-def alignment_route(pool: Pool, uploads: Uploads) -> APIRouter:
+def alignment_route(transcriber: Transcriber, uploads: Uploads) -> APIRouter:
     router = APIRouter(prefix="/v1/audio", tags=["Audio"], responses=TRANSCRIPT_RESPONSES)
 
     @router.post("/alignments", openapi_extra=form_schema(_FIELDS, without=["stream"]))
     async def align(http: HttpRequest) -> Response:
         """Give times to a script. The answer has exactly the script's words."""
         async with uploads.receive(http, _FIELDS) as upload:
-            request = upload.request
-            if request.stream:
+            options, layout = upload.asked.call()
+            if upload.asked.stream:
                 raise InvalidOption("An alignment cannot be streamed. Leave stream out.", "stream")
             script = await run_in_threadpool(_script_in, upload.own)
             cost = COST_OF_A_CHARACTER * len(script)
             spoken = await offload(cost, partial(scripted.spoken, script))
-            model, options = await run_in_threadpool(pool.resolve, request)
-            name = model.checkpoint.name
-            options = checked(
-                replace(options, timing="words", script=spoken),
-                name,
-                model.capabilities,
-            )
-            heard = await recording.transcribe(model, upload.file, options, upload.warnings)
-            http.state.logged = {"model": name, "audio_seconds": seconds(heard.duration)}
-            if request.response_format == "json":  # or it would hold no times at all
-                request = request.model_copy(update={"word_timestamps": True})
-            work = partial(scripted.rendered, heard, script, request)
+            options = replace(options, timing="words", script=spoken)
+            heard = await transcriber.transcribe(upload.file, options, upload.warnings)
+            http.state.logged = logged(heard)
+            if layout.response_format == "json":  # or it would hold no times at all
+                layout = replace(layout, word_timestamps=True)
+            work = partial(scripted.rendered, heard, script, layout)
             return rendered_response(await offload(cost + heard.characters, work))
 
     return router

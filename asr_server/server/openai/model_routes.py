@@ -6,10 +6,10 @@ from fastapi import APIRouter
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
+from asr_server.options import Quality
 from asr_server.pool.model import ServedModel
 from asr_server.pool.pool import Pool
 from asr_server.server.errors import ERROR_RESPONSES
-from asr_server.transcript import Quality
 
 
 class Model(BaseModel):

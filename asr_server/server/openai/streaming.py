@@ -13,12 +13,13 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from asr_server.errors import AsrError
-from asr_server.request import Request
 from asr_server.server.errors import describe
+from asr_server.server.responses import logged
 from asr_server.system.offload import offload
 from asr_server.text.words import spaced
-from asr_server.transcript import Segment, Transcript, merged, seconds
+from asr_server.transcript import Segment, Transcript, merged
 from asr_server.transcripts.formats import render, to_json
+from asr_server.transcripts.formats.layout import Layout
 
 KEEP_ALIVE_SECONDS = 2
 
@@ -30,10 +31,10 @@ Event = dict[str, Any]
 class EventStream(Response):
     """The status waits for the first text or keep-alive, so that a bad file gets its 400."""
 
-    def __init__(self, parts: AsyncGenerator[Transcript], request: Request) -> None:
+    def __init__(self, parts: AsyncGenerator[Transcript], layout: Layout) -> None:
         super().__init__()
         self._parts = parts
-        self._request = request
+        self._layout = layout
         self._queue: asyncio.Queue[Event | str | Exception] = asyncio.Queue(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -71,9 +72,9 @@ class EventStream(Response):
                             await self._queue.put(event)
                         segments.append(segment)
                     parts.append(part)
-            state.setdefault("logged", {})["audio_seconds"] = seconds(parts[-1].duration)
+            state["logged"] = logged(parts[-1])
             transcript = merged(parts)
-            done = partial(render.last_event, transcript, self._request)
+            done = partial(render.last_event, transcript, self._layout)
             await self._queue.put(await offload(transcript.characters, done))
         except Exception as error:
             await self._queue.put(error)
@@ -104,11 +105,11 @@ class EventStream(Response):
         [delta["delta"]] = spaced([segment.text], before)
         if segment.speaker:
             delta["speaker"] = segment.speaker
-        if "logprobs" in self._request.include:
+        if "logprobs" in self._layout.include:
             delta["logprobs"] = [entry.wire() for entry in to_json.logprobs([segment])]
-        if self._request.response_format == "verbose_json":
+        if self._layout.response_format == "verbose_json":
             delta["segment"] = to_json.segments([segment], len(earlier), before)[0].wire()
-        if self._request.response_format == "diarized_json":
+        if self._layout.response_format == "diarized_json":
             [turn] = to_json.turns([segment], len(earlier))
             yield delta | {"segment_id": turn.id}
             yield turn.wire()

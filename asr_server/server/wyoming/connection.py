@@ -12,14 +12,15 @@ from wyoming.event import Event, Eventable, async_read_event, async_write_event
 from wyoming.info import AsrModel, AsrProgram, Attribution, Describe, Info
 from wyoming.ping import Ping, Pong
 
-from asr_server import __version__
+from asr_server import __version__, fields
 from asr_server.errors import AsrError, Idle, InvalidOption, TooLarge
+from asr_server.options import Options
 from asr_server.pool.admission import Admission
 from asr_server.pool.pool import Pool
-from asr_server.request import Request
 from asr_server.server.wyoming.utterance import Utterance
 from asr_server.settings import Settings
 from asr_server.text.languages import language_code, language_tags
+from asr_server.transcriber import Transcriber
 from asr_server.transcript import seconds
 
 MOST_PART_BYTES = 2**22  # of an event: two minutes of audio
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 class Connection:
     def __init__(self, pool: Pool, admission: Admission, settings: Settings) -> None:
         self._pool, self._admission, self._settings = pool, admission, settings
-        self._request = Request()
+        self._options = Options()
         self._utterance: Utterance | None = None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -70,7 +71,7 @@ class Connection:
         if Ping.is_type(event.type):
             return Pong(Ping.from_event(event).text)
         if Transcribe.is_type(event.type):
-            self._request = self._request_for(event)
+            self._options = self._options_in(event)
         elif AudioStart.is_type(event.type):
             self._drop_utterance()
         elif AudioChunk.is_type(event.type):
@@ -79,7 +80,7 @@ class Connection:
             return await self._finish(self._current())
         return None
 
-    def _request_for(self, event: Event) -> Request:
+    def _options_in(self, event: Event) -> Options:
         asked = Transcribe.from_event(event)
         language = asked.language or ""
         name = asked.name if asked.name in self._pool.names.listed else self._model_for(language)
@@ -87,7 +88,7 @@ class Connection:
         names, terms = (event.data.get(f"transcript_{kind}") or [] for kind in ("names", "terms"))
         keywords = [hint for hint in names + terms if len(hint) <= self._settings.max_text_chars]
         keywords = keywords[: self._settings.max_list_items]
-        return Request.parse({"model": name, "language": language, "keywords": keywords})
+        return fields.parse(Options, {"model": name, "language": language, "keywords": keywords})
 
     def _model_for(self, language: str) -> str:
         """The first that knows it. Home Assistant offers all models' languages, and names none."""
@@ -100,7 +101,7 @@ class Connection:
     def _current(self) -> Utterance:
         if not self._utterance:
             self._admission.require_open(needs_model=False)
-            self._utterance = Utterance(*self._pool.resolve(self._request), self._admission)
+            self._utterance = Utterance(Transcriber(self._pool), self._options, self._admission)
         return self._utterance
 
     async def _finish(self, utterance: Utterance) -> Transcript:
@@ -110,7 +111,7 @@ class Connection:
         fields = {"audio_seconds": seconds(utterance.samples), "seconds": delay}
         log.info("wyoming", extra={"fields": fields})
         self._drop_utterance()
-        self._request = Request()
+        self._options = Options()
         return Transcript(text, language=language)
 
     def _drop_utterance(self) -> None:

@@ -9,11 +9,12 @@ from wyoming.audio import AudioChunk, AudioChunkConverter
 from asr_server.audio.live import RawDecoder, TurnRules
 from asr_server.audio.window import Samples
 from asr_server.errors import AsrError, InvalidOption, TooLarge
+from asr_server.options import Options
 from asr_server.pipeline import live
 from asr_server.pool.admission import Admission
-from asr_server.pool.model import ServedModel
 from asr_server.text.words import join
-from asr_server.transcript import SAMPLE_RATE, Options, Segment, seconds
+from asr_server.transcriber import Transcriber
+from asr_server.transcript import SAMPLE_RATE, Segment, seconds
 
 # Home Assistant sends 0.7 s of silence before it stops, so the work starts ahead of that.
 RULES = TurnRules(threshold=0.5, padding_ms=400, silence_ms=400)
@@ -24,9 +25,9 @@ LOWEST_RATE = 8000
 class Utterance:
     """Always follow with `close`."""
 
-    def __init__(self, model: ServedModel, options: Options, admission: Admission) -> None:
-        self._model, self._options = model, options
-        self._session = live.LiveSession(model, options, RULES, admission, self._note, False)
+    def __init__(self, transcriber: Transcriber, options: Options, admission: Admission) -> None:
+        self._options = options
+        self._session = transcriber.live(options, RULES, admission, self._note, partials=False)
         self._reporting = asyncio.create_task(self._session.report())
         self._decoder: RawDecoder | None = None
         self._converter = AudioChunkConverter(width=2, channels=1)
@@ -38,7 +39,7 @@ class Utterance:
         self.samples = 0
 
     async def hear(self, chunk: AudioChunk) -> None:
-        limits = self._model.limits
+        limits = self._session.model.limits
         is_usual = chunk.width in (2, 3, 4) and chunk.channels in (1, 2)
         if not is_usual or not LOWEST_RATE <= chunk.rate <= limits.sample_rate:
             raise InvalidOption("Send 16-bit mono or stereo audio, at 8 kHz or more.")
@@ -61,7 +62,7 @@ class Utterance:
         if not self._segments and self._opening:
             # The live detector can miss a soft word, which the one for files finds.
             self._session.clear()
-            self._session.update(self._model, self._options, None)
+            self._session.update(self._options, None)
             await self._session.hear(np.concatenate(self._opening))
             await self._commit(only_speech=False)
         language = next((segment.language for segment in self._segments), None)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from asr_server.text.words import columns
-from asr_server.transcript import SAMPLE_RATE, CueLimits, Word
+from asr_server.transcript import SAMPLE_RATE, Word
 from asr_server.transcripts.formats.breaks import AFTER_SENTENCE
 from asr_server.transcripts.formats.cue_times import GAP, LINGER, reading_time
+from asr_server.transcripts.formats.layout import CueLimits
 
 # Costs, on the scale of those of breaks.
 CUE = 1.0
@@ -46,7 +47,7 @@ class CueCutter:
             for so_far, start in sorted(self._candidates(best, end)):
                 if so_far >= best[end][0]:
                     break
-                cost, places = self._lines(start, end, self._limits.lines)
+                cost, places = self._lines(start, end, self._limits.max_line_count)
                 best[end] = min(best[end], (so_far + cost, [start, *places]))
         found, end = [], len(self._words)
         while end:
@@ -62,20 +63,22 @@ class CueCutter:
         found = []
         for start in range(end - 1, max(-1, end - 1 - MOST_WORDS), -1):
             width = self._right[end] - self._left[start]
-            is_too_long = spoken - self._starts[start] > limits.seconds * SAMPLE_RATE
-            if start < end - 1 and (is_too_long or width > limits.lines * (limits.columns + 1)):
+            is_too_long = spoken - self._starts[start] > limits.max_cue_seconds * SAMPLE_RATE
+            if start < end - 1 and (
+                is_too_long or width > limits.max_line_count * (limits.max_line_width + 1)
+            ):
                 break
-            shown = min(limits.seconds, (latest - self._starts[start]) / SAMPLE_RATE)
+            shown = min(limits.max_cue_seconds, (latest - self._starts[start]) / SAMPLE_RATE)
             cost = best[start][0] + CUE + self._costs[end]
             cost += BURIED_SENTENCE_END * (self._sentences[end - 1] - self._sentences[start])
             cost += HURRY * max(0, reading_time(width, limits) - shown)
-            cost += FLASH * max(0, limits.least_seconds - shown)
+            cost += FLASH * max(0, limits.min_cue_seconds - shown)
             found.append((cost, start))
         return found
 
     def _lines(self, start: int, end: int, most: int) -> tuple[float, list[int]]:
         """The cost of the best breaks into the fewest lines, and where each line ends."""
-        room, left, right = self._limits.columns, self._left, self._right
+        room, left, right = self._limits.max_line_width, self._left, self._right
         width = right[end] - left[start]
         if width <= room or end == start + 1:
             return 0, [end]

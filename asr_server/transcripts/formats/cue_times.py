@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from asr_server.transcript import SAMPLE_RATE, CueLimits
+from asr_server.transcript import SAMPLE_RATE
+from asr_server.transcripts.formats.layout import CueLimits
 
 GAP = SAMPLE_RATE * 80 // 1000  # between cues, so that the eye notices the change
 LINGER = SAMPLE_RATE  # after the speech, at most
@@ -25,15 +26,15 @@ class Cue:
 
 
 def reading_time(width: int, limits: CueLimits) -> float:
-    return width / limits.columns_per_second
+    return width / limits.max_chars_per_second
 
 
 def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
     """`spoken` has the times of the speech, in the order of their starts."""
     cues: list[Cue] = []
     spoken = _gathered(spoken)
-    longest = math.floor(limits.seconds * SAMPLE_RATE)
-    least = min(longest, round(limits.least_seconds * SAMPLE_RATE))
+    longest = math.floor(limits.max_cue_seconds * SAMPLE_RATE)
+    least = min(longest, round(limits.min_cue_seconds * SAMPLE_RATE))
     for number, cue in enumerate(spoken):
         following = spoken[number + 1] if number + 1 < len(spoken) else None
         latest = following.start - GAP if following else max(duration, cue.end)

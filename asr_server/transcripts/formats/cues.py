@@ -7,10 +7,11 @@ from itertools import groupby, pairwise
 import regex
 
 from asr_server.text.words import columns
-from asr_server.transcript import SAMPLE_RATE, CueLimits, Segment, Transcript, Word
+from asr_server.transcript import SAMPLE_RATE, Segment, Transcript, Word
 from asr_server.transcripts.formats.breaks import ANYWHERE, break_costs
 from asr_server.transcripts.formats.cue_cutter import CueCutter
 from asr_server.transcripts.formats.cue_times import Cue, shown
+from asr_server.transcripts.formats.layout import CueLimits
 from asr_server.transcripts.segments import running_words
 
 LONG_PAUSE = SAMPLE_RATE  # no cue spans one
@@ -19,7 +20,10 @@ MOST_CARRIED_WORDS, LONGEST_CARRY = 3, 4 * SAMPLE_RATE
 
 
 def cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
-    keeps_own = (limits.columns, limits.lines) == (CueLimits.columns, CueLimits.lines)
+    keeps_own = (limits.max_line_width, limits.max_line_count) == (
+        CueLimits.max_line_width,
+        CueLimits.max_line_count,
+    )
     runs = [
         list(run)
         for _, run in groupby(
@@ -37,7 +41,7 @@ def cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
         is_new_turn = not number or runs[number - 1][0].speaker != first.speaker
         next_start = runs[number + 1][0].start if number + 1 < len(runs) else transcript.duration
         language = "en" if transcript.task == "translate" else first.language
-        words = _words(run, first.speaker if is_new_turn else None, limits.columns)
+        words = _words(run, first.speaker if is_new_turn else None, limits.max_line_width)
         spoken += _laid_out(words, language, limits, next_start, first.speaker)
     return shown(sorted(spoken, key=lambda cue: cue.start), limits, transcript.duration)
 

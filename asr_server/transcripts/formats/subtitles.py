@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from asr_server.transcript import SAMPLE_RATE, CueLimits, Transcript
+from asr_server.transcript import SAMPLE_RATE, Transcript
 from asr_server.transcripts.formats.cue_times import Cue
 from asr_server.transcripts.formats.cues import cues
+from asr_server.transcripts.formats.layout import CueLimits
 
 # SubRip has no escapes, so an invisible word joiner breaks up whatever looks like markup.
 _SUBRIP_MARKUP = re.compile(r"--(?=>)|<(?=\s*/?\s*[A-Za-z>])|\{(?=\\|\w:)|\\(?=[Nnh])")

@@ -7,7 +7,7 @@ depend on how fast the machine is.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from asr_server.transcript import Priority
+from asr_server.options import Priority
 
 
 class Rank(NamedTuple):

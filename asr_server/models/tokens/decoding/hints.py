@@ -10,8 +10,8 @@ from rapidfuzz.utils import default_process
 from asr_server.models.base import SupportsTranscription
 from asr_server.models.tokens.decoding.diagnose import repeats
 from asr_server.models.tokens.decoding.hypothesis import Hypothesis
+from asr_server.options import Options
 from asr_server.text.words import bare, split_words
-from asr_server.transcript import Options
 
 ECHO_SHARE = 0.6  # of a hypothesis's words; with more from the hints, it may only recite them
 # A hinted hypothesis needs this likeness to the plain one, in percent, and this relative length.

@@ -1,7 +1,7 @@
 """Which language to decode a window in."""
 
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from asr_server.audio.window import Window
@@ -25,13 +25,14 @@ def is_close_call(audio: Encoded) -> bool:
     return max(audio.languages.values(), default=1) < CLOSE_CALL
 
 
+def ballot(window: Window, audio: Encoded) -> Counter[str]:
+    """The window's probable seconds of speech in each language. Empty if the model cannot tell."""
+    weight = (window.speech_seconds or window.seconds) * (1.01 - (audio.no_speech_prob or 0))
+    return Counter({language: weight * odds for language, odds in audio.languages.items()})
+
+
 def vote(windows: Sequence[Window], heard: Sequence[Encoded]) -> str | None:
-    """The likeliest language, with each window weighted by its probable seconds of speech."""
-    tally: dict[str, float] = defaultdict(float)
-    for window, audio in zip(windows, heard, strict=True):
-        weight = (window.speech_seconds or window.seconds) * (1.01 - (audio.no_speech_prob or 0))
-        for language, probability in audio.languages.items():
-            tally[language] += weight * probability
+    tally = sum(map(ballot, windows, heard), Counter[str]())
     return max(tally, key=tally.__getitem__, default=None)
 
 

@@ -21,8 +21,9 @@ from asr_server.models.tokens.decoding import hints, language
 from asr_server.models.tokens.decoding.diagnose import is_clear_speech
 from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.placed import PlacedWord, place_words
+from asr_server.options import Options, Priority, Quality
 from asr_server.text.words import split_words
-from asr_server.transcript import Options, Priority, Quality, Token
+from asr_server.transcript import Token
 
 PRECEDING_WORDS = 16  # of the last live piece, as the prompt for the next
 BEAMS = 5
@@ -48,7 +49,8 @@ class Passes:
     @property
     def quality(self) -> Quality:
         """A partial result is replaced within a second, so it is not worth a beam search."""
-        asked, is_partial = self.options.quality, self.options.priority is Priority.PARTIAL
+        asked = self.options.quality or "balanced"
+        is_partial = self.options.priority is Priority.PARTIAL
         return "balanced" if is_partial and asked == "accurate" else asked
 
     @property
@@ -116,7 +118,7 @@ class Passes:
         decoder = self._model.decoder
         prompt = self._model.prompt(audio, options, language)
         parameters = sampling.resolve(
-            options.sampling,
+            options,
             embeddings_in_prompt=decoder.embeddings_in_prompt,
             audio_seconds=window.seconds,
             room=most_tokens or decoder.context - len(prompt.tokens),

@@ -7,7 +7,8 @@ from itertools import pairwise
 from asr_server.models.tokens.decoding import words
 from asr_server.models.tokens.decoding.chinese import Script
 from asr_server.models.tokens.decoding.hypothesis import Decoded
-from asr_server.transcript import Options, Span, Token, Word
+from asr_server.options import Options
+from asr_server.transcript import Span, Token, Word
 
 
 @dataclass(frozen=True)

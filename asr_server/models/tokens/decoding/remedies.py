@@ -11,8 +11,8 @@ from asr_server.models.tokens.decoding.diagnose import LOW_LOGPROB, Fault, diagn
 from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.language import Choices
 from asr_server.models.tokens.decoding.passes import Passes
+from asr_server.options import Priority
 from asr_server.sampling import SamplingRequest
-from asr_server.transcript import Priority
 
 BUDGET = 64  # decodings that remedies may add for one window, its halves included
 SHORTEST_SPLIT_SECONDS = 4
@@ -105,7 +105,7 @@ async def _may_skip_opening(case: Case) -> bool:
     passes, decoded, language = case.passes, case.decoded, case.decoded.hypothesis.language
     if not passes.continues_text(language):
         return False
-    greedy = replace(passes.unhinted, sampling=SamplingRequest())
+    greedy = replace(passes.unhinted, **vars(SamplingRequest()))
     opening = await passes.decode(
         decoded.window, decoded.audio, greedy, language, most_tokens=OPENING_TOKENS
     )
@@ -155,7 +155,7 @@ async def _decode_again(
 ) -> Hypothesis:
     passes, decoded = case.passes, case.decoded
     passes.counts["retries"] += 1
-    options = replace(passes.unhinted, sampling=sampling or passes.unhinted.sampling)
+    options = replace(passes.unhinted, **vars(sampling)) if sampling else passes.unhinted
     language = decoded.hypothesis.language
     return await passes.decode(decoded.window, decoded.audio, options, language, stop_loops)
 

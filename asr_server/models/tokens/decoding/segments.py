@@ -8,7 +8,8 @@ from statistics import fmean
 from asr_server.audio.window import FRAME, Window
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.placed import PlacedWord, token_words
-from asr_server.transcript import Options, Segment, Span, Token
+from asr_server.options import Options
+from asr_server.transcript import Segment, Span, Token
 from asr_server.transcripts.segments import sentences
 
 

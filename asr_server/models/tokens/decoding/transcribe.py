@@ -13,7 +13,7 @@ from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.openings import cover_untimed
 from asr_server.models.tokens.decoding.passes import Passes
 from asr_server.models.tokens.decoding.remedies import decode_window
-from asr_server.transcript import Options, Priority
+from asr_server.options import Options, Priority
 
 
 async def transcribe_item(
@@ -36,7 +36,8 @@ async def transcribe_item(
 
 async def transcribe_window(passes: Passes, window: Window, audio: Encoded) -> Outcome:
     pieces = await decode_window(passes, window, audio)
-    return sum(await passes.gather(_finish(passes, piece) for piece in pieces), Outcome())
+    found = await passes.gather(_finish(passes, piece) for piece in pieces)
+    return sum(found, Outcome(ballot=language.ballot(window, audio)))
 
 
 async def _finish(passes: Passes, decoded: Decoded) -> Outcome:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from asr_server.models.tokens.decoding.coverage import Flaw
 from asr_server.models.tokens.decoding.diagnose import Fault, diagnose, doubts_language
 from asr_server.models.tokens.decoding.hypothesis import Decoded
-from asr_server.transcript import Options
+from asr_server.options import Options
 
 _FOR_FLAW = {
     "missing": "Words may be missing from {}: speech was detected, but gave no reliable text.",

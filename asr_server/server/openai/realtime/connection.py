@@ -11,7 +11,6 @@ from asr_server.audio.live import RawDecoder
 from asr_server.errors import AsrError, Idle, InvalidOption, Unauthorized
 from asr_server.pipeline import live
 from asr_server.pool.admission import Admission
-from asr_server.pool.pool import Pool
 from asr_server.server.access import Access
 from asr_server.server.metrics import Metrics
 from asr_server.server.openai.realtime import events
@@ -19,6 +18,7 @@ from asr_server.server.openai.realtime.inbox import Inbox
 from asr_server.server.openai.realtime.session import LOGPROBS, Session, Transcription
 from asr_server.server.peer_fields import check_peer_fields
 from asr_server.settings import Settings
+from asr_server.transcriber import Transcriber
 from asr_server.transcript import seconds
 
 SHORTEST_COMMIT_SECONDS = 0.1
@@ -29,20 +29,19 @@ class Connection:
     def __init__(
         self,
         socket: WebSocket,
-        pool: Pool,
+        transcriber: Transcriber,
         access: Access,
         admission: Admission,
         metrics: Metrics,
         settings: Settings,
     ) -> None:
-        self._socket, self._pool, self._metrics = socket, pool, metrics
+        self._socket, self._metrics = socket, metrics
         self._access, self._settings = access, settings
         self._id = events.new_id("sess")
         check_peer_fields(socket.query_params.multi_items())  # only its refusals matter
         named = Transcription(model=socket.query_params.get("model", "")).model_dump()
         self._session = session = Session().updated({"audio": {"input": {"transcription": named}}})
-        model, options = pool.resolve(session.request)
-        self._live = live.LiveSession(model, options, session.rules, admission, self._relay)
+        self._live = transcriber.live(session.options, session.rules, admission, self._relay)
         self._inbox = Inbox()
         self._decoder = RawDecoder(*session.audio.input.format.encoding)
         self._buffered_seconds = 0.0  # since the last commit
@@ -119,7 +118,7 @@ class Connection:
 
     def _update(self, session: Session) -> None:
         """An update that is refused changes nothing."""
-        self._live.update(*self._pool.resolve(session.request), session.rules)
+        self._live.update(session.options, session.rules)
         if session.audio.input.format != self._session.audio.input.format:
             self._decoder = RawDecoder(*session.audio.input.format.encoding)
         self._session = session

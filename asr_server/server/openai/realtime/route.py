@@ -4,16 +4,20 @@ from fastapi import APIRouter, WebSocket
 
 from asr_server.errors import InvalidOption
 from asr_server.pool.admission import Admission
-from asr_server.pool.pool import Pool
 from asr_server.server.access import Access
 from asr_server.server.metrics import Metrics
 from asr_server.server.openai.realtime import events
 from asr_server.server.openai.realtime.connection import Connection
 from asr_server.settings import Settings
+from asr_server.transcriber import Transcriber
 
 
 def realtime_route(
-    pool: Pool, access: Access, admission: Admission, metrics: Metrics, settings: Settings
+    transcriber: Transcriber,
+    access: Access,
+    admission: Admission,
+    metrics: Metrics,
+    settings: Settings,
 ) -> APIRouter:
     router = APIRouter()
 
@@ -22,7 +26,7 @@ def realtime_route(
         """An error raised before `accept` refuses the handshake, with its usual status and body."""
         await access.check_key(socket)
         with admission.admit("max_live_connections"):
-            connection = Connection(socket, pool, access, admission, metrics, settings)
+            connection = Connection(socket, transcriber, access, admission, metrics, settings)
             await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
             if "realtime=v1" in socket.headers.get("openai-beta", ""):
                 detail = events.error_detail(InvalidOption(events.BETA))

@@ -1,14 +1,15 @@
 """A connection's settings, as `session.update` changes them and `session.updated` shows them."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from asr_server import fields
 from asr_server.audio.live import Codec, TurnRules
 from asr_server.errors import InvalidOption
-from asr_server.request import Chunking, Request
+from asr_server.options import Chunking, Options
 from asr_server.server.peer_fields import check_peer_fields
-from asr_server.transcript import SpeechDetection
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 _MODEL_WITHOUT_VAD = "gpt-live-transcribe"  # at OpenAI, so its clients commit for themselves
@@ -68,11 +69,11 @@ class Session(_Part):
     include: list[str] = Field([], fail_fast=True)
 
     @property
-    def request(self) -> Request:
+    def options(self) -> Options:
         """A turn that a low threshold lets in must not be thrown out later by the usual one."""
-        threshold = min(self.rules.threshold if self.rules else 1, SpeechDetection.threshold)
-        fields = self.audio.input.transcription.model_dump()
-        return Request(**fields, chunking_strategy=Chunking(threshold=threshold))
+        threshold = min(self.rules.threshold if self.rules else 1, Chunking.threshold)
+        options = fields.parse(Options, self.audio.input.transcription.model_dump())
+        return replace(options, chunking_strategy=Chunking(threshold=threshold))
 
     @property
     def rules(self) -> TurnRules | None:

@@ -1,17 +1,21 @@
-"""The fields that a job has beyond those of a transcription."""
+"""From a form to a job's order: a transcription's fields, and those that only a job has."""
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import JsonValue, TypeAdapter
 from starlette.datastructures import FormData
 
-from asr_server.errors import InvalidOption, TooLarge
-from asr_server.jobs.job import Job, Order, Task
+from asr_server import fields
+from asr_server.errors import DamagedJob, InvalidOption, TooLarge
+from asr_server.jobs.folder import Folder
+from asr_server.jobs.job import Job, Order
+from asr_server.options import Task
 from asr_server.pool.pool import Pool
-from asr_server.request import Request
-from asr_server.transcripts.formats.render import request_warnings
+from asr_server.server.forms import Asked, read_fields
+from asr_server.server.peer_fields import check_peer_fields
 
 MOST_METADATA_BYTES = 8192
 MOST_URL_CHARACTERS = 2000
@@ -21,7 +25,6 @@ FIELDS = {
     "webhook_url": "Gets a signed POST when the job ends. Its host must be in `webhook_hosts`",
     "metadata": "A JSON object of your own, which comes back with the job",
 }
-NAMES = (*FIELDS, "translate")
 # In a retry, a new value for one of these drops the old values of the others.
 _ALTERNATIVES = [
     ("language", "languages"),
@@ -33,41 +36,54 @@ _OBJECT, _FLAG = TypeAdapter(dict[str, JsonValue]), TypeAdapter(bool)
 
 
 def order_in(
-    form: FormData, request: Request, warnings: list[str], pool: Pool, earlier: Job | None = None
+    form: FormData, asked: Asked, warnings: list[str], pool: Pool, earlier: Job | None = None
 ) -> Order:
-    """It blocks. In a retry, what the form leaves out stays as in the `earlier` job."""
-    if request.stream:
+    """Check a job's fields, in a thread. In a retry, those left out are the `earlier` job's."""
+    if asked.stream:
         raise InvalidOption("A job cannot be streamed. Leave stream out.", "stream")
     task = _task_in(form) or (earlier.task if earlier else "transcribe")
-    model, _ = pool.resolve(request, task == "translate")
+    model, _ = pool.resolve(asked.call(task)[0])
     has_metadata = any(key.startswith("metadata") and _text(form, key) for key in form)
     return Order(
-        request=request,
+        options=replace(asked.options, task=task),
+        layout=asked.layout,
         model=model.checkpoint.name,
-        task=task,
-        warnings=[*warnings, *request_warnings(request)],
+        warnings=warnings,
         metadata=earlier.metadata if earlier and not has_metadata else _metadata_in(form),
         webhook_url=_webhook_url_in(form) or (earlier.webhook_url if earlier else None),
         keep=_keep_in(form, bool(earlier and earlier.keep)),
     )
 
 
-def changed_request(earlier: Request, given: dict[str, Any]) -> Request:
-    kept = earlier.model_dump(exclude_defaults=True)
+def order_for_retry(form: FormData, job: Job, folder: Folder, pool: Pool) -> Order:
+    """The job's earlier order, with the form's fields in place of its own. It blocks."""
+    if "file" in form:
+        raise InvalidOption("A retry uses the stored recording. Leave file out.", "file")
+    parts = [part for part in form.multi_items() if part[0].partition("[")[0] not in FIELDS]
+    given, warnings = read_fields(FormData(parts)), check_peer_fields(parts)
+    try:
+        options, layout = folder.request(with_references="known_speaker_references" not in given)
+        kept = fields.changed(options) | fields.changed(layout)
+    except DamagedJob:
+        if not given:
+            raise
+        kept = {}
+        warnings.append("The job's earlier options were damaged, so only the new ones apply.")
     for names in _ALTERNATIVES:
         if given.keys() & names:
             kept = {name: value for name, value in kept.items() if name not in names}
-    return Request.parse(kept | given)
+    return order_in(form, Asked.parse(kept | given), warnings, pool, job)
 
 
 def _task_in(form: FormData) -> Task | None:
-    task = _text(form, "task").lower()
-    if task not in ("", "transcribe", "transcription", "translate", "translation"):
-        raise InvalidOption("task must be transcribe or translate.", "task")
-    flag = _text(form, "translate").lower()
-    if task.startswith("translat") or flag not in ("", "false", "0", "no", "off", "none", "null"):
-        return "translate"
-    return "transcribe" if task else None
+    match _text(form, "task").lower():
+        case "":
+            return None
+        case "transcribe":
+            return "transcribe"
+        case "translate":
+            return "translate"
+    raise InvalidOption("task must be transcribe or translate.", "task")
 
 
 def _keep_in(form: FormData, default: bool) -> bool:

@@ -1,24 +1,37 @@
-"""From flags to the API's fields."""
+"""From parsed flags to the options, the layout and the formats."""
 
 import json
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from asr_server import fields
+from asr_server.cli.flags import SPLIT_AT_COMMAS
 from asr_server.errors import InvalidOption
-from asr_server.request import Request
+from asr_server.options import Options
+from asr_server.transcripts.formats.layout import Layout
 
 
-def fields_in(arguments: Namespace) -> dict[str, Any]:
+def options_in(arguments: Namespace) -> Options:
     """The model is left out, since it is a setting too."""
     given: dict[str, Any] = vars(arguments) | {"model": None}
-    for name in ("languages", "known_speaker_names"):
+    for name in SPLIT_AT_COMMAS:
         given[name] = split(given.get(name))
     given["replacements"] = pairs(given.get("replacements"), "--replacements")
     with suppress(KeyError, TypeError, ValueError):
         given["chunking_strategy"] = json.loads(given["chunking_strategy"])
-    return {name: given[name] for name in Request.model_fields if given.get(name) is not None}
+    options = fields.parse(Options, _stated(given))
+    return replace(options, task="translate") if given.get("translate") else options
+
+
+def layout_in(arguments: Namespace) -> Layout:
+    return fields.parse(Layout, _stated(vars(arguments)))
+
+
+def _stated(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def formats_in(arguments: Namespace, known: Sequence[str], default: str) -> tuple[str, ...]:

@@ -1,0 +1,15 @@
+"""Audio as text, the way that OpenAI's clients send a voice sample and a job stores one."""
+
+import base64
+
+
+def data_url(audio: bytes) -> str:
+    return f"data:application/octet-stream;base64,{base64.b64encode(audio).decode()}"
+
+
+def from_data_url(url: str) -> bytes:
+    """Raises ValueError."""
+    head, _, data = url.strip().partition(",")
+    if not (head.lower().startswith("data:") and head.lower().endswith(";base64")):
+        raise ValueError("it is not a data URL")
+    return base64.b64decode(data)
