@@ -26,6 +26,7 @@ def packed(message: object) -> bytes:
 
 @dataclass(frozen=True)
 class Load:
+    family: str  # the name of its module
     checkpoint: Checkpoint
     settings: Settings
     card: Card | None = None  # the GPU that this process is pinned to

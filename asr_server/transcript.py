@@ -20,6 +20,11 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    @property
+    def times(self) -> str:
+        """As messages give it."""
+        return f"{seconds(self.start):.1f}-{seconds(self.end):.1f} s"
+
 
 @dataclass(frozen=True)
 class AudioLimits:

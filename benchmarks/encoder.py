@@ -21,14 +21,14 @@ def main() -> None:
 
     import torch
 
-    from asr_server.models import registry
-    from asr_server.models.base import Tuning
+    from asr_server.models.tokens.base import Tuning
     from asr_server.models.tokens.engine.loading import choose_placement
     from asr_server.models.tokens.layers import kernels
     from asr_server.models.tokens.layers.int8 import Int8Linear
+    from tests.support.models import model_class
 
     place = choose_placement(Settings(engine="transformers", device="cpu"), True)
-    model = registry.load_model(checkpoint, place.device, place.dtype, Tuning())
+    model = model_class(checkpoint)(checkpoint, place.device, place.dtype, Tuning())
     int8 = model.tuning.int8_encoder
     config = checkpoint.json("config.json")
     rows, width, inner = (

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from asr_server.transcript import SAMPLE_RATE, Span, seconds
+from asr_server.transcript import SAMPLE_RATE, Span
 
 Samples: TypeAlias = NDArray[np.float32]
 
@@ -96,12 +96,6 @@ class Window:
         """The recording's times from the first speech to the last."""
         speech = self.speech()
         return self.in_recording(speech[0].start, speech[-1].end)
-
-    @property
-    def times(self) -> str:
-        """The extent, as messages give it."""
-        start, end = self.extent()
-        return f"{seconds(start):.1f}-{seconds(end):.1f} s"
 
     def best_cut(self, earliest: int, latest: int, ideal: int) -> int:
         """The frame in that range where a cut is least likely to fall inside a word.

@@ -69,9 +69,7 @@ class Remote:
     def check(self, options: Options) -> None:
         able = Capabilities(
             tuple(self._model["languages"]),
-            window_seconds=0,  # these three matter to the server alone
-            embeddings_in_prompt=False,
-            allows_float16=False,
+            window_seconds=0,  # it matters to the server alone
             translates=self._model["translation"],
             word_times=self._model["word_times"],
             itn_switch=self._model["itn_switch"],

@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> int:
         note(f"Fetching and checking {name} ...")
         checkpoint = verified(name, revision, arguments.update)
         # The first load writes out a decoder or a merged adapter, which a read-only cache forbids.
-        exports = registry.capabilities(checkpoint).exports_decoder or checkpoint.base
+        exports = registry.capabilities(checkpoint).writes_cache or checkpoint.base
         if exports and (status := run_until_signal(_load_once(checkpoint, settings))):
             return status
         print(f"{checkpoint.name}\t{checkpoint.revision}\t{checkpoint.folder}")

@@ -1,21 +1,23 @@
-"""What a model family supplies. Importing this loads no torch."""
+"""The seam between the program and a model: windows of speech go in, and timed words come out.
+
+Importing this loads no runtime.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol
 
-from asr_server.audio.window import Samples
-from asr_server.models.tokens.prompts import BeamDecoder, DecoderSpec, Prompt
-from asr_server.options import Options, Quality
-from asr_server.transcript import Span, Token
+from asr_server.models.flaws import Flaw
+from asr_server.transcript import Segment
 
 if TYPE_CHECKING:
-    import torch
-
+    from asr_server.messages import Ready, WorkItem
     from asr_server.models.checkpoints.checkpoint import Checkpoint
-    from asr_server.models.checkpoints.vocabulary import Vocabulary
+    from asr_server.settings import Settings
+    from asr_server.worker.scheduler import Rank, Scheduler
 
 
 @dataclass(frozen=True)
@@ -24,106 +26,60 @@ class Capabilities:
 
     languages: tuple[str, ...]
     window_seconds: float  # the most audio that it takes at once
-    embeddings_in_prompt: bool  # which makes sampling penalties unsafe
-    allows_float16: bool
     translates: bool = False
     word_times: bool = False
     itn_switch: bool = False  # it can be told to leave numbers as words
+    takes_penalties: bool = False  # those of sampling
     default_language: str | None = None  # for checkpoints that were trained on one
-    exports_decoder: bool = True  # its first load writes the decoder into the cache
+    writes_cache: bool = (
+        False  # its first load derives files, so it needs a cache that it can write
+    )
 
 
 @dataclass(frozen=True)
-class Tuning:
-    """Shortcuts that trade a little accuracy for speed. None leaves the choice to the family."""
+class Heard:
+    """What a model makes of one window."""
 
-    short_context: bool | None = None
-    int8_encoder: bool | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    """The encoder's output for one window. It is reused for every decoding of that window."""
-
-    rows: torch.Tensor  # (rows, width), for the decoder
-    languages: dict[str, float] = field(default_factory=dict)  # probabilities, where it can tell
-    no_speech_prob: float | None = None
-    states: torch.Tensor | None = None  # whatever else the family needs for alignment
-    short: bool = False  # computed with a short context, or with paired rows
-    paired: bool = False  # each row stands for two
+    segments: tuple[Segment, ...] = ()  # on the recording's timeline
+    flaws: tuple[Flaw, ...] = ()
+    ballot: Counter[str] = field(default_factory=Counter)  # probable seconds in each language
+    # These two concern a whole work item, and come with its first window.
+    warnings: tuple[str, ...] = ()  # about options that were not applied in full
+    counts: Counter[str] = field(default_factory=Counter)  # tokens, retries and finish reasons
 
 
-class SupportsTranscription(Hashable, Protocol):
-    """An audio encoder, and the knowledge of how to prompt its text decoder."""
+class Recognizer(Protocol):
+    """A loaded model, in its worker process."""
 
-    decoder: DecoderSpec
-    vocabulary: Vocabulary
-    hint_tokens: int  # the budget for a caller's prompt and keywords together
+    ready: Ready  # where it runs, and how many windows it takes at once
 
-    def __init__(
-        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, tuning: Tuning
-    ) -> None:
-        """Load strictly: a missing tensor is a ModelLoadError that names it."""
+    async def warm_up(self) -> None:
+        """Run once, before any work. Raise ModelLoadError if the model cannot compute."""
 
-    def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
-        """Embeddings for each 16 kHz clip, the same whatever else is in the batch.
+    async def recognize(
+        self, item: WorkItem, rank: Rank, on_vote: Callable[[str | None], None]
+    ) -> list[Heard]:
+        """One result for each of the item's windows. It may wait only for the scheduler.
 
-        `short` allows a model that pads its input to use a short context.
+        Call `on_vote` once with the language of these windows, or None where each must find its
+        own. The rest of the recording waits for that.
         """
 
-    def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
-        """The decoder's prompt. The caller's words must stay text, never control tokens."""
-
-    def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
-        """Each token's share of the text (none for control tags), and any language it names."""
+    def release_memory(self) -> None:
+        """Called when there has been no work for a while."""
 
 
-@runtime_checkable
-class SupportsAlignment(Protocol):
-    """A model that can time its tokens."""
+class Family(Protocol):
+    """The module `card` of a family's folder. The front process imports it."""
 
-    def align(
-        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
-    ) -> list[Span] | None:
-        """Each token's samples in a clip of that length, or None where it cannot tell."""
+    __name__: str
 
+    def recognises(self, checkpoint: Checkpoint) -> bool: ...
 
-@runtime_checkable
-class SupportsRoughAlignment(Protocol):
-    """A model with a cheaper alignment, which is good enough to find speech that has no words."""
+    def completed(self, checkpoint: Checkpoint) -> Checkpoint:
+        """The checkpoint, with any file that it lacks found or fetched."""
 
-    def align_roughly(
-        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
-    ) -> list[Span] | None: ...
+    def capabilities(self, checkpoint: Checkpoint) -> Capabilities: ...
 
-
-@runtime_checkable
-class SupportsContinuation(Protocol):
-    """A model that can take its prompt for the text that was spoken just before the audio."""
-
-    continues_prompt: bool  # whether this checkpoint does
-
-    def default_prompt(self, options: Options, language: str | None) -> str:
-        """A prompt for callers who give no hints, where the model does badly with none."""
-
-
-@runtime_checkable
-class SupportsPairing(Protocol):
-    """A model that can encode in less time, by merging its rows in pairs part of the way."""
-
-    def encode_paired(self, clips: Sequence[Samples], quality: Quality) -> list[Encoded]:
-        """As `encode` with a short context, where this checkpoint is not to be paired."""
-
-
-@runtime_checkable
-class SupportsBeamSearch(Protocol):
-    """A model with a decoder of its own, in which many hypotheses share one encoding."""
-
-    beam_decoder: BeamDecoder
-
-
-@runtime_checkable
-class SupportsTuning(Protocol):
-    """A model that has shortcuts."""
-
-    tuning: Tuning  # the ones that are in use
+    def load(self, checkpoint: Checkpoint, settings: Settings, scheduler: Scheduler) -> Recognizer:
+        """Called in the worker. Only this function may import a runtime."""

@@ -114,7 +114,7 @@ async def stream(
 
 
 def _penalty_warnings(model: ServedModel, options: Options) -> list[str]:
-    forced = overridden_penalties(options, model.capabilities.embeddings_in_prompt)
+    forced = overridden_penalties(options, not model.capabilities.takes_penalties)
     return [
         f"{name} was forced to {value}: this model takes audio embeddings in its prompt,"
         " which makes penalties unsafe."

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import replace
 from typing import Protocol
 
 from asr_server.diarization.lazy_model import LazySpeakerModel
@@ -13,6 +14,7 @@ from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.options import Priority
 from asr_server.pool.client import WorkerClient
 from asr_server.settings import Settings
+from asr_server.system.gpu import Card
 
 MOST_ITEMS_PER_WORKER = 64  # of one recording, in flight
 SLOTS_PER_PARTIAL = 16  # partial results come every second, so a few of them fill the model
@@ -26,9 +28,9 @@ class ServedModel:
         self.created = int(checkpoint.weight_files()[0].stat().st_mtime)
         self.limits = settings.audio_limits
         self.speaker_model = LazySpeakerModel(settings.speaker_model)
-        cards = settings.cards_for(name, checkpoint.name)
-        loads = [Load(checkpoint, settings, card) for card in cards] or [Load(checkpoint, settings)]
-        self.workers = list(map(WorkerClient, loads))
+        cards: list[Card | None] = [*settings.cards_for(name, checkpoint.name)]
+        load = Load(registry.family_of(checkpoint).__name__, checkpoint, settings)
+        self.workers = [WorkerClient(replace(load, card=card)) for card in cards or [None]]
         self.leases: Counter[Priority] = Counter()  # that are held now
         # Where models are loaded on demand, a `Residency` sets these two.
         self.is_resting = False  # unloaded, or being loaded for a caller

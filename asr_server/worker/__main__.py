@@ -15,6 +15,7 @@ from typing import Any
 
 from asr_server.errors import AsrError, out_of_gpu_memory
 from asr_server.messages import HEADER, packed
+from asr_server.worker.service import Service
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -50,8 +51,6 @@ async def _serve(connection: socket.socket) -> None:
     threading.Thread(target=_read, args=(connection, loop, inbox), daemon=True).start()
     try:
         load = await inbox.get()
-        from asr_server.worker.service import Service  # takes seconds: it imports torch
-
         await Service(load, lambda message: connection.sendall(packed(message))).run(inbox)
     except AsrError as error:
         connection.sendall(packed(error))

@@ -11,12 +11,12 @@ import soundfile
 import torch
 
 from asr_server.errors import ModelLoadError
-from asr_server.models import registry
 from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.models.tokens.engine.loading import choose_placement
 from asr_server.settings import Settings
 from tests.support.digits import FOLDER, needs_espeak, recipe, unseen
 from tests.support.media import wav
+from tests.support.models import model_class
 from tests.support.server import started
 
 pytestmark = needs_espeak
@@ -47,7 +47,7 @@ def test_every_option_can_be_sent_together(digits_server):
 
 
 def test_float16_is_refused():
-    allowed = registry.capabilities(find_checkpoint(str(FOLDER))).allows_float16
+    allowed = model_class(find_checkpoint(str(FOLDER))).allows_float16
     with pytest.raises(ModelLoadError, match="float16"):
         choose_placement(Settings(dtype="float16"), allowed)
 

@@ -5,7 +5,7 @@ import openai
 import pytest
 
 from asr_server.cli.serve import _listen
-from asr_server.models.tokens.engine.loading import MOST_SEARCHES
+from asr_server.models.whisper.beam_search import MOST_SEARCHES
 from asr_server.settings import Settings
 from tests.support.media import wav
 from tests.support.speech import SENTENCES, chords, errors, say, talk

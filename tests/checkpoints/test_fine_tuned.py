@@ -14,8 +14,8 @@ from safetensors.torch import save_file
 
 from asr_server.errors import ModelLoadError
 from asr_server.models import registry
-from asr_server.models.checkpoints import lora
 from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.models.whisper import lora
 from asr_server.options import Options
 from asr_server.transcript import Token
 from tests.support.media import wav

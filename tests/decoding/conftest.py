@@ -4,8 +4,11 @@ import pytest
 
 from asr_server.messages import Outcome, WorkItem
 from asr_server.models.tokens.batcher import Batcher
-from asr_server.models.tokens.decoding.transcribe import transcribe_item
+from asr_server.models.tokens.decoding.passes import Passes
+from asr_server.models.tokens.decoding.transcribe import transcribe_windows
 from asr_server.options import Options
+from asr_server.worker.scheduler import Rank, Scheduler
+from asr_server.worker.service import outcome_of
 from tests.support.media import read, wav
 
 
@@ -30,8 +33,8 @@ def decode(whisper, plain_engine):
                 return fault(len(decodings), await super().decode(prompt, sampling, rank))
 
         async def run():
-            batcher = Faulty(model, plain_engine)
-            driving = asyncio.create_task(batcher.run())
+            batcher = Faulty(model, plain_engine, scheduler := Scheduler())
+            driving = asyncio.create_task(scheduler.run())
             item = WorkItem(
                 tuple(read(wav(audio), vad_filter=chosen.vad_filter)[1]),
                 chosen,
@@ -39,8 +42,10 @@ def decode(whisper, plain_engine):
                 follows=follows,
             )
             try:
-                work = transcribe_item(item, model, batcher, lambda language: None, check)
-                return sum(await batcher.callers.spawn(work), Outcome())
+                work = transcribe_windows(
+                    Passes(item, Rank(), model, batcher, check), item.windows, lambda code: None
+                )
+                return sum(map(outcome_of, await scheduler.callers.spawn(work)), Outcome())
             finally:
                 driving.cancel()
 

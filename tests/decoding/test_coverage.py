@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from asr_server.models.tokens.base import SupportsTranscription
 from asr_server.models.tokens.prompts import Generation
 from asr_server.options import Options, Priority
 from asr_server.transcript import text_of
@@ -43,7 +44,7 @@ def without(number):
     return " ".join(SPOKEN[:number] + SPOKEN[number + 1 :])
 
 
-class Untimed:
+class Untimed(SupportsTranscription):
     """Whisper, as a family that cannot time its tokens."""
 
     def __init__(self, whisper):

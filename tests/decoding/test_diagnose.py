@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
-from asr_server.models.base import Encoded
+from asr_server.models.tokens.base import Encoded, Thresholds
 from asr_server.models.tokens.decoding.diagnose import Fault, diagnose
 from asr_server.models.tokens.decoding.hypothesis import Hypothesis
 from asr_server.transcript import Token
@@ -19,7 +19,7 @@ def faults(text=TEXT, reason="stop", logprob=-0.3, seconds=3, vad=0.95, no_speec
     )
     tokens = tuple(Token(0, f" {word}".encode(), logprob) for word in text.split())
     audio = Encoded(None, {"en": top}, no_speech)
-    return diagnose(window, audio, Hypothesis(tokens, reason, "en", 0))
+    return diagnose(window, audio, Hypothesis(tokens, reason, "en", 0), Thresholds())
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ import pytest
 import torch
 
 from asr_server import sampling
-from asr_server.models.checkpoints import weights
-from asr_server.models.tokens.engine.beam_search import Beam, Search, WithBeamSearch
-from asr_server.models.tokens.prompts import Branch
+from asr_server.models.whisper.beam_search import Beam, Branch, Search, WithBeamSearch
+from asr_server.models.whisper.tensors import transformers_whisper
 from asr_server.options import Options
 from tests.support.models import finish, generate, parameters
 from tests.support.speech import SENTENCES, errors, pink_noise, say
@@ -39,7 +38,7 @@ def search(engine, prompts, **changes):
 
 
 def test_each_log_probability_is_what_transformers_gives_that_token(engine, whisper, prompts):
-    model = weights.transformers_whisper(whisper.decoder.folder, torch.float32)
+    model = transformers_whisper(whisper.decoder.folder, torch.float32)
     for prompt, found in zip(prompts, search(engine, prompts), strict=True):
         ids = torch.tensor([prompt.tokens + found.tokens])
         with torch.inference_mode():

@@ -9,8 +9,8 @@ from safetensors.torch import load_file, save_file
 
 from asr_server.errors import ModelLoadError
 from asr_server.models import registry
-from asr_server.models.base import Tuning
 from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.models.tokens.base import Tuning
 from asr_server.models.tokens.layers.int8 import Int8Linear
 from asr_server.models.tokens.layers.kernels import Linear
 from asr_server.models.whisper.align import monotonic_path

@@ -8,6 +8,7 @@ import torch
 
 from asr_server.errors import InvalidSettings, ModelLoadError, TranscriptionFailed
 from asr_server.messages import Load, WorkItem
+from asr_server.models.registry import FAMILIES
 from asr_server.models.tokens.engine import loading, vllm_cuda
 from asr_server.models.tokens.engine.base import Placement
 from asr_server.options import Options, Priority
@@ -62,7 +63,7 @@ def test_running_out_of_gpu_memory_names_the_setting(checkpoint, monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB.")
 
     def prepare(service):
-        monkeypatch.setattr(service._model, "encode", exhausted)
+        monkeypatch.setattr(service.recognizer.model, "encode", exhausted)
 
     settings, clip = Settings(engine="transformers"), wav(say(SENTENCES[0]))
     error = answer_in_process(checkpoint, settings, clip, Options(), prepare)
@@ -106,7 +107,9 @@ def test_replicas_each_get_their_card_and_share_the_work(nvidia_smi, checkpoint)
     nvidia_smi(card(0), card(1))
     replicas = ServedModel(checkpoint, Settings(gpus="all"))
     on_cpu = Settings(engine="transformers", threads=1)
-    replicas.workers = [WorkerClient(Load(checkpoint, on_cpu, w.card)) for w in replicas.workers]
+    replicas.workers = [
+        WorkerClient(Load(FAMILIES[0], checkpoint, on_cpu, w.card)) for w in replicas.workers
+    ]
     items = [WorkItem(tuple(read(wav(say(text)))[1]), Options(), "en") for text in SENTENCES[:4]]
 
     async def work():

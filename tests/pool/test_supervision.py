@@ -44,7 +44,7 @@ def worker(monkeypatch, checkpoint):
 
     monkeypatch.setattr(client, "WorkerProcess", Process)
     monkeypatch.setattr(client, "BACK_OFF_SECONDS", (0, 0, 0))
-    made = client.WorkerClient(Load(checkpoint, Settings()))
+    made = client.WorkerClient(Load("unused", checkpoint, Settings()))
     made.process = Process
     return made
 

@@ -3,8 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from asr_server.models.tokens.batcher import Batcher, _Ticket
+from asr_server.models.tokens.batcher import Batcher
 from asr_server.options import Options, Priority
+from asr_server.worker.scheduler import Scheduler, Ticket
 from asr_server.worker.scheduler.callers import Callers
 from asr_server.worker.scheduler.order import FairClock, Rank
 from tests.support.models import parameters
@@ -44,8 +45,8 @@ def test_an_engine_that_finishes_nothing_ends_the_worker(whisper, plain_engine, 
     prompt = whisper.prompt(whisper.encode([silence(1)], short=True)[0], Options(), "en")
 
     async def run():
-        batcher = Batcher(whisper, engine)
-        await asyncio.gather(batcher.run(), batcher.decode(prompt, parameters(engine), Rank()))
+        batcher = Batcher(whisper, engine, scheduler := Scheduler())
+        await asyncio.gather(scheduler.run(), batcher.decode(prompt, parameters(engine), Rank()))
 
     with pytest.raises(RuntimeError, match="finishes nothing"):
         asyncio.run(run())
@@ -85,12 +86,13 @@ def test_a_first_window_that_nobody_waits_for_does_not_hold_back_the_rest():
 
 def next_to_encode(engine, waiting, busy=(), parked=(), searched=False):
     """The ranks of the windows that go next. `parked` are beam searches that wait for a place."""
-    batcher = Batcher(None, engine)
+    batcher = Batcher(None, engine, Scheduler())
     search = (None, SimpleNamespace(beams=5))
     window, wanted = SimpleNamespace(searched=searched), SimpleNamespace(cancelled=lambda: False)
-    batcher._to_encode = [_Ticket(window, rank, wanted) for rank in waiting]
-    batcher._to_decode = [_Ticket(search, rank, wanted) for rank in parked]
-    return [ticket.rank for ticket in batcher._next_to_encode([*busy, *parked])]
+    batcher._to_encode.tickets = [Ticket(window, rank, wanted) for rank in waiting]
+    batcher._to_decode.tickets = [Ticket(search, rank, wanted) for rank in parked]
+    batcher._decoding = dict(enumerate(Ticket(None, rank, wanted) for rank in busy))
+    return [ticket.rank for ticket in batcher._next_to_encode()]
 
 
 @pytest.fixture

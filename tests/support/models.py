@@ -1,13 +1,13 @@
 """Families and engines in the test's own process, in float32."""
 
 import itertools
+from importlib import import_module
 
 import torch
 
 from asr_server import sampling
 from asr_server.models import registry
-from asr_server.models.base import Tuning
-from asr_server.models.checkpoints import lora
+from asr_server.models.tokens.base import Tuning
 from asr_server.models.tokens.engine.base import Placement
 from asr_server.models.tokens.engine.loading import load_engine
 from asr_server.options import Options
@@ -19,7 +19,11 @@ _serial = itertools.count()
 
 
 def load_family(checkpoint, int8=False, dtype=torch.float32):
-    return registry.load_model(lora.merged(checkpoint), CPU, dtype, Tuning(int8_encoder=int8))
+    return model_class(checkpoint)(checkpoint, CPU, dtype, Tuning(int8_encoder=int8))
+
+
+def model_class(checkpoint):
+    return import_module(".model", registry.family_of(checkpoint).__package__).Model
 
 
 def start_engine(model, name, slots=4):

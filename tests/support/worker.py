@@ -5,6 +5,7 @@ import gc
 from unittest import mock
 
 from asr_server.messages import Done, Load, WorkItem
+from asr_server.models import registry
 from asr_server.worker.service import Service
 from tests.support.media import read
 
@@ -14,7 +15,9 @@ def answer_in_process(checkpoint, settings, clip, options, prepare=lambda servic
 
     async def run():
         inbox, outbox = asyncio.Queue(), asyncio.Queue()
-        service = Service(Load(checkpoint, settings), outbox.put_nowait)
+        service = Service(
+            Load(registry.family_of(checkpoint).__name__, checkpoint, settings), outbox.put_nowait
+        )
         async with asyncio.TaskGroup() as group:
             serving = group.create_task(service.run(inbox))
             await outbox.get()

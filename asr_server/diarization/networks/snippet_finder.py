@@ -109,8 +109,8 @@ class Listener:
 
 
 @cache
-def loaded(model: SpeakerModel, device: torch.device) -> Listener:
-    return Listener(model, device)
+def loaded(model: SpeakerModel, device: str) -> Listener:
+    return Listener(model, torch.device(device))
 
 
 def _joined(heard: Samples, weights: Samples) -> Samples:

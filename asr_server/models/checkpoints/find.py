@@ -8,16 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from asr_server.errors import ModelLoadError
+from asr_server.models import registry
 from asr_server.models.checkpoints import hub, layout
 from asr_server.models.checkpoints.checkpoint import Checkpoint, read_json
 from asr_server.models.checkpoints.revision import content_revision, stamp_revision
-
-# OpenAI's three tokenizers, by vocab_size, decoder_start_token_id and num_mel_bins.
-_WHISPER_TOKENIZERS = {
-    (51_864, 50_257, 80): "openai/whisper-base.en",
-    (51_865, 50_258, 80): "openai/whisper-tiny",
-    (51_866, 50_258, 128): "openai/whisper-large-v3-turbo",
-}
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +32,8 @@ def find_checkpoint(model: str, revision: str | None = None, update: bool = Fals
             checkpoint.name,
         )
     layout.refuse_quantised((checkpoint.base or checkpoint).name, checkpoint.json("config.json"))
-    if not layout.has_tokenizer(names):
-        checkpoint = replace(checkpoint, tokenizer=_borrowed_tokenizer(checkpoint))
-    return _with_revision(checkpoint)
+    family = registry.find_family(checkpoint)  # with none, using the checkpoint gives the error
+    return _with_revision(family.completed(checkpoint) if family else checkpoint)
 
 
 def is_at_hand(model: str, revision: str | None = None) -> bool:
@@ -116,22 +109,3 @@ def _with_revision(checkpoint: Checkpoint) -> Checkpoint:
     # A tokenizer from the base or the Hub is settled by the config, which counts already.
     beside = checkpoint.tokenizer if checkpoint.tokenizer == checkpoint.folder.parent else None
     return replace(checkpoint, revision=content_revision(checkpoint.folder, beside, base))
-
-
-def _borrowed_tokenizer(checkpoint: Checkpoint) -> Path | None:
-    """A Trainer saves none unless it is given one. Other families keep theirs in a subfolder."""
-    config = checkpoint.json("config.json")
-    if config.get("model_type") != "whisper":
-        return None
-    nearby = [checkpoint.folder.parent] if checkpoint.folder.name.startswith("checkpoint-") else []
-    for folder in nearby + ([checkpoint.base.folder] if checkpoint.base else []):
-        if layout.has_tokenizer(os.listdir(folder)):
-            return folder
-    keys = ("vocab_size", "decoder_start_token_id", "num_mel_bins")
-    if original := _WHISPER_TOKENIZERS.get(tuple(config.get(key, 0) for key in keys)):
-        return hub.tokenizer_of(original)
-    raise ModelLoadError(
-        f"{checkpoint.name} has no tokenizer, and its {config.get('vocab_size')} tokens are not "
-        "OpenAI's. Save the tokenizer that it was trained with into its folder, with "
-        "processor.save_pretrained."
-    )

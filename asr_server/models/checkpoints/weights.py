@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from safetensors.torch import load_file
@@ -14,7 +14,6 @@ from asr_server.models.checkpoints.checkpoint import Checkpoint
 
 Network = TypeVar("Network", bound=nn.Module)
 
-WHISPER_EMBEDDINGS, WHISPER_HEAD = "model.decoder.embed_tokens.weight", "proj_out.weight"
 _PLAIN_FORMATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _QUANTISED_NAMES = ("qweight", "weight_packed", "_packed_params", "weight_scale", "weight._scale")
 
@@ -54,28 +53,6 @@ def read_file(file: Path) -> dict[str, Tensor]:
             f"{file} is damaged, or holds more than tensors ({type(error).__name__}). "
             "Fetch it again, or convert it to safetensors."
         ) from None
-
-
-def separate_head(tensors: Mapping[str, Tensor]) -> Tensor | None:
-    """Whisper's output projection, if fine-tuning has made it differ from the embeddings."""
-    head = tensors.get(WHISPER_HEAD)
-    return None if head is None or head.equal(tensors[WHISPER_EMBEDDINGS]) else head
-
-
-def transformers_whisper(folder: Path, dtype: torch.dtype) -> Any:
-    """transformers' model, from the files that we read. Given the folder, it might take others."""
-    import transformers
-
-    tensors = read_folder(folder)
-    tied = separate_head(tensors) is None
-    if tied:
-        tensors.pop(WHISPER_HEAD, None)
-    config = transformers.WhisperConfig.from_pretrained(folder, tie_word_embeddings=tied)
-    model, report = transformers.WhisperForConditionalGeneration.from_pretrained(
-        None, config=config, state_dict=tensors, dtype=dtype, output_loading_info=True
-    )
-    require({}, sorted(report["missing_keys"]))
-    return model
 
 
 def require(tensors: Mapping[str, Tensor], names: Iterable[str]) -> None:
@@ -126,13 +103,3 @@ def fits_half(weight: torch.Tensor) -> bool:
         and (weight.dtype, weight.ndim, weight.device.type) == (torch.float32, 2, "cpu")
         and all((part.half() - part).abs().max() < 1e-7 for part in weight.split(4096))
     )
-
-
-def map_embeddings(table: torch.nn.Embedding, folder: Path) -> None:
-    """Let Whisper's token embeddings on a CPU be the file's own. Only rows in use take memory.
-
-    They keep the file's number format, so rows must be cast after they are looked up.
-    """
-    if table.weight.device.type == "cpu":
-        stored = read_folder(folder)[WHISPER_EMBEDDINGS]
-        table.weight = torch.nn.Parameter(stored, requires_grad=False)

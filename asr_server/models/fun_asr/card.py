@@ -6,8 +6,10 @@ from typing import Any, Literal
 import yaml
 
 from asr_server.errors import ModelLoadError
-from asr_server.models.base import Capabilities
+from asr_server.models.base import Capabilities, Recognizer
 from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.settings import Settings
+from asr_server.worker.scheduler import Scheduler
 
 # As the prompt must spell them. Nano knows the first three, MLT-Nano all.
 LANGUAGE_NAMES = {
@@ -68,15 +70,25 @@ def recognises(checkpoint: Checkpoint) -> bool:
     )
 
 
+def completed(checkpoint: Checkpoint) -> Checkpoint:
+    return checkpoint
+
+
 def capabilities(checkpoint: Checkpoint) -> Capabilities:
     return Capabilities(
         languages=read_layout(checkpoint).languages,
         window_seconds=WINDOW_SECONDS,
-        embeddings_in_prompt=True,
-        allows_float16=False,  # the adaptor's output overflows it inside the decoder
         word_times=ctc_size(checkpoint) is not None,
         itn_switch=True,
+        writes_cache=True,  # the decoder, as vLLM takes it
     )
+
+
+def load(checkpoint: Checkpoint, settings: Settings, scheduler: Scheduler) -> Recognizer:
+    from asr_server.models.fun_asr.model import Model
+    from asr_server.models.tokens.recognizer import TokenRecognizer
+
+    return TokenRecognizer(Model, checkpoint, settings, scheduler)
 
 
 def read_layout(checkpoint: Checkpoint) -> Layout:

@@ -7,10 +7,8 @@ import torch
 from torch import nn
 
 from asr_server.audio.window import Samples
-from asr_server.models.base import Encoded, Tuning
 from asr_server.models.checkpoints import weights
 from asr_server.models.checkpoints.checkpoint import Checkpoint
-from asr_server.models.checkpoints.vocabulary import Vocabulary, blanked
 from asr_server.models.fun_asr import network
 from asr_server.models.fun_asr.align import CtcAligner
 from asr_server.models.fun_asr.card import Layout, ctc_size, read_layout
@@ -18,8 +16,10 @@ from asr_server.models.fun_asr.features import features
 from asr_server.models.fun_asr.hf_names import as_original
 from asr_server.models.fun_asr.prompt import SYSTEM, instruction
 from asr_server.models.tokens import chat
+from asr_server.models.tokens.base import Encoded, SupportsTranscription, Tuning
 from asr_server.models.tokens.layers.kernels import pack_weights
 from asr_server.models.tokens.prompts import Prompt
+from asr_server.models.tokens.vocabulary import Vocabulary, blanked
 from asr_server.options import Options
 from asr_server.transcript import Span, Token
 
@@ -33,8 +33,9 @@ def audio_network(layout: Layout) -> nn.ModuleDict:
     )
 
 
-class Model:
+class Model(SupportsTranscription):
     hint_tokens = chat.HINT_TOKENS
+    allows_float16 = False  # the adaptor's output overflows it inside the decoder
 
     def __init__(
         self,
@@ -93,7 +94,12 @@ class Model:
 
     @torch.inference_mode()
     def align(
-        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+        self,
+        audio: Encoded,
+        prompt: Prompt,
+        tokens: Sequence[Token],
+        length: int,
+        roughly: bool = False,
     ) -> list[Span] | None:
         if self._aligner is None or audio.states is None:
             return None

@@ -6,23 +6,23 @@ import torch
 from torch.nn import functional as F
 
 from asr_server.audio.window import Samples
-from asr_server.models.base import Encoded, Tuning
 from asr_server.models.checkpoints import weights
 from asr_server.models.checkpoints.checkpoint import Checkpoint
-from asr_server.models.checkpoints.vocabulary import Vocabulary
 from asr_server.models.qwen3_asr.card import LANGUAGE_NAMES
 from asr_server.models.qwen3_asr.network import AudioTower
 from asr_server.models.tokens import chat
+from asr_server.models.tokens.base import Encoded, SupportsTranscription, Tuning
 from asr_server.models.tokens.layers.kernels import pack_weights
 from asr_server.models.tokens.layers.log_mel import LogMel
 from asr_server.models.tokens.prompts import Prompt
+from asr_server.models.tokens.vocabulary import Vocabulary
 from asr_server.options import Options
 
 SHORTEST_CLIP = 8000  # samples; shorter ones are padded, as in training
 _CODES = {f"language {name}".encode(): code for code, name in LANGUAGE_NAMES.items()}
 
 
-class Model:
+class Model(SupportsTranscription):
     hint_tokens = chat.HINT_TOKENS
 
     def __init__(

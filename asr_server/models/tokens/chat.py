@@ -16,8 +16,8 @@ from transformers import Qwen3Config, Qwen3ForCausalLM
 from asr_server.models.checkpoints import weights
 from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.models.checkpoints.derived import derived_folder
-from asr_server.models.checkpoints.vocabulary import Vocabulary
 from asr_server.models.tokens.prompts import DecoderSpec, Prompt
+from asr_server.models.tokens.vocabulary import Vocabulary
 
 EXPORT_FORMAT = 1
 CONTEXT, MAX_ROWS, HINT_TOKENS = 1280, 512, 256  # which leaves at least 400 for the answer
@@ -82,7 +82,6 @@ def export_decoder(
     per_layer = 2 * config.num_key_value_heads * config.head_dim
     return DecoderSpec(
         folder=folder,
-        embeddings_in_prompt=True,
         width=config.hidden_size,
         vocabulary_size=config.vocab_size,
         context=CONTEXT,

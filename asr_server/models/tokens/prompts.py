@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from asr_server.sampling import FinishReason
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, dtype
+
+
+class VllmPlugin(Protocol):
+    def engine_options(self, spec: DecoderSpec) -> dict[str, Any]: ...
+
+    def after_loading(self, model: Any) -> None: ...
+
+    def engine_input(self, key: str, prompt: Prompt) -> Any: ...
+
+
+@dataclass(frozen=True)
+class CrossAttention:
+    """How to run a decoder that attends to the audio beside its prompt. No engine can unaided."""
+
+    vllm_plugin: Callable[[], VllmPlugin]
+    transformers_model: Callable[[Path, dtype], Any]
 
 
 @dataclass(frozen=True)
@@ -18,7 +34,6 @@ class DecoderSpec:
     """The text decoder that an engine is to run."""
 
     folder: Path
-    embeddings_in_prompt: bool  # otherwise they sit beside it, for cross-attention
     width: int
     vocabulary_size: int
     context: int  # positions for the prompt and the answer together
@@ -27,11 +42,11 @@ class DecoderSpec:
     stop_tokens: tuple[int, ...]
     suppressed_tokens: tuple[int, ...] = ()
     slow_step: bool = False  # on a CPU, reading the weights dominates a step, whatever the batch
+    cross_attention: CrossAttention | None = None
 
     @property
-    def is_whisper(self) -> bool:
-        """Whisper's is the only decoder with cross-attention that the engines can run."""
-        return not self.embeddings_in_prompt
+    def embeddings_in_prompt(self) -> bool:
+        return self.cross_attention is None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +61,3 @@ class Generation:
     tokens: tuple[int, ...]  # without the stop token
     logprobs: tuple[float, ...]
     finish_reason: FinishReason
-
-
-class Branch(NamedTuple):
-    """A beam: one of the last step's beams, by its place among them, and one more token."""
-
-    parent: int
-    token: int
-
-
-class BeamDecoder(Protocol):
-    def start(self, prompt: Prompt) -> Any:
-        """A cache with one beam, which holds all of the prompt but its last token."""
-
-    def step(self, caches: Sequence[Any], branches: Sequence[Sequence[Branch]]) -> Tensor:
-        """Give each cache those beams. Returns the logits after each: (all beams, vocabulary)."""

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from asr_server.models.tokens.layers.kernels import Linear, pack_for_few_rows
-from asr_server.models.tokens.prompts import Branch, Prompt
+from asr_server.models.tokens.prompts import Prompt
+from asr_server.models.whisper.beam_search import Branch
 from asr_server.models.whisper.network import Decoder
 
 

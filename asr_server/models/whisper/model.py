@@ -2,25 +2,37 @@
 
 from collections.abc import Sequence
 from itertools import product
+from pathlib import Path
 from statistics import median_low
+from typing import Any
 
 import numpy as np
 import torch
 
 from asr_server.audio.window import Samples
 from asr_server.errors import ModelLoadError
-from asr_server.models.base import Encoded, Tuning
 from asr_server.models.checkpoints import weights
 from asr_server.models.checkpoints.checkpoint import Checkpoint
-from asr_server.models.checkpoints.vocabulary import Vocabulary
+from asr_server.models.tokens.base import Encoded, SupportsTranscription, Tuning
+from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.layers import int8
 from asr_server.models.tokens.layers.kernels import pack_for_few_rows, pack_weights
 from asr_server.models.tokens.layers.log_mel import HOP, LogMel
-from asr_server.models.tokens.prompts import DecoderSpec, Prompt
+from asr_server.models.tokens.prompts import CrossAttention, DecoderSpec, Prompt
+from asr_server.models.tokens.vocabulary import Vocabulary
+from asr_server.models.whisper import lora
 from asr_server.models.whisper.align import cross_attention, token_rows
 from asr_server.models.whisper.beam_decoder import WhisperBeamDecoder
+from asr_server.models.whisper.beam_search import WithBeamSearch, most_searches
 from asr_server.models.whisper.context import MEASURED, context_for, fingerprint, heard_rows
 from asr_server.models.whisper.network import Attention, Decoder, Encoder
+from asr_server.models.whisper.tensors import (
+    EMBEDDINGS,
+    HEAD,
+    map_embeddings,
+    separate_head,
+    transformers_whisper,
+)
 from asr_server.models.whisper.tokens import CONTROL_PATTERN, control_tokens
 from asr_server.options import Options, Quality
 from asr_server.transcript import Span, Token
@@ -28,9 +40,10 @@ from asr_server.transcript import Span, Token
 SAMPLES_PER_ROW = 2 * HOP
 
 
-class Model:
+class Model(SupportsTranscription):
     hint_tokens = 223  # half the context, as in training
-    continues_prompt = True
+    allows_float16 = takes_adapters = continues_prompt = aligns_roughly = True
+    beams = 5
 
     def __init__(
         self,
@@ -39,6 +52,7 @@ class Model:
         dtype: torch.dtype,
         tuning: Tuning = Tuning(),
     ) -> None:
+        checkpoint = lora.merged(checkpoint)
         config = checkpoint.json("config.json")
         generation = config | checkpoint.json("generation_config.json")
         self._device, self._dtype = device, dtype
@@ -52,7 +66,7 @@ class Model:
                 module.fuse()
         pack_weights(self._encoder)
         self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype, copy=True)
-        weights.map_embeddings(self._reader.embed_tokens, checkpoint.folder)
+        map_embeddings(self._reader.embed_tokens, checkpoint.folder)
         pack_for_few_rows(self._reader, unpacked=("encoder_attn.k_proj", "encoder_attn.v_proj"))
 
         # A distilled model inherits its teacher's list, which then names layers that it lacks.
@@ -61,7 +75,9 @@ class Model:
         own = named if all(layer < layers and head < heads for layer, head in named) else []
         self._heads = own or list(product(range(layers // 2, layers), range(heads)))
 
-        self.vocabulary = Vocabulary(checkpoint, controls=CONTROL_PATTERN)
+        self.vocabulary = Vocabulary(
+            checkpoint, controls=CONTROL_PATTERN, usual_class="WhisperTokenizer"
+        )
         self._controls = controls = control_tokens(checkpoint)
         ids = range(config["vocab_size"])
         if max(controls.no_timestamps, *controls.languages.values()) not in ids:
@@ -74,14 +90,14 @@ class Model:
         suppressed = {*(generation.get("suppress_tokens") or ()), *controls.every, *unspelt}
         # Only control tokens can follow the start token. Leaving out the rest saves most work.
         openers = sorted({end, *controls.every}.intersection(ids))
-        head = tensors.get(weights.WHISPER_HEAD, tensors[weights.WHISPER_EMBEDDINGS])
+        head = tensors.get(HEAD, tensors[EMBEDDINGS])
         self._opener_head = head[openers].to(device, dtype)
-        self.beam_decoder = WhisperBeamDecoder(self._reader, weights.separate_head(tensors))
+        self.beam_decoder = WhisperBeamDecoder(self._reader, separate_head(tensors))
         self._no_speech_column = openers.index(controls.no_speech)
         self._language_columns = [openers.index(id) for id in controls.languages.values()]
         self.decoder = DecoderSpec(
             folder=checkpoint.folder,
-            embeddings_in_prompt=False,
+            cross_attention=CrossAttention(_vllm_plugin, _transformers_decoder),
             width=config["d_model"],
             vocabulary_size=config["vocab_size"],
             context=config["max_target_positions"],
@@ -174,18 +190,23 @@ class Model:
             return ""
         return "這是一段國語錄音。" if options.traditional else "这是一段普通话录音。"
 
+    def extend(self, engine: Engine) -> Engine:
+        return WithBeamSearch(engine, self.beam_decoder, most_searches(engine))
+
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         return [self.vocabulary.bytes_of(token) for token in tokens], None
 
     def align(
-        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
+        self,
+        audio: Encoded,
+        prompt: Prompt,
+        tokens: Sequence[Token],
+        length: int,
+        roughly: bool = False,
     ) -> list[Span] | None:
-        return self._align(audio, prompt, tokens, length, self._heads, stride=1)
-
-    def align_roughly(
-        self, audio: Encoded, prompt: Prompt, tokens: Sequence[Token], length: int
-    ) -> list[Span] | None:
-        """From a row each 60 or 80 ms and the earlier half of the heads, in half the time."""
+        """The rough way takes a row each 60 or 80 ms and half of the heads, in half the time."""
+        if not roughly:
+            return self._align(audio, prompt, tokens, length, self._heads, stride=1)
         middle = median_low(layer for layer, _ in self._heads)
         heads = [head for head in self._heads if head[0] <= middle]
         return self._align(audio, prompt, tokens, length, heads, stride=2 if audio.paired else 3)
@@ -216,3 +237,15 @@ class Model:
         spoken = controls.languages[language or next(iter(controls.languages))]
         task = self.vocabulary.control(f"<|{options.task}|>")
         return [controls.start, spoken, task, controls.no_timestamps]
+
+
+def _vllm_plugin() -> Any:
+    from asr_server.models.whisper import vllm_plugin  # only where vLLM is the engine
+
+    return vllm_plugin
+
+
+def _transformers_decoder(folder: Path, dtype: torch.dtype) -> Any:
+    model = transformers_whisper(folder, dtype)
+    model.model.encoder = None  # we run our own
+    return model

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from asr_server.errors import InvalidOption, ModelLoadError
-from asr_server.models.checkpoints.added_tokens import added_tokens, tokenizer_folder
 from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.models.tokens.added_tokens import added_tokens, tokenizer_folder
 from asr_server.text.languages import language_code
 
 # Languages, timestamps and the other tokens that Whisper was trained with.

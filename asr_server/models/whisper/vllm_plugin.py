@@ -21,6 +21,7 @@ from vllm.multimodal.parse import MultiModalDataParser
 
 from asr_server.models.checkpoints import weights
 from asr_server.models.tokens.prompts import DecoderSpec, Prompt
+from asr_server.models.whisper.tensors import HEAD, map_embeddings, separate_head
 from asr_server.models.whisper.vllm_cpu_decoder import FlatLayer
 
 ARCHITECTURE = "WhisperFromEmbeddings"
@@ -36,6 +37,10 @@ def engine_options(spec: DecoderSpec) -> dict[str, Any]:
         "mm_processor_cache_gb": 0,
         "limit_mm_per_prompt": {"audio": 0},  # drops vLLM's own copy of the encoder
     }
+
+
+def after_loading(model: "WhisperFromEmbeddings") -> None:
+    model.map_embeddings()
 
 
 def engine_input(key: str, prompt: Prompt) -> EncoderDecoderInput:
@@ -85,7 +90,7 @@ class WhisperFromEmbeddings(whisper.WhisperForConditionalGeneration):
         bias[list(self.config.suppress_tokens)] = -torch.inf
         self.register_buffer("suppression", bias, persistent=False)
         self._folder = Path(vllm_config.model_config.model)
-        self._untied = weights.separate_head(weights.read_folder(self._folder)) is not None
+        self._untied = separate_head(weights.read_folder(self._folder)) is not None
         if self._untied:  # stock vLLM always ties it to the embeddings
             self.proj_out = ParallelLMHead(self.config.vocab_size, self.config.d_model)
 
@@ -95,15 +100,15 @@ class WhisperFromEmbeddings(whisper.WhisperForConditionalGeneration):
         decoder = (item for item in tensors.items() if item[0].startswith("model.decoder."))
         loaded: set[str] = super().load_weights(decoder)
         if self._untied:
-            self.proj_out.weight_loader(self.proj_out.weight, tensors[weights.WHISPER_HEAD])
-        return loaded | {weights.WHISPER_HEAD}
+            self.proj_out.weight_loader(self.proj_out.weight, tensors[HEAD])
+        return loaded | {HEAD}
 
     def map_embeddings(self) -> None:
         """For after loading. On a CPU, vLLM then holds three copies of them, and needs one."""
         table, head = self.model.decoder.embed_tokens, self.proj_out
         if table.weight.device.type != "cpu":
             return
-        weights.map_embeddings(table, self._folder)
+        map_embeddings(table, self._folder)
         table.cpu_linear = None  # it holds a packed copy, though a table is only looked up
         if head.cpu_linear.__closure__:  # it holds a packed copy too, and ignores the weight
             head.weight = torch.nn.Parameter(head.weight.new_empty(0), requires_grad=False)

@@ -6,16 +6,23 @@ alone. So each suspect stretch is decoded again alone, at its own level and in i
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 from asr_server.audio.mix import levelled
 from asr_server.audio.window import FRAME, Window
-from asr_server.models.base import Encoded
+from asr_server.models.flaws import Flaw
+from asr_server.models.stretches import (
+    UNSURE_LOGPROB,
+    Stretch,
+    find_stretches,
+    is_crowded,
+    may_be_miscounted,
+    mean_logprob,
+    middle_frames,
+)
+from asr_server.models.tokens.base import Encoded
 from asr_server.models.tokens.decoding import language
 from asr_server.models.tokens.decoding.diagnose import (
-    LOW_LOGPROB,
     Fault,
-    diagnose,
     is_clear_speech,
     repeats,
 )
@@ -25,15 +32,6 @@ from asr_server.models.tokens.decoding.placed import PlacedWord
 from asr_server.models.tokens.decoding.remedies import decode_window
 from asr_server.models.tokens.decoding.splice import cut_numbers, joined
 from asr_server.models.tokens.decoding.strays import strays
-from asr_server.models.tokens.decoding.stretches import (
-    UNSURE_LOGPROB,
-    Stretch,
-    find_stretches,
-    is_crowded,
-    may_be_miscounted,
-    mean_logprob,
-    middle_frames,
-)
 from asr_server.text.words import bare
 
 DEPTH = 4  # a stretch's own words are checked in turn, since it may hold several copies of a phrase
@@ -42,15 +40,9 @@ STRETCH_BUDGET = 8  # decodings for remedies
 # So a stretch with less speech than this is only reported, unless it may repeat its neighbour.
 SHORTEST_SECONDS = 1.0
 ROUGH_SHARE = 0.9  # of that length is enough by rough times
-# A stretch with less speech gets one decoding, with no hints, and needs this mean log-probability.
-BRIEF_SECONDS, BRIEF_LOGPROB = 1.5, -0.7
+BRIEF_SECONDS = 1.5  # a stretch with less speech gets one decoding, with no hints
 # A translation's words need not follow the order of the speech, so its small gaps mean nothing.
 TRANSLATED_SECONDS = 2.0
-
-
-class Flaw(NamedTuple):
-    kind: Literal["missing", "brief", "crowded", "unsure", "foreign"]
-    times: str
 
 
 @dataclass(frozen=True)
@@ -117,8 +109,9 @@ async def _recheck(
 ) -> Covered:
     """The stretch's new words if they are better than the `old` ones, and else those."""
     window = levelled(parent.window[stretch.start : stretch.end])
-    flaws = [_missing(window)] * (stretch.reason == "uncovered")
-    flaws += [Flaw("crowded", window.times)] * (is_crowded(old) or may_be_miscounted(stretch, old))
+    flaws = [_missing(window)] if stretch.reason == "uncovered" else []
+    if is_crowded(old) or may_be_miscounted(stretch, old):
+        flaws.append(Flaw("crowded", window.extent()))
     if not depth or not _is_worth_decoding(parent.window, stretch):
         return Covered(old, flaws)
     # With a short context, a model tends to write a brief phrase once more than it was said.
@@ -130,7 +123,7 @@ async def _recheck(
     new: list[PlacedWord] = []
     new_flaws: list[Flaw] = []
     for piece in pieces:
-        placed = await passes.place(piece) if _is_believable(piece) else None
+        placed = await passes.place(piece) if _is_believable(passes, piece) else None
         if placed is None:
             new_flaws.append(_missing(piece.window))
         else:
@@ -140,13 +133,14 @@ async def _recheck(
     if is_short and bare("".join(each.word.text for each in new)) not in stretch.may_repeat:
         return Covered(old, flaws)
     if _is_better(new, old, stretch):
-        is_unsure = mean_logprob(new) < UNSURE_LOGPROB
-        return Covered(new, new_flaws + [Flaw("unsure", window.times)] * is_unsure)
+        if mean_logprob(new) < UNSURE_LOGPROB:
+            new_flaws.append(Flaw("unsure", window.extent()))
+        return Covered(new, new_flaws)
     if stretch.reason == "crowded" and not new:  # the count of a run could not be confirmed
-        return Covered(old, [Flaw("crowded", window.times) if old else _missing(window)])
+        return Covered(old, [Flaw("crowded", window.extent()) if old else _missing(window)])
     spoken, candidates = parent.hypothesis.language, passes.options.languages
     if stretch.reason == "unsure" and language.contests(window, audio, candidates, spoken):
-        return Covered(old, [Flaw("foreign", window.times)])
+        return Covered(old, [Flaw("foreign", window.extent())])
     # If it gives much the same words alone, they were only spoken slowly.
     return Covered(old, flaws if new_flaws or not new else ())
 
@@ -180,13 +174,14 @@ async def _decode_alone(
 
 
 def _missing(window: Window) -> Flaw:
-    return Flaw("brief" if window.speech_seconds < BRIEF_SECONDS else "missing", window.times)
+    return Flaw("brief" if window.speech_seconds < BRIEF_SECONDS else "missing", window.extent())
 
 
-def _is_believable(decoded: Decoded) -> bool:
-    window, hypothesis = decoded.window, decoded.hypothesis
-    least = BRIEF_LOGPROB if window.speech_seconds < BRIEF_SECONDS else LOW_LOGPROB
-    faults = diagnose(window, decoded.audio, hypothesis) & (Fault.UNFINISHED | Fault.NOISE)
+def _is_believable(passes: Passes, decoded: Decoded) -> bool:
+    hypothesis, limits = decoded.hypothesis, passes.thresholds
+    is_brief = decoded.window.speech_seconds < BRIEF_SECONDS
+    least = limits.brief_logprob if is_brief else limits.low_logprob
+    faults = passes.diagnose(decoded) & (Fault.UNFINISHED | Fault.NOISE)
     return hypothesis.has_words and hypothesis.logprob > least and not faults
 
 

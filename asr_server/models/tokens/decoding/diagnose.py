@@ -5,19 +5,12 @@ from enum import Flag, auto
 from rapidfuzz.utils import default_process
 
 from asr_server.audio.window import Window
-from asr_server.models.base import Encoded
+from asr_server.models.tokens.base import Encoded, Thresholds
 from asr_server.models.tokens.decoding.hypothesis import Hypothesis
 from asr_server.text.words import split_words
 
 # The VAD's mean probability is 0.85 or more for speech, and about 0.55 for music and babble.
 CLEAR_SPEECH = 0.72
-# Mean log-probabilities of a hypothesis's tokens. The first is Whisper's own threshold.
-LOW_LOGPROB, FLUENT_LOGPROB = -1.0, -0.8
-# The model's no-speech probability above which it votes for noise, over clear and unclear sound.
-NO_SPEECH_OVER_CLEAR, NO_SPEECH_OVER_UNCLEAR = 0.6, 0.5
-# Turbo's top language has 0.9 or more for speech in loud noise, and 0.7 or less for noise alone.
-LANGUAGE_OF_SPEECH = 0.8
-FEWEST_TOKENS_PER_SECOND = 1.2  # of detected speech; slow English has about 2.5
 SECONDS_WITHOUT_TOKENS = 2  # allowed in each window, for hesitation
 LONGEST_WORDLESS_SECONDS = 1  # of detected speech; less may be a cough
 MOST_WORDS_PER_SECOND = 10  # fast Chinese has about 8 characters, and each counts as a word
@@ -40,17 +33,17 @@ class Fault(Flag):
     SUSPECT = INCOMPLETE | DENSE | REPEATS
 
 
-def diagnose(window: Window, audio: Encoded, hypothesis: Hypothesis) -> Fault:
+def diagnose(window: Window, audio: Encoded, hypothesis: Hypothesis, limits: Thresholds) -> Fault:
     has_words = hypothesis.has_words
     rules = {
         Fault.LOOP: hypothesis.finish_reason == "repetition",
         Fault.TOKEN_LIMIT: hypothesis.finish_reason == "length",
         Fault.EMPTY: not has_words and window.speech_seconds > LONGEST_WORDLESS_SECONDS,
-        Fault.SPARSE: has_words and _is_sparse(window, hypothesis),
+        Fault.SPARSE: has_words and _is_sparse(window, hypothesis, limits),
         Fault.DENSE: len(split_words(hypothesis.text)) > MOST_WORDS_PER_SECOND * window.seconds + 2,
         Fault.REPEATS: repeats(hypothesis),
-        Fault.UNSURE: has_words and hypothesis.logprob < LOW_LOGPROB,
-        Fault.NOISE: _is_noise(window, audio, hypothesis),
+        Fault.UNSURE: has_words and hypothesis.logprob < limits.low_logprob,
+        Fault.NOISE: _is_noise(window, audio, hypothesis, limits),
     }
     return Fault(sum(fault.value for fault, found in rules.items() if found))
 
@@ -69,23 +62,27 @@ def repeats(hypothesis: Hypothesis) -> bool:
     )
 
 
-def _is_sparse(window: Window, hypothesis: Hypothesis) -> bool:
+def _is_sparse(window: Window, hypothesis: Hypothesis, limits: Thresholds) -> bool:
     seconds = window.speech_seconds - SECONDS_WITHOUT_TOKENS
-    return len(hypothesis.tokens) < FEWEST_TOKENS_PER_SECOND * seconds
+    return len(hypothesis.tokens) < limits.fewest_tokens_per_second * seconds
 
 
-def _is_noise(window: Window, audio: Encoded, hypothesis: Hypothesis) -> bool:
+def _is_noise(window: Window, audio: Encoded, hypothesis: Hypothesis, limits: Thresholds) -> bool:
     """The VAD lets some music and babble through. Text is dropped only on two separate signs."""
     if is_clear_speech(window):
         # Doubt about the language is no sign here: Croatian or Hindi shares its odds with another.
-        no_speech = (audio.no_speech_prob or 0) > NO_SPEECH_OVER_CLEAR
-        return no_speech and hypothesis.logprob < LOW_LOGPROB
-    fluent = hypothesis.complete and hypothesis.has_words and hypothesis.logprob > FLUENT_LOGPROB
-    no_speech = (audio.no_speech_prob or 0) > NO_SPEECH_OVER_UNCLEAR or doubts_language(audio)
-    return no_speech or not fluent or _is_sparse(window, hypothesis)
+        no_speech = (audio.no_speech_prob or 0) > limits.no_speech_over_clear
+        return no_speech and hypothesis.logprob < limits.low_logprob
+    fluent = (
+        hypothesis.complete and hypothesis.has_words and hypothesis.logprob > limits.fluent_logprob
+    )
+    no_speech = (audio.no_speech_prob or 0) > limits.no_speech_over_unclear or doubts_language(
+        audio, limits
+    )
+    return no_speech or not fluent or _is_sparse(window, hypothesis, limits)
 
 
-def doubts_language(audio: Encoded) -> bool:
+def doubts_language(audio: Encoded, limits: Thresholds) -> bool:
     """For a model that never predicts that nobody speaks, this is the nearest sign."""
     top = max(audio.languages.values(), default=1)
-    return audio.no_speech_prob is None and top < LANGUAGE_OF_SPEECH
+    return audio.no_speech_prob is None and top < limits.language_of_speech

@@ -7,7 +7,7 @@ from rapidfuzz import fuzz
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.utils import default_process
 
-from asr_server.models.base import SupportsTranscription
+from asr_server.models.tokens.base import SupportsTranscription
 from asr_server.models.tokens.decoding.diagnose import repeats
 from asr_server.models.tokens.decoding.hypothesis import Hypothesis
 from asr_server.options import Options

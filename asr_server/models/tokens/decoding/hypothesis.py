@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from asr_server.audio.window import Window
-from asr_server.models.base import Encoded
+from asr_server.models.tokens.base import Encoded
 from asr_server.sampling import FinishReason, loop_period
 from asr_server.transcript import Token
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from asr_server.audio.window import Window
-from asr_server.models.base import Encoded
+from asr_server.models.tokens.base import Encoded
 
 CLOSE_CALL = 0.6  # a top language with a lower probability is detected again with the full context
 # To contest the recording's vote, a window needs this probability and these seconds of speech.

@@ -7,12 +7,12 @@ from rapidfuzz import fuzz
 
 from asr_server.audio.mix import levelled
 from asr_server.audio.window import Window
+from asr_server.models.stretches import utterances
 from asr_server.models.tokens.decoding.coverage import BRIEF_SECONDS
-from asr_server.models.tokens.decoding.diagnose import LOW_LOGPROB, is_clear_speech
+from asr_server.models.tokens.decoding.diagnose import is_clear_speech
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.passes import Passes
 from asr_server.models.tokens.decoding.remedies import decode_window
-from asr_server.models.tokens.decoding.stretches import utterances
 from asr_server.text.words import bare
 
 OPENING_FRAMES = 80  # 2.6 s
@@ -53,7 +53,7 @@ async def _opening(passes: Passes, phrase: Window) -> str | None:
         return None
     decoded = await passes.without_hints().first_decoding(window, await passes.encode(window))
     found = decoded.hypothesis
-    if not (found.complete and found.has_words and found.logprob > LOW_LOGPROB):
+    if not (found.complete and found.has_words and found.logprob > passes.thresholds.low_logprob):
         return "" if _must_have_words(phrase) else None
     letters = bare(found.text)
     return letters[: round(KEPT_SHARE * len(letters))] if len(window) < len(phrase) else letters

@@ -8,39 +8,34 @@ from asr_server import sampling
 from asr_server.audio.window import Window
 from asr_server.errors import TranscriptionFailed
 from asr_server.messages import WorkItem
-from asr_server.models.base import (
-    Encoded,
-    SupportsAlignment,
-    SupportsBeamSearch,
-    SupportsContinuation,
-    SupportsRoughAlignment,
-    SupportsTranscription,
-)
+from asr_server.models.tokens.base import Encoded, SupportsTranscription
 from asr_server.models.tokens.batcher import Batcher
 from asr_server.models.tokens.decoding import hints, language
-from asr_server.models.tokens.decoding.diagnose import is_clear_speech
+from asr_server.models.tokens.decoding.diagnose import Fault, diagnose, is_clear_speech
 from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.placed import PlacedWord, place_words
 from asr_server.options import Options, Priority, Quality
 from asr_server.text.words import split_words
 from asr_server.transcript import Token
+from asr_server.worker.scheduler import Rank
 
 PRECEDING_WORDS = 16  # of the last live piece, as the prompt for the next
-BEAMS = 5
 SHORTEST_PAIRED_SECONDS = 2  # in less, pairing saves next to nothing
 
 
 class Passes:
     def __init__(
-        self, item: WorkItem, model: SupportsTranscription, batcher: Batcher, checks_coverage: bool
+        self,
+        item: WorkItem,
+        rank: Rank,
+        model: SupportsTranscription,
+        batcher: Batcher,
+        checks_coverage: bool,
     ) -> None:
         self.checks_coverage = checks_coverage
         self._model, self._batcher, self._follows = model, batcher, item.follows
-        self._rank = batcher.clock.rank(
-            item.options.priority, item.seconds, item.backlog, item.bulk
-        )
-        self.aligns_roughly = isinstance(model, SupportsRoughAlignment)
-        self.gather = batcher.callers.gather
+        self._rank, self.gather = rank, batcher.gather
+        self.aligns_roughly, self.thresholds = model.aligns_roughly, model.thresholds
         self.voted = item.voted
         self.options, self.hint_warnings = hints.fitted(item.options, model)
         self.unhinted = replace(self.options, prompt="", keywords=())
@@ -55,7 +50,7 @@ class Passes:
 
     @property
     def _searches(self) -> bool:
-        return self.quality == "accurate" and isinstance(self._model, SupportsBeamSearch)
+        return self.quality == "accurate" and self._model.beams > 1
 
     async def first_encoding(self, window: Window) -> Encoded:
         """Only this one may have paired rows. What is heard again is heard in full detail.
@@ -123,12 +118,12 @@ class Passes:
             audio_seconds=window.seconds,
             room=most_tokens or decoder.context - len(prompt.tokens),
             stop_loops=stop_loops,
-            beams=BEAMS if self._searches and most_tokens is None else 1,
+            beams=self._model.beams if self._searches and most_tokens is None else 1,
         )
         answer = await self._batcher.decode(prompt, parameters, self._rank)
         if answer.finish_reason in ("abort", "error"):
             self.counts[f"finish:{answer.finish_reason}"] += 1
-            raise TranscriptionFailed(f"The engine failed on {window.times}. Try again.")
+            raise TranscriptionFailed(f"The engine failed on {window.extent().times}. Try again.")
         if most_tokens is None:  # a probe of a few tokens is no part of the usage
             self.counts[f"finish:{answer.finish_reason}"] += 1
             self.counts["audio_tokens"] += len(prompt.rows)
@@ -141,19 +136,15 @@ class Passes:
     async def place(self, decoded: Decoded, roughly: bool = False) -> list[PlacedWord] | None:
         """The words with their times, or None if the model cannot tell those."""
         model, audio, hypothesis = self._model, decoded.audio, decoded.hypothesis
-        if not isinstance(model, SupportsAlignment):
-            return None
         prompt = self._model.prompt(audio, self.unhinted, hypothesis.language)
-        align = (
-            model.align_roughly
-            if roughly and isinstance(model, SupportsRoughAlignment)
-            else model.align
-        )
         length = len(decoded.window.samples)
         spans = await self._batcher.align(
-            lambda: align(audio, prompt, hypothesis.tokens, length), self._rank
+            lambda: model.align(audio, prompt, hypothesis.tokens, length, roughly), self._rank
         )
         return None if spans is None else place_words(decoded, spans, self.options)
+
+    def diagnose(self, decoded: Decoded) -> Fault:
+        return diagnose(decoded.window, decoded.audio, decoded.hypothesis, self.thresholds)
 
     def tokens_of(self, text: str, logprob: float) -> list[Token]:
         vocabulary = self._model.vocabulary
@@ -163,21 +154,21 @@ class Passes:
         """The options with the hints that apply to this window."""
         if not is_clear_speech(window):
             return self.unhinted  # over noise, a model writes out its prompt
-        if self.options != self.unhinted or not isinstance(self._model, SupportsContinuation):
+        if self.options != self.unhinted:
             return self.options
         prompt = self._model.default_prompt(self.options, language) + self._preceding(language)
         return replace(self.options, prompt=prompt)
 
     def continues_text(self, language: str | None) -> bool:
         """Whether the model is given words that it takes to have been spoken already."""
-        return self._continues and bool(self.options != self.unhinted or self._preceding(language))
-
-    @property
-    def _continues(self) -> bool:
-        return isinstance(self._model, SupportsContinuation) and self._model.continues_prompt
+        return self._model.continues_prompt and bool(
+            self.options != self.unhinted or self._preceding(language)
+        )
 
     def _preceding(self, language: str | None) -> str:
         """Text in another language is left out, because it would lead the model to translate."""
-        if not (self._follows and self._follows.language == language and self._continues):
+        if not (
+            self._follows and self._follows.language == language and self._model.continues_prompt
+        ):
             return ""
         return "".join(split_words(self._follows.text)[-PRECEDING_WORDS:]).strip()

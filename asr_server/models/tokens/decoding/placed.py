@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from asr_server.models.stretches import SpeltWord
 from asr_server.models.tokens.decoding import words
 from asr_server.models.tokens.decoding.chinese import Script
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.options import Options
-from asr_server.transcript import Span, Token, Word
+from asr_server.transcript import Span
 
 
 @dataclass(frozen=True)
-class PlacedWord:
-    word: Word
-    tokens: tuple[Token, ...]
-    spans: tuple[Span, ...]  # of the tokens, in the recording
+class PlacedWord(SpeltWord):
     source: Decoded
 
 

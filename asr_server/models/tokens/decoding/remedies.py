@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from asr_server.audio.window import Window
-from asr_server.models.base import Encoded
+from asr_server.models.tokens.base import Encoded
 from asr_server.models.tokens.decoding import hints
-from asr_server.models.tokens.decoding.diagnose import LOW_LOGPROB, Fault, diagnose
+from asr_server.models.tokens.decoding.diagnose import Fault
 from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.language import Choices
 from asr_server.models.tokens.decoding.passes import Passes
@@ -18,8 +18,6 @@ BUDGET = 64  # decodings that remedies may add for one window, its halves includ
 SHORTEST_SPLIT_SECONDS = 4
 GAIN_FROM_HALVES = 1.2  # times the tokens of a finished hypothesis, for halves to replace it
 LITTLE_PADDING_SECONDS = 15  # a window this long that loops does so with the full context too
-# A short context understates the no-speech probability by up to 0.2. From here it may be noise.
-NEAR_NO_SPEECH = 0.4
 OPENING_TOKENS = 4
 LAST_RESORT = SamplingRequest(temperature=0.4, seed=0)  # seeded, so that a file has one text
 
@@ -56,7 +54,7 @@ async def decode_window(
     """The window's final hypothesis, or several if it had to be split."""
     decoded, untried = await passes.first_decoding(window, audio, choices), list(REMEDIES)
     while True:
-        faults = diagnose(window, decoded.audio, decoded.hypothesis)
+        faults = passes.diagnose(decoded)
         case = Case(passes, decoded, faults, budget, choices)
         remedy = next((r for r in untried if r.cost <= budget and r.applies(case)), None)
         if remedy is None:
@@ -146,7 +144,7 @@ async def _allow_repetition(case: Case) -> Decoded:
 
 async def _raise_temperature(case: Case) -> Decoded:
     sampled = await _decode_again(case, sampling=LAST_RESORT)
-    is_good = sampled.complete and sampled.logprob > LOW_LOGPROB
+    is_good = sampled.complete and sampled.logprob > case.passes.thresholds.low_logprob
     return replace(case.decoded, hypothesis=sampled) if is_good else case.decoded
 
 
@@ -174,7 +172,9 @@ def _needs_full_context(case: Case) -> bool:
     window, audio = case.decoded.window, case.decoded.audio
     if not audio.short or (case.faults & Fault.LOOP and window.seconds >= LITTLE_PADDING_SECONDS):
         return False
-    may_be_noise = audio.no_speech_prob is None or audio.no_speech_prob > NEAR_NO_SPEECH
+    may_be_noise = (
+        audio.no_speech_prob is None or audio.no_speech_prob > case.passes.thresholds.near_no_speech
+    )
     return bool(case.faults & Fault.SUSPECT or (case.faults & Fault.UNSURE and may_be_noise))
 
 

@@ -11,11 +11,10 @@ from rapidfuzz.distance import Levenshtein
 
 from asr_server.audio.mix import levelled
 from asr_server.audio.window import FRAME, Window
-from asr_server.models.tokens.decoding.diagnose import LOW_LOGPROB
+from asr_server.models.stretches import Stretch
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.passes import Passes
 from asr_server.models.tokens.decoding.placed import PlacedWord
-from asr_server.models.tokens.decoding.stretches import Stretch
 from asr_server.models.tokens.decoding.words import SHORTEST_WORD
 from asr_server.text.words import bare
 
@@ -51,7 +50,9 @@ async def _letters_in(passes: Passes, parent: Decoded, edge: Window) -> str:
         return ""
     edge, spoken = levelled(edge), parent.hypothesis.language
     found = await passes.decode(edge, await passes.encode(edge), passes.unhinted, spoken)
-    return bare(found.text) if found.complete and found.logprob > LOW_LOGPROB else ""
+    return (
+        bare(found.text) if found.complete and found.logprob > passes.thresholds.low_logprob else ""
+    )
 
 
 def _count(heard: str, old: list[str], after: list[str]) -> int:

@@ -1,63 +1,59 @@
-"""A work item from start to end: encode, choose the language, decode, align, and check."""
+"""Some windows from start to end: encode, choose the language, decode, align, and check."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from asr_server.audio.window import Window
-from asr_server.messages import Outcome, WorkItem
-from asr_server.models.base import Encoded, SupportsTranscription
-from asr_server.models.tokens.batcher import Batcher
-from asr_server.models.tokens.decoding import language, segments, warnings
+from asr_server.models.base import Heard
+from asr_server.models.flaws import Flaw, Kind
+from asr_server.models.tokens.base import Encoded
+from asr_server.models.tokens.decoding import language, segments
 from asr_server.models.tokens.decoding.coverage import Covered, cover, skips_speech
+from asr_server.models.tokens.decoding.diagnose import Fault, doubts_language
 from asr_server.models.tokens.decoding.guided import guided
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.openings import cover_untimed
 from asr_server.models.tokens.decoding.passes import Passes
 from asr_server.models.tokens.decoding.remedies import decode_window
-from asr_server.options import Options, Priority
+from asr_server.options import Priority
 
 
-async def transcribe_item(
-    item: WorkItem,
-    model: SupportsTranscription,
-    batcher: Batcher,
-    announce_vote: Callable[[str | None], None],
-    check_coverage: bool = True,
-) -> tuple[Outcome, ...]:
-    """An outcome for each window. The first also carries what concerns the whole item."""
-    passes = Passes(item, model, batcher, check_coverage)
-    encoded = await passes.gather(map(passes.first_encoding, item.windows))
-    passes.voted = passes.voted or language.vote(item.windows, encoded)
-    announce_vote(passes.voted)
+async def transcribe_windows(
+    passes: Passes, windows: Sequence[Window], on_vote: Callable[[str | None], None]
+) -> list[Heard]:
+    encoded = await passes.gather(map(passes.first_encoding, windows))
+    passes.voted = passes.voted or language.vote(windows, encoded)
+    on_vote(passes.voted)
     first, *rest = await passes.gather(
-        transcribe_window(passes, *pair) for pair in zip(item.windows, encoded, strict=True)
+        transcribe_window(passes, *pair) for pair in zip(windows, encoded, strict=True)
     )
-    return (Outcome((), passes.hint_warnings, passes.counts) + first, *rest)
+    return [replace(first, warnings=passes.hint_warnings, counts=passes.counts), *rest]
 
 
-async def transcribe_window(passes: Passes, window: Window, audio: Encoded) -> Outcome:
+async def transcribe_window(passes: Passes, window: Window, audio: Encoded) -> Heard:
     pieces = await decode_window(passes, window, audio)
-    found = await passes.gather(_finish(passes, piece) for piece in pieces)
-    return sum(found, Outcome(ballot=language.ballot(window, audio)))
+    heard = _joined(await passes.gather(_finish(passes, piece) for piece in pieces))
+    return replace(heard, ballot=language.ballot(window, audio))
 
 
-async def _finish(passes: Passes, decoded: Decoded) -> Outcome:
+async def _finish(passes: Passes, decoded: Decoded) -> Heard:
     """Time a final hypothesis's words, check that they cover the speech, and make segments."""
     options, checks = passes.options, passes.checks_coverage
     if decoded.is_noise or not decoded.hypothesis.has_words:
-        return _untimed(decoded, options)
+        return _untimed(passes, decoded)
     is_partial = options.priority is Priority.PARTIAL
     words = (
         await passes.place(decoded, roughly=checks) if checks or options.timing != "none" else None
     )
     if words is None:
         pieces = await cover_untimed(passes, decoded) if checks and not is_partial else [decoded]
-        return sum((_untimed(piece, options) for piece in pieces), Outcome())
+        return _joined([_untimed(passes, piece) for piece in pieces])
     if not checks:
         covered = Covered(words)
     elif not is_partial:
         covered = await cover(passes, decoded, words)
     elif skips_speech(passes, decoded.window, words):
-        return Outcome()  # words that have been sent would leave no place for the skipped ones
+        return Heard()  # words that have been sent would leave no place for the skipped ones
     else:
         covered = Covered(words)
     if options.timing == "none":
@@ -65,15 +61,36 @@ async def _finish(passes: Passes, decoded: Decoded) -> Outcome:
     else:
         placed = await guided(passes, covered.words) if options.script else covered.words
         found = segments.sentence_segments(placed)
-    own = warnings.for_window(decoded, options, is_checked=checks)
-    brief = tuple(flaw.times for flaw in covered.flaws if flaw.kind == "brief")
-    return Outcome(tuple(found), (*own, *warnings.for_flaws(covered.flaws)), wordless=brief)
+    return Heard(tuple(found), (*_flaws_of(passes, decoded, checks), *covered.flaws))
 
 
-def _untimed(decoded: Decoded, options: Options) -> Outcome:
-    own = warnings.for_window(decoded, options, is_checked=False)
+def _untimed(passes: Passes, decoded: Decoded) -> Heard:
+    flaws = _flaws_of(passes, decoded, is_checked=False)
     if decoded.is_noise or not decoded.hypothesis.has_words:
-        return Outcome((), own)
-    if options.timing == "words":
-        own += (f"The words in {decoded.window.times} could not be timed.",)
-    return Outcome(tuple(segments.untimed_segments(decoded, options)), own)
+        return Heard((), flaws)
+    if passes.options.timing == "words":
+        flaws += (Flaw("untimed", decoded.window.extent()),)
+    return Heard(tuple(segments.untimed_segments(decoded, passes.options)), flaws)
+
+
+def _flaws_of(passes: Passes, decoded: Decoded, is_checked: bool) -> tuple[Flaw, ...]:
+    """The worst of a whole window. The coverage check places missing and extra words itself."""
+    window, has_words = decoded.window, decoded.hypothesis.has_words
+    if not has_words and not window.is_speech.any():
+        return ()  # speech detection is off, and neither it nor the model found speech
+    faults = passes.diagnose(decoded)
+    signs: dict[Kind, object] = {
+        "noise": decoded.is_noise,
+        "length": faults & Fault.TOKEN_LIMIT,
+        "repetition": faults & Fault.LOOP,
+        "sparse": not has_words or (faults & Fault.SPARSE and not is_checked),
+        "crowded": faults & Fault.DENSE and not is_checked,
+        "noisy": faults & Fault.NOISE and not passes.options.detection.enabled,
+        "doubtful": faults & Fault.UNSURE and doubts_language(decoded.audio, passes.thresholds),
+    }
+    return tuple(Flaw(kind, window.extent()) for kind, shown in signs.items() if shown)[:1]
+
+
+def _joined(pieces: Sequence[Heard]) -> Heard:
+    found = tuple(segment for piece in pieces for segment in piece.segments)
+    return Heard(found, tuple(flaw for piece in pieces for flaw in piece.flaws))

@@ -13,7 +13,6 @@ GIB = 2**30
 CPU_CACHE_BYTES = 2 * GIB  # enough to fill a CPU; more only costs memory
 CPU_WANTED_SLOTS = 16  # even so: a step of a large decoder takes as long for these as for one
 DEFAULT_SLOTS = {"cpu": 32, "cuda": 256}
-MOST_SEARCHES = 8  # beam searches at once
 BLOCK_SIZES = {"cpu": 128, "cuda": 16}  # positions in a block of vLLM's cache
 
 
@@ -61,14 +60,6 @@ def choose_slots(spec: DecoderSpec, placement: Placement, settings: Settings) ->
             f"{free / GIB:.1f} GB of {memory} is free. Lower batch_size, or use a smaller model."
         )
     return slots
-
-
-def choose_searches(spec: DecoderSpec, placement: Placement) -> int:
-    """Each keeps its keys and values outside the engine's cache, in memory that is still free."""
-    is_gpu = placement.device.type == "cuda"
-    free = torch.cuda.mem_get_info()[0] if is_gpu else machine.usable_memory()
-    values = (spec.max_rows + spec.context) * spec.cache_values_per_position
-    return max(1, min(MOST_SEARCHES, free // 4 // (values * placement.dtype.itemsize)))
 
 
 def blocks_per_slot(spec: DecoderSpec, block_size: int) -> int:

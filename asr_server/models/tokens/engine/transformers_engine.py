@@ -9,7 +9,6 @@ from typing import Any
 import torch
 import transformers
 
-from asr_server.models.checkpoints import weights
 from asr_server.models.tokens.engine.base import Engine, Placement, merge_rows
 from asr_server.models.tokens.prompts import DecoderSpec, Generation, Prompt
 from asr_server.sampling import FinishReason, Sampling, loop_period
@@ -28,9 +27,8 @@ class _Running:
 class TransformersEngine(Engine):
     def __init__(self, spec: DecoderSpec, placement: Placement, slots: int) -> None:
         super().__init__(spec, placement, slots)
-        if spec.is_whisper:
-            self._model = weights.transformers_whisper(spec.folder, placement.dtype)
-            self._model.model.encoder = None  # the family runs its own
+        if spec.cross_attention:
+            self._model = spec.cross_attention.transformers_model(spec.folder, placement.dtype)
         else:
             kind = transformers.AutoModelForCausalLM
             self._model = kind.from_pretrained(spec.folder, dtype=placement.dtype)

@@ -13,7 +13,6 @@ from asr_server.errors import ModelLoadError
 from asr_server.models.tokens.engine import vllm_cpu, vllm_cuda
 from asr_server.models.tokens.engine.base import Engine, Placement, merge_rows
 from asr_server.models.tokens.prompts import DecoderSpec, Generation, Prompt
-from asr_server.models.whisper import vllm_plugin as vllm_whisper
 from asr_server.sampling import Sampling
 from asr_server.system import memory
 
@@ -35,8 +34,9 @@ class VllmEngine(Engine):
         block_bytes: int,
     ) -> None:
         super().__init__(spec, placement, slots)
-        # vLLM keeps buffers for as many rows. On a CPU, Whisper's windows arrive one at a time.
-        new_per_step = min(slots, 4 if spec.is_whisper and placement.device.type == "cpu" else 32)
+        self._plugin = plugin = spec.cross_attention.vllm_plugin() if spec.cross_attention else None
+        # vLLM keeps buffers for as many rows. On a CPU, such long windows arrive one at a time.
+        new_per_step = min(slots, 4 if plugin and placement.device.type == "cpu" else 32)
         options: dict[str, Any] = {
             "model": str(spec.folder),
             "dtype": placement.dtype_name,
@@ -60,16 +60,16 @@ class VllmEngine(Engine):
             options |= vllm_cuda.engine_options(torch.cuda.get_device_capability(), placement.dtype)
         else:
             torch.compiler.set_stance("force_eager")  # its sampler is compiled even when eager
-        if spec.is_whisper:
-            options |= vllm_whisper.engine_options(spec)
+        if plugin:
+            options |= plugin.engine_options(spec)
         else:
             options["enable_prompt_embeds"] = True
             vllm_cuda.keep_embeddings_on_device()
         with vllm_cpu.half_size_weights():
             self._engine = LLMEngine.from_engine_args(EngineArgs(**options))
         check_no_preemption(self._engine.vllm_config.cache_config, block_size, blocks)
-        if spec.is_whisper:
-            self._engine.apply_model(vllm_whisper.WhisperFromEmbeddings.map_embeddings)
+        if plugin:
+            self._engine.apply_model(plugin.after_loading)
 
     def release_memory(self) -> None:
         """vLLM reuses the blocks that were freed last, so a CPU's cache grows only as it must."""
@@ -81,14 +81,14 @@ class VllmEngine(Engine):
             memory.discard(address, size)
 
     def _add(self, key: str, prompt: Prompt, sampling: Sampling) -> None:
-        if prompt.is_audio is None:
-            request: Any = vllm_whisper.engine_input(key, prompt)
+        if self._plugin:
+            request: Any = self._plugin.engine_input(key, prompt)
         else:
             unused = prompt.rows.new_zeros(len(prompt.tokens), self.spec.width)
             request = embeds_input(
                 merge_rows(prompt, unused),
                 prompt_token_ids=list(prompt.tokens),
-                is_token_ids=[not audio for audio in prompt.is_audio],
+                is_token_ids=[not audio for audio in prompt.is_audio or ()],
             )
         parameters = SamplingParams(
             temperature=sampling.temperature,

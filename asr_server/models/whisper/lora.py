@@ -11,6 +11,7 @@ from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints import layout, weights
 from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.models.checkpoints.derived import derived_folder
+from asr_server.models.whisper.tensors import transformers_whisper
 
 
 def merged(adapter: Checkpoint) -> Checkpoint:
@@ -33,11 +34,7 @@ def _merge(adapter: Checkpoint, base: Checkpoint) -> Any:
     from peft import PeftModel  # slow to import, and needed once for each adapter
 
     advice = "Merge it with PEFT's merge_and_unload, and name the saved model."
-    if base.json("config.json").get("model_type") != "whisper":
-        raise ModelLoadError(
-            f"{adapter.name} is an adapter for a model that is not Whisper. {advice}"
-        )
-    model = weights.transformers_whisper(base.folder, torch.float32)
+    model = transformers_whisper(base.folder, torch.float32)
     if tokens := _saved_vocabulary_size(adapter):
         model.resize_token_embeddings(tokens, mean_resizing=False)
     try:

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asr_server.audio.window import FRAME, Window, runs
-from asr_server.models.tokens.decoding.placed import PlacedWord
 from asr_server.text.words import bare
-from asr_server.transcript import SAMPLE_RATE, Span
+from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
 
 # These are in frames of 32 ms.
 PAUSE = 7  # that ends an utterance
@@ -38,6 +37,15 @@ Reason = Literal["uncovered", "unsure", "crowded"]
 
 
 @dataclass(frozen=True)
+class SpeltWord:
+    """A word with the tokens that spell it."""
+
+    word: Word
+    tokens: tuple[Token, ...]
+    spans: tuple[Span, ...]  # of the tokens, in the recording
+
+
+@dataclass(frozen=True)
 class Stretch:
     start: int  # frames of the window
     end: int
@@ -45,9 +53,7 @@ class Stretch:
     may_repeat: tuple[str, ...] = ()  # the letters of neighbouring utterances of the same length
 
 
-def find_stretches(
-    window: Window, words: Sequence[PlacedWord], any_language: bool
-) -> list[Stretch]:
+def find_stretches(window: Window, words: Sequence[SpeltWord], any_language: bool) -> list[Stretch]:
     """In order, and not overlapping. With `any_language`, unsure words are suspect too."""
     uncovered = window.is_speech & ~_covered(window, words)
     in_runs, middles, found = _in_runs(window, words), middle_frames(window, words), []
@@ -87,15 +93,15 @@ def utterances(window: Window) -> list[tuple[int, int]]:
     ]
 
 
-def middle_frames(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.intp]:
+def middle_frames(window: Window, words: Sequence[SpeltWord]) -> NDArray[np.intp]:
     return window.positions.searchsorted([(w.word.start + w.word.end) // 2 // FRAME for w in words])
 
 
-def mean_logprob(words: Sequence[PlacedWord]) -> float:
+def mean_logprob(words: Sequence[SpeltWord]) -> float:
     return fmean([token.logprob for word in words for token in word.tokens] or [0])
 
 
-def is_crowded(words: Sequence[PlacedWord]) -> bool:
+def is_crowded(words: Sequence[SpeltWord]) -> bool:
     """Whether some of the words have less time than anyone needs to say them."""
     for word in words:
         if (run := _RUN_OF_DIGITS.search(word.word.text)) and word.spans:
@@ -108,7 +114,7 @@ def is_crowded(words: Sequence[PlacedWord]) -> bool:
     )
 
 
-def may_be_miscounted(stretch: Stretch, words: Sequence[PlacedWord]) -> bool:
+def may_be_miscounted(stretch: Stretch, words: Sequence[SpeltWord]) -> bool:
     """Whether the words hold a run, and the stretch is too long for a model to count it."""
     return stretch.end - stretch.start > LONGEST_COUNTED and any(_runs_of_one_word(words))
 
@@ -118,7 +124,7 @@ def _frames(window: Window, span: Span) -> tuple[int, int]:
     return int(start), int(last) + 1
 
 
-def _covered(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.bool_]:
+def _covered(window: Window, words: Sequence[SpeltWord]) -> NDArray[np.bool_]:
     """By tokens, because one written word, such as a phone number, can span several pauses."""
     covered = np.zeros(len(window), bool)
     for token, span in (pair for w in words for pair in zip(w.tokens, w.spans, strict=True)):
@@ -131,7 +137,7 @@ def _covered(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.bool_]:
     return covered
 
 
-def _runs_of_one_word(words: Sequence[PlacedWord]) -> Iterator[Span]:
+def _runs_of_one_word(words: Sequence[SpeltWord]) -> Iterator[Span]:
     """The long runs of one word or digit, which a model tends to make longer still."""
     for text, group in groupby(words, lambda each: bare(each.word.text)):
         run = list(group)
@@ -140,7 +146,7 @@ def _runs_of_one_word(words: Sequence[PlacedWord]) -> Iterator[Span]:
             yield Span(spans[0].start, spans[-1].end)
 
 
-def _in_runs(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.bool_]:
+def _in_runs(window: Window, words: Sequence[SpeltWord]) -> NDArray[np.bool_]:
     marked = np.zeros(len(window), bool)
     for span in _runs_of_one_word(words):
         marked[slice(*_frames(window, span))] = True
@@ -148,7 +154,7 @@ def _in_runs(window: Window, words: Sequence[PlacedWord]) -> NDArray[np.bool_]:
 
 
 def _look_alikes(
-    window: Window, spans: list[tuple[int, int]], owned: list[Sequence[PlacedWord]], number: int
+    window: Window, spans: list[tuple[int, int]], owned: list[Sequence[SpeltWord]], number: int
 ) -> tuple[str, ...]:
     """The letters of the nearest utterance with words on each side, if it has the same length."""
     lengths = [int(window.is_speech[start:end].sum()) for start, end in spans]

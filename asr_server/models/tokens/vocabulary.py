@@ -8,8 +8,8 @@ from typing import Any
 from tokenizers import Tokenizer, models
 
 from asr_server.errors import ModelLoadError
-from asr_server.models.checkpoints.added_tokens import added_tokens, tokenizer_folder
 from asr_server.models.checkpoints.checkpoint import Checkpoint, read_json
+from asr_server.models.tokens.added_tokens import added_tokens, tokenizer_folder
 
 # Byte-level BPE spells printable bytes as themselves, and the rest as characters from 256 on.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -20,11 +20,22 @@ _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
 
 
 class Vocabulary:
-    def __init__(self, checkpoint: Checkpoint, subfolder: str = "", controls: str = "<.*>") -> None:
-        """An added token is text, unless it is marked special or matches the pattern `controls`."""
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        subfolder: str = "",
+        controls: str = "<.*>",
+        usual_class: str = "Qwen2Tokenizer",
+    ) -> None:
+        """An added token is text, unless it is marked special or matches the pattern `controls`.
+
+        `usual_class` is transformers' tokenizer for the family, for files that name none.
+        """
         self._name = checkpoint.name
         folder = tokenizer_folder(checkpoint, subfolder)
-        self._tokenizer = _read_tokenizer(folder, read_json(folder / "tokenizer_config.json"))
+        self._tokenizer = _read_tokenizer(
+            folder, {"tokenizer_class": usual_class} | read_json(folder / "tokenizer_config.json")
+        )
         added = added_tokens(folder)
         self._added_ids = {token.text: token.id for token in added}
         self._added_bytes: dict[int, bytes] = {}
@@ -77,7 +88,7 @@ def _read_tokenizer(folder: Path, config: dict[str, Any]) -> Tokenizer:
         # These files do not say how text is split into words. transformers knows.
         import transformers
 
-        name = config.get("tokenizer_class", "WhisperTokenizer").removesuffix("Fast")
+        name = config["tokenizer_class"].removesuffix("Fast")
         built: Tokenizer = getattr(transformers, name)(vocabulary, merges).backend_tokenizer
         return built
     except Exception as error:  # the library raises a bare Exception

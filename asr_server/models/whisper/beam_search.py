@@ -1,22 +1,40 @@
-"""Beam search, on a family's own decoder, beside the engine that does all other decoding."""
+"""Beam search, on our own copy of the decoder, beside the engine that does all other decoding."""
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
 from asr_server.errors import out_of_gpu_memory
 from asr_server.models.tokens.engine.base import Engine
-from asr_server.models.tokens.prompts import BeamDecoder, Branch, Generation, Prompt
+from asr_server.models.tokens.prompts import Generation, Prompt
 from asr_server.sampling import FinishReason, Sampling, loop_period
+from asr_server.system import machine
 
 # A sentence's first words are its least likely, so a beam's mean dips there. A search goes on while
 # this many certain tokens would lift its best beam over the best finished one.
 RECOVERY_TOKENS = 10
+MOST_SEARCHES = 8  # at once
 
 log = logging.getLogger(__name__)
+
+
+class Branch(NamedTuple):
+    """A beam: one of the last step's beams, by its place among them, and one more token."""
+
+    parent: int
+    token: int
+
+
+class BeamDecoder(Protocol):
+    def start(self, prompt: Prompt) -> Any:
+        """A cache with one beam, which holds all of the prompt but its last token."""
+
+    def step(self, caches: Sequence[Any], branches: Sequence[Sequence[Branch]]) -> torch.Tensor:
+        """Give each cache those beams. Returns the logits after each: (all beams, vocabulary)."""
 
 
 @dataclass(frozen=True)
@@ -149,3 +167,12 @@ class WithBeamSearch(Engine):
                 ended[key] = self._generation(list(beam.tokens), list(beam.logprobs), reason)
                 del self._searches[key]
         return ended
+
+
+def most_searches(engine: Engine) -> int:
+    """Each keeps its keys and values outside the engine's cache, in memory that is still free."""
+    spec, placement = engine.spec, engine.placement
+    is_gpu = placement.device.type == "cuda"
+    free = torch.cuda.mem_get_info()[0] if is_gpu else machine.usable_memory()
+    values = (spec.max_rows + spec.context) * spec.cache_values_per_position
+    return max(1, min(MOST_SEARCHES, free // 4 // (values * placement.dtype.itemsize)))
