@@ -72,7 +72,7 @@ def test_callers_at_all_qualities_each_get_their_own_words(server):
 
 def test_connections_do_not_wait_for_nagles_algorithm():
     with (
-        _listen(Settings(port=0)) as listener,
+        _listen("127.0.0.1", 0, "--", Settings()) as listener,
         create_connection(listener.getsockname()),
         listener.accept()[0] as accepted,
     ):
