@@ -81,6 +81,11 @@ class Service:
         async with self._submitting:
             job = await self.call(self.intake.submit, submission)
         self._lanes.changed.set()
+        if submission.caller not in self._keyring.callers():  # the keys changed during the upload
+            async with self._following:
+                self._followed = None
+            with self.reaching():
+                await self.follow_keys()
         return job
 
     async def retry(self, job: Job, order: Order) -> Job:

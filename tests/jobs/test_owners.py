@@ -2,6 +2,7 @@
 
 import pytest
 
+from asr_server.api import job_fields
 from asr_server.cli.main import main
 from tests.support.jobs import JOBS
 from tests.support.server import wait_for
@@ -53,6 +54,20 @@ def test_a_key_keeps_its_jobs_whatever_it_is_called(either, serve, keys):
     keys.write_text("anna: new\nana: stranger")
     served = serve(api_keys_file=keys, **either)
     assert [served.using(key).ids() for key in ("stranger", "new")] == [[], a]
+
+
+def test_a_key_that_is_renamed_during_an_upload_keeps_that_job(serve, keys, monkeypatch):
+    keys.write_text("ana: a")
+    served, order_in = serve(api_keys_file=keys), job_fields.order_in
+
+    def renamed_meanwhile(*arguments):
+        keys.write_text("anna: a\nana: stranger")
+        assert served.http.get(JOBS, headers={"Authorization": "Bearer a"}).is_success
+        return order_in(*arguments)
+
+    monkeypatch.setattr(job_fields, "order_in", renamed_meanwhile)
+    id = served.submit("a").json()["id"]
+    assert [served.using(key).ids() for key in ("a", "stranger")] == [[id], []]
 
 
 def test_the_operator_lists_hands_over_and_erases(serve, keys, command, caplog):
