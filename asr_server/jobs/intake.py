@@ -56,7 +56,8 @@ class Intake:
 
     def retry(self, job: Job, order: Order) -> Job:
         """Queue a failed job again. The windows that it finished count, if the options allow."""
-        self._check_webhook(job.owner, order)
+        if order.webhook_url != job.webhook_url:  # the old one is checked as its event is sent
+            self._check_webhook(job.owner, order)
         self._require_place(1)
         name = secrets.token_hex(8)
         folder = Folder(self._root, job.model_copy(update={"request": name}))

@@ -88,3 +88,16 @@ def test_the_event_of_a_retry_is_not_taken_for_a_repeat(serve, model):
         failed, completed = wait_for(lambda: len(receiver.events) == 2 and receiver.events)
     assert (failed["type"], completed["type"]) == ("job.failed", "job.completed")
     assert failed["id"] != completed["id"]
+
+
+def test_a_webhook_that_is_no_longer_allowed_does_not_bar_a_retry(serve, model, caplog):
+    before, model.faults = serve().work(), [UnreadableAudio("No.")]
+    with receiving() as receiver:
+        id = before.ended(before.submit(webhook_url=receiver.url))["id"]
+        wait_for(lambda: receiver.events)
+        before.close()
+        served, path = serve(webhook_hosts=[]).work(), f"{JOBS}/{id}/retry"
+        assert served.http.post(path, data={"webhook_url": f"{receiver.url}?a"}).status_code == 400
+        assert served.ended(served.http.post(path))["status"] == "completed"
+        wait_for(lambda: "sends no webhooks" in caplog.text)
+    assert len(receiver.events) == 1
