@@ -29,7 +29,9 @@ def new_id() -> str:
 
 def webhook_host(url: str | None) -> str | None:
     """The host and port, by which events share the sending."""
-    return None if url is None else url.partition("://")[2].split("/")[0].split("?")[0].lower()
+    if url is None:
+        return None
+    return re.split("[/?#]", url.partition("://")[2])[0].rpartition("@")[2].lower()
 
 
 class JobError(BaseModel):

@@ -24,9 +24,9 @@ def test_a_silent_receiver_delays_only_its_own_events(either, serve, monkeypatch
     monkeypatch.setattr(webhooks, "MOST_AT_ONCE", 6)
     served = serve(**either).work()
     with socket.create_server(("127.0.0.1", 0)) as silent, receiving() as receiver:
-        url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        host = f"127.0.0.1:{silent.getsockname()[1]}"
         for number in range(10):
-            served.ended(served.submit(webhook_url=f"{url}{number}"))
+            served.ended(served.submit(webhook_url=f"http://job:{number}@{host}/{number}"))
         id = served.submit(webhook_url=receiver.url).json()["id"]
         assert wait_for(lambda: receiver.events)[0]["data"]["id"] == id
 
