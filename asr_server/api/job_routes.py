@@ -124,12 +124,15 @@ def _order_for_retry(form: FormData, job: Job, folder: Folder, pool: Pool) -> Or
     parts = [p for p in form.multi_items() if p[0].partition("[")[0] not in job_fields.NAMES]
     given, warnings = read_fields(FormData(parts)), check_peer_fields(parts)
     try:
-        earlier = folder.request(with_references="known_speaker_references" not in given)
+        earlier = folder.request(with_references=False)
     except DamagedJob:
         if not given:
             raise
         earlier = Request()
         warnings.append("The job's earlier options were damaged, so only the new ones apply.")
+    else:
+        if "known_speaker_references" not in given:
+            earlier = folder.request()
     return job_fields.order_in(
         form, job_fields.changed_request(earlier, given), warnings, pool, job
     )

@@ -153,3 +153,13 @@ def test_a_queued_job_with_a_damaged_file_fails_and_can_be_retried(serve, file, 
     assert job["error"]["code"] == retry(served, job["id"]).json()["error"]["code"] == "job_damaged"
     again = retry(served, job["id"], content=json.dumps(given | {"language": "en"}))
     assert served.ended(again)["status"] == "completed"
+
+
+def test_damaged_voice_samples_cost_a_retry_none_of_its_other_options(serve, model):
+    served = serve()
+    sent = served.submit(language="de", **VOICES)
+    (served.folders()[0] / "work/references.json").unlink()
+    id = served.work().ended(sent)["id"]
+    assert "voice samples" in retry(served, id, data={"model": "whisper-1"}).text
+    served.ended(retry(served, id, data=VOICES))
+    assert model.runs[-1].options.languages == ("de",)
