@@ -92,6 +92,7 @@ class Job(BaseModel):
     request: str | None = None  # names the file of its options, once a retry has changed them
     retries: int = 0
     faults: int = 0  # of the server's, since it last made progress
+    unexplained_faults: int = 0  # those of them that may lie with the recording
     not_before: float = 0  # it waits out a fault until then
     waits_for: str | None = None  # that fault
     webhook_host: str | None = None

@@ -70,6 +70,7 @@ MIGRATIONS: list[list[Step]] = [
                 "request TEXT",
                 "retries INTEGER NOT NULL DEFAULT 0",
                 "faults INTEGER NOT NULL DEFAULT 0",
+                "unexplained_faults INTEGER NOT NULL DEFAULT 0",
                 "not_before DOUBLE PRECISION NOT NULL DEFAULT 0",
                 "waits_for TEXT",
                 "webhook_host TEXT",

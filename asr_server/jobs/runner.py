@@ -74,7 +74,8 @@ class Runner:
         if not is_known:
             log.error("Job %s failed", job.id, exc_info=error)
         cause = _described(error)
-        if is_outage or (is_unexplained and job.faults + 1 < MOST_UNEXPLAINED_FAULTS):
+        job.unexplained_faults += is_unexplained
+        if is_outage or (is_unexplained and job.unexplained_faults < MOST_UNEXPLAINED_FAULTS):
             log.warning("Job %s will be tried again: %s.", job.id, cause_of(error))
             pause = PAUSES[min(job.faults, len(PAUSES) - 1)]
             await persistently(self._store.put_off, job, pause, cause.message)
@@ -98,7 +99,7 @@ class Runner:
                     is_due = job.is_long and clock() >= noted + PROGRESS_EVERY_SECONDS
                     if is_due and seconds(part.reached) > job.processed_seconds:
                         job.processed_seconds, noted = seconds(part.reached), clock()
-                        job.fruitless_starts = job.faults = 0
+                        job.fruitless_starts = job.faults = job.unexplained_faults = 0
                         await persistently(self._store.advance, job, job.processed_seconds)
         return merged(parts)
 

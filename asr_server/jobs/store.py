@@ -108,6 +108,7 @@ class Store:
             status="queued",
             retries=job.retries + 1,
             touched_at=time.time(),
+            unexplained_faults=0,
             **dict.fromkeys(("fruitless_starts", "faults", "not_before", "processed_seconds"), 0),
             **dict.fromkeys(("error", "started_at", "finished_at", "expires_at", "webhook_due_at")),
             **values,
@@ -138,7 +139,7 @@ class Store:
 
     def advance(self, job: Job, seconds: float) -> None:
         progress = {"processed_seconds": seconds, "fruitless_starts": 0, "faults": 0}
-        self.change(_is_held(job), **progress, waits_for=None)
+        self.change(_is_held(job), **progress, unexplained_faults=0, waits_for=None)
 
     def put_off(self, job: Job, seconds: float, cause: str | None) -> None:
         """Queue a running job again, after a fault that is not its own."""
@@ -149,6 +150,7 @@ class Store:
             not_before=time.time() + seconds,
             waits_for=cause,
             faults=JOBS.c.faults + 1,
+            unexplained_faults=job.unexplained_faults,
             fruitless_starts=JOBS.c.fruitless_starts - 1,
         )
 

@@ -28,6 +28,11 @@ def test_a_fault_of_the_server_fails_no_job_however_long_it_lasts(serve, model):
     assert (job["status"], job["warnings"], len(model.runs)) == ("completed", [], 31)
 
 
+def test_an_outage_uses_up_none_of_the_three_tries(either, serve, model):
+    model.faults = [EngineUnavailable("Gone."), EngineUnavailable("Gone."), KeyError()] * 2
+    assert (served := serve(**either).work()).ended(served.submit())["status"] == "completed"
+
+
 def test_a_job_that_waits_out_a_fault_says_so_and_holds_up_no_other(serve, model, monkeypatch):
     monkeypatch.setattr(runner, "PAUSES", (999,))
     served, model.faults = serve().work(slots=1), [ModelLoadError("There is no speaker model.")]
