@@ -135,3 +135,18 @@ def test_the_reference_needs_no_internet_and_its_form_works(page, server, record
     with page.expect_response(f"**/{route}") as answer:
         page.get_by_role("button", name="Execute").click()
     assert answer.value.ok and not answer.value.json().get("warnings"), answer.value.text()
+
+
+def test_a_retry_drops_the_choices_that_were_taken_back(page):
+    page.select_option("#language", "de")
+    page.select_option("#speakers", "2")
+    page.fill("#keywords", "Zoë")
+    page.set_input_files("#file", upload("bad.wav", b"no audio"))
+    expect(page.locator("#status")).to_have_text("Failed")
+    page.select_option("#language", "")
+    page.select_option("#speakers", "")
+    page.fill("#keywords", "")
+    with page.expect_response("**/retry") as retry:
+        page.click("#again")
+    cleared = {"language": "auto", "keywords": [], "diarize": "auto", "speakers": "auto"}
+    assert retry.value.ok and json.loads(retry.value.request.post_data).items() >= cleared.items()

@@ -55,9 +55,16 @@ export class Recordings {
 
   // Run a failed job again, from the audio that the server has kept.
   async retry(recording, choices) {
-    const fields = Object.fromEntries(fieldsOf({ ...choices, keywords: [] }));
-    const body = JSON.stringify({ ...fields, ...(choices.keywords.length && { keywords: choices.keywords }) });
+    const fieldsIn = ({ keywords, ...others }) => ({
+      ...Object.fromEntries(fieldsOf({ ...others, keywords: [] })),
+      ...(keywords.length && { keywords }),
+    });
+    // A field that is left out stays as it was, so a choice that was taken back must be cleared.
+    const earlier = Object.keys(recording.choices ? fieldsIn(recording.choices) : {});
+    const cleared = Object.fromEntries(earlier.map((name) => [name, name === "keywords" ? [] : "auto"]));
+    const body = JSON.stringify({ ...cleared, ...fieldsIn(choices) });
     recording.job = await getJson(jobPath(recording.job.id, "/retry"), { method: "POST", body });
+    recording.choices = choices;
     this.#changed();
   }
 
