@@ -53,7 +53,7 @@ def create_engine(settings: Settings) -> sa.Engine:
     return engine
 
 
-def migrate(engine: sa.Engine, folder: Path) -> None:
+def migrate(engine: sa.Engine, folder: Path, may_change: bool = True) -> None:
     """All or nothing. `folder` is for the jobs' files."""
     is_sqlite = engine.name == "sqlite"
     with engine.begin() as connection:
@@ -69,6 +69,11 @@ def migrate(engine: sa.Engine, folder: Path) -> None:
             raise JobsUnavailable(
                 f"The stored jobs are from a newer release (schema {version}, and this one reads "
                 f"{len(MIGRATIONS)}). They are left as they are. Upgrade asr-server."
+            )
+        if version < len(MIGRATIONS) and not may_change:  # an older server may be at work on it
+            raise JobsUnavailable(
+                "The jobs' database is not set up for this release. Start this release's server "
+                "first, which does that."
             )
         _pair(folder / f"database-{name}", may_be_new=is_sqlite or not version)
         for number, steps in enumerate(MIGRATIONS[version:], version + 1):

@@ -33,7 +33,7 @@ def opened(settings: Settings, to_serve: bool) -> Iterator[Store]:
             engine = database.create_engine(settings)
             held.callback(engine.dispose)
             store, reserve = Store(engine, settings.job_retention_hours), Reserve(root)
-            reserve.with_room(partial(database.migrate, engine, root))
+            reserve.with_room(partial(database.migrate, engine, root, may_change=to_serve))
             if to_serve:
                 if not os.access(root, os.W_OK):  # a replica that cannot write must take no work
                     raise OSError(0, "it is read-only")

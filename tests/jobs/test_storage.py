@@ -17,7 +17,7 @@ from asr_server.jobs import database, folder
 from asr_server.settings import Settings, load_settings
 from tests.support.jobs import JOBS
 from tests.support.receiver import SECRET, receiving
-from tests.support.server import wait_for
+from tests.support.server import run, wait_for
 
 WEEK = 7 * 24 * 3600
 VERSION_1 = Path(__file__).with_name("version1")
@@ -263,3 +263,13 @@ def test_bad_settings_are_named_and_not_shown(given):
     with pytest.raises(InvalidSettings, match=r"webhook.[hs]|database.url") as error:
         load_settings(given)
     assert "hunter2" not in str(error.value)
+
+
+def test_the_jobs_command_leaves_an_older_schema_to_the_server(either, serve, tmp_path):
+    restore_version_1(tmp_path, either)
+    variables = {f"ASR_{name.upper()}": value for name, value in either.items()}
+    for _ in range(2):
+        refused = run("jobs", "--data-dir", tmp_path, variables=variables)
+        assert refused.returncode and "Start this release's server" in refused.stderr
+    assert serve(**either).http.get(JOBS).is_success
+    assert "job_" in run("jobs", "--data-dir", tmp_path, variables=variables).stdout
