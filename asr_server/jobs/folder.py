@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from asr_server.editing.corrections import Correction
-from asr_server.errors import DamagedJob, InvalidOption
+from asr_server.errors import Conflict, DamagedJob, InvalidOption
 from asr_server.formats import stored
 from asr_server.jobs.job import Job
 from asr_server.request import Request
@@ -53,6 +53,12 @@ class Folder:
         return self.audio.open("rb")
 
     def audio_status(self) -> os.stat_result:
+        if (
+            self._job.status == "failed"
+            and self._job.audio_bytes is None
+            and not self.audio.exists()
+        ):
+            raise Conflict("Release 0.1.0 erased this failed job's audio. Send it again.")
         with self._reading("audio"):
             status = self.audio.stat()
             if self._job.audio_bytes not in (None, status.st_size):

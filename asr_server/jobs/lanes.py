@@ -37,10 +37,14 @@ class Lanes:
         await asyncio.gather(*self._working, return_exceptions=True)
 
     def _room(self, is_long: bool) -> int:
-        """Zero while a model is loading or being replaced, so another replica takes the job."""
-        if not all(model.is_available for model in self._pool.models):
+        """Zero while the default model is loading or being replaced, so another replica goes on.
+
+        A job for another model that is away waits in the queue, and holds up no other.
+        """
+        default = self._pool.models[0]
+        if not default.is_available:
             return 0
-        slots = self._pool.models[0].slots
+        slots = default.slots
         most = max(2, slots // SLOTS_PER_LONG_JOB) if is_long else slots
         return most - sum(job.is_long == is_long for job in self._working.values())
 

@@ -91,6 +91,12 @@ def test_after_a_change_of_model_the_default_is_followed_and_a_name_is_missed(ei
     assert again["status"] == "completed"
 
 
+def test_a_second_model_that_is_away_holds_up_no_job_of_the_default(serve):
+    served = serve(models=[str(FOLDER)]).work()
+    served.pool.models[1].is_resting = False
+    assert served.ended(served.submit())["status"] == "completed"
+
+
 def test_a_recording_under_which_the_server_keeps_dying_fails_alone(serve):
     served = serve()
     sent = [served.submit(), served.submit()]

@@ -212,7 +212,8 @@ def test_jobs_of_version_1_open_whole(either, serve, model, tmp_path):
     assert served.using("plain-key").ids() == [event["data"]["id"]]
     id, answers = jobs["corrected"]["id"], json.loads((VERSION_1 / "answers.json").read_text())
     assert jobs["corrected"]["expires_at"] is None and jobs["failed"]["expires_at"]
-    served.using("ana-key")
+    refusal = served.using("ana-key").http.post(f"{JOBS}/{jobs['failed']['id']}/retry")
+    assert refusal.status_code == 409 and "Send it again" in refusal.text
     for kind in ("verbose_json", "srt", "verbose_json"):
         assert served.content(id, response_format=kind).text == answers[kind]
     audio = (VERSION_1 / "jobs" / id / "audio").read_bytes()
