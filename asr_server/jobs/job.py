@@ -31,7 +31,9 @@ def new_id() -> str:
 
 def webhook_host(url: str | None) -> str | None:
     """The host and port, by which events share the sending."""
-    return None if url is None else url.partition("://")[2].split("/")[0].split("?")[0].lower()
+    if url is None:
+        return None
+    return re.split("[/?#]", url.partition("://")[2])[0].rpartition("@")[2].lower()
 
 
 class JobError(BaseModel):
@@ -92,6 +94,7 @@ class Job(BaseModel):
     request: str | None = None  # names the file of its options, once a retry has changed them
     retries: int = 0
     faults: int = 0  # of the server's, since it last made progress
+    unexplained_faults: int = 0  # those of them that may lie with the recording
     not_before: float = 0  # it waits out a fault until then
     waits_for: str | None = None  # that fault
     webhook_host: str | None = None

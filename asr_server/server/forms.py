@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from starlette.datastructures import FormData
 
 from asr_server import fields
+from asr_server.diarization.references import bad_reference
 from asr_server.errors import InvalidOption
 from asr_server.options import Chunking, Options, Task
 from asr_server.text.data_urls import from_data_url
@@ -82,20 +83,19 @@ def read_fields(form: FormData) -> dict[str, Any]:
             found[name] = value
     found |= {"replacements": replacements} if replacements else {}
     if REFERENCES in found:
-        found[REFERENCES] = list(map(_voice_sample, found[REFERENCES]))
+        names = found.get("known_speaker_names", [])
+        found[REFERENCES] = [_voice_sample(s, n, names) for n, s in enumerate(found[REFERENCES])]
     return found | ({"chunking_strategy": chunking} if chunking else {})
 
 
-def _voice_sample(given: object) -> bytes:
+def _voice_sample(given: object, number: int, names: list[Any]) -> bytes:
     """OpenAI's clients send one as a data URL. With curl, a file is easier."""
     try:
         return given if isinstance(given, bytes) else from_data_url(str(given))
     except ValueError:
-        raise InvalidOption(
-            f"One of {REFERENCES} is not a data URL. Send `data:audio/wav;base64,` and the file in "
-            "Base64, or send the file itself.",
-            REFERENCES,
-        ) from None
+        fault = "is not a data URL. Send `data:audio/wav;base64,` and the file in Base64."
+        name = str(names[number]) if number < len(names) else ""
+        raise bad_reference(number, name, fault) from None
 
 
 def fields_of_body(body: bytes) -> list[tuple[str, str]]:

@@ -28,6 +28,11 @@ def test_a_fault_of_the_server_fails_no_job_however_long_it_lasts(serve, model):
     assert (job["status"], job["warnings"], len(model.runs)) == ("completed", [], 31)
 
 
+def test_an_outage_uses_up_none_of_the_three_tries(either, serve, model):
+    model.faults = [EngineUnavailable("Gone."), EngineUnavailable("Gone."), KeyError()] * 2
+    assert (served := serve(**either).work()).ended(served.submit())["status"] == "completed"
+
+
 def test_a_job_that_waits_out_a_fault_says_so_and_holds_up_no_other(serve, model, monkeypatch):
     monkeypatch.setattr(runner, "PAUSES", (999,))
     served, model.faults = serve().work(slots=1), [ModelLoadError("There is no speaker model.")]
@@ -85,6 +90,12 @@ def test_after_a_change_of_model_the_default_is_followed_and_a_name_is_missed(ei
     assert named["error"]["code"] == "model_not_found" and "/retry" in named["error"]["message"]
     again = served.ended(retry(served, named["id"], data={"model": "whisper-1"}))
     assert again["status"] == "completed"
+
+
+def test_a_second_model_that_is_away_holds_up_no_job_of_the_default(serve):
+    served = serve(models=[str(FOLDER)]).work()
+    served.pool.models[1].is_resting = False
+    assert served.ended(served.submit())["status"] == "completed"
 
 
 def test_a_recording_under_which_the_server_keeps_dying_fails_alone(serve):
@@ -154,3 +165,13 @@ def test_a_queued_job_with_a_damaged_file_fails_and_can_be_retried(serve, file, 
     assert job["error"]["code"] == retry(served, job["id"]).json()["error"]["code"] == "job_damaged"
     again = retry(served, job["id"], content=json.dumps(given | {"language": "en"}))
     assert served.ended(again)["status"] == "completed"
+
+
+def test_damaged_voice_samples_cost_a_retry_none_of_its_other_options(serve, model):
+    served = serve()
+    sent = served.submit(language="de", **VOICES)
+    (served.folders()[0] / "work/references.json").unlink()
+    id = served.work().ended(sent)["id"]
+    assert "voice samples" in retry(served, id, data={"model": "whisper-1"}).text
+    served.ended(retry(served, id, data=VOICES))
+    assert model.runs[-1].options.languages == ("de",)

@@ -12,10 +12,11 @@ from asr_server import fields
 from asr_server.errors import DamagedJob, InvalidOption, TooLarge
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.job import Job, Order
-from asr_server.options import Task
+from asr_server.options import Options, Task
 from asr_server.pool.pool import Pool
 from asr_server.server.forms import Asked, read_fields
 from asr_server.server.peer_fields import check_peer_fields
+from asr_server.transcripts.formats.layout import Layout
 
 MOST_METADATA_BYTES = 8192
 MOST_URL_CHARACTERS = 2000
@@ -62,13 +63,16 @@ def order_for_retry(form: FormData, job: Job, folder: Folder, pool: Pool) -> Ord
     parts = [part for part in form.multi_items() if part[0].partition("[")[0] not in FIELDS]
     given, warnings = read_fields(FormData(parts)), check_peer_fields(parts)
     try:
-        options, layout = folder.request(with_references="known_speaker_references" not in given)
-        kept = fields.changed(options) | fields.changed(layout)
+        options, layout = folder.request(with_references=False)
     except DamagedJob:
         if not given:
             raise
-        kept = {}
+        options, layout = Options(), Layout()
         warnings.append("The job's earlier options were damaged, so only the new ones apply.")
+    else:
+        if "known_speaker_references" not in given:
+            options, _ = folder.request()
+    kept = fields.changed(options) | fields.changed(layout)
     for names in _ALTERNATIVES:
         if given.keys() & names:
             kept = {name: value for name, value in kept.items() if name not in names}
