@@ -11,7 +11,7 @@ from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
 from asr_server.audio.window import FRAME, Window
 from asr_server.audio.windows import WindowCutter
-from asr_server.diarization.channel_split import ChannelSurvey
+from asr_server.diarization.channels import ChannelSurvey
 from asr_server.options import Options
 from asr_server.transcript import AudioLimits
 

@@ -59,7 +59,10 @@ class _Evidence:
 def cluster(
     windows: Sequence[Snippets], calibration: Calibration, fewest: int, most: int
 ) -> Clusters:
-    """At least `fewest` of the snippets must have an embedding."""
+    """Find the speakers, and each snippet's chance of being theirs.
+
+    At least `fewest` of the snippets must have an embedding.
+    """
     evidence = _Evidence(windows, calibration)
     anchors = evidence.anchors(fewest)
     groups = _first_groups(evidence.embeddings[anchors], max(GROUPS_PER_BLOCK, fewest))
@@ -78,7 +81,7 @@ def unit(vectors: Samples) -> Samples:
 
 
 def _first_groups(embeddings: Samples, count: int) -> Labels:
-    """Many more groups than there are speakers, so that each is likely to hold just one."""
+    """A first grouping, with so many groups that each is likely to hold just one speaker."""
     if len(embeddings) <= count:
         return np.arange(len(embeddings))
     blocks = np.array_split(embeddings, -(-len(embeddings) // BLOCK))
@@ -125,7 +128,7 @@ def _merged(
 
 
 def _chances(evidence: _Evidence, centroids: Samples) -> Samples:
-    """A snippet's own sound decides, and then those that it is linked with lean on it."""
+    """(snippets, speakers): the chances by a snippet's own sound, swayed by linked snippets."""
     seconds = evidence.seconds[:, None]
     own = evidence.calibration.sharpness * seconds * (evidence.embeddings @ centroids.T)
     chances = softmax(own, axis=1)

@@ -17,8 +17,9 @@ class LazySpeakerModel:
         self._tried_at = 0.0
 
     async def get(self) -> SpeakerModel:
-        """Callers share one download, which goes on if they hang up. A failure is tried again.
+        """The model's files, which are fetched if they are not at hand.
 
+        Callers share one download, which goes on if they hang up. A failure is tried again.
         A stand-in, which has warnings, is used while the better model is tried in the background.
         """
         is_stale = time.monotonic() >= self._tried_at + STAND_IN_SECONDS

@@ -18,7 +18,7 @@ class SpeakerNames:
         self._given[speaker] = name
 
     def of(self, speaker: int, place: int) -> str:
-        """`place` is the speaker's in the order of first speech, or of the channels."""
+        """The speaker's name. `place` is in the order of first speech, or of the channels."""
         if speaker not in self._given and place < len(self._in_order):
             self._given[speaker] = self._in_order[place]
         elif speaker not in self._given:

@@ -11,7 +11,6 @@ from asr_server.options import Options
 from asr_server.transcript import AudioLimits, seconds
 
 SHORTEST, LONGEST, LEAST_SPEECH = 1.5, 60, 1.0  # seconds
-_ADVICE = f"Use 2 to {LONGEST} s of that person speaking alone."
 
 
 def reference_windows(options: Options, limits: AudioLimits) -> list[list[Window]]:
@@ -22,7 +21,11 @@ def reference_windows(options: Options, limits: AudioLimits) -> list[list[Window
             found.append(_windows(audio, replace(limits, seconds=LONGEST)))
         except InvalidOption as fault:
             name = options.known_speaker_names[number]
-            raise bad_reference(number, name, f"{fault}. {_ADVICE}") from None
+            raise InvalidOption(
+                f"The voice sample for {name[:100]!r} (known_speaker_references[{number}]) "
+                f"{fault}. Use 2 to {LONGEST} s of that person speaking alone.",
+                "known_speaker_references",
+            ) from None
     return found
 
 
@@ -39,8 +42,3 @@ def _windows(audio: bytes, limits: AudioLimits) -> list[Window]:
     if (speech := sum(window.speech_seconds for window in windows)) < LEAST_SPEECH:
         raise InvalidOption(f"has only {speech:.1f} s of speech" if speech else "has no speech")
     return windows
-
-
-def bad_reference(number: int, name: str, fault: str) -> InvalidOption:
-    message = f"The voice sample for {name[:100]!r} (known_speaker_references[{number}]) {fault}"
-    return InvalidOption(message, "known_speaker_references")

@@ -13,9 +13,7 @@ from asr_server.audio.window import Samples
 class Snippets:
     """Stretches of a few seconds in which one voice speaks. Those of two voices may overlap."""
 
-    spans: NDArray[
-        np.int64
-    ]  # (snippets, 2): samples of the recording, in the order of their starts
+    spans: NDArray[np.int64]  # (snippets, 2): samples of the recording, in order of start
     seconds: Samples  # of each, in which nobody else speaks
     embeddings: Samples  # (snippets, width), of length 1, or 0 where a snippet is too short
     # (snippets, snippets): above 0 where the segmentation hears one voice in both, below 0 where it

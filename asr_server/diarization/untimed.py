@@ -19,7 +19,10 @@ AFTER_CLAUSE, MID_CLAUSE = 2.0, 4.0  # the costs of ending a turn there
 
 
 def fitted_words(segment: Segment, spans: Samples, speakers: Sequence[int]) -> Sequence[Word]:
-    """`spans`, in seconds, and `speakers` are those of the recording's snippets."""
+    """The segment's words, each with an estimated time inside one turn.
+
+    `spans`, in seconds, and `speakers` are those of the recording's snippets.
+    """
     words = words_of(segment)
     within = spans.clip(segment.start / SAMPLE_RATE, segment.end / SAMPLE_RATE)
     inside = np.flatnonzero(within[:, 1] > within[:, 0])
@@ -41,15 +44,9 @@ def fitted_words(segment: Segment, spans: Samples, speakers: Sequence[int]) -> S
 def _ends(words: Sequence[Word], lengths: list[float]) -> list[int]:
     """The number of words said by the end of each turn. A turn may have none."""
     written = np.cumsum([0, *(columns(word.text) for word in words)])
-    needed = (
-        np.subtract.outer(written, written) * sum(lengths) / max(1, written[-1])
-    )  # [end, start]
-    unended = (AFTER_CLAUSE if ends_clause(word.text) else MID_CLAUSE for word in words[:-1])
-    breaks = [
-        0,
-        *(c * (not ends_sentence(w.text)) for w, c in zip(words, unended, strict=False)),
-        0,
-    ]
+    # [end, start]: the seconds that the words between two places need
+    needed = np.subtract.outer(written, written) * sum(lengths) / max(1, written[-1])
+    breaks = [0, *map(_break_cost, words[:-1]), 0]
     costs, starts = np.array([0, *[np.inf] * len(words)]), []
     for length in lengths:
         misfit = (needed - length) ** 2 / (VARIANCE * (needed.clip(0) + length + 0.5))
@@ -60,3 +57,9 @@ def _ends(words: Sequence[Word], lengths: list[float]) -> list[int]:
     for start in starts[:0:-1]:
         ends.append(int(start[ends[-1]]))
     return ends[::-1]
+
+
+def _break_cost(word: Word) -> float:
+    if ends_sentence(word.text):
+        return 0
+    return AFTER_CLAUSE if ends_clause(word.text) else MID_CLAUSE

@@ -19,12 +19,12 @@ class Excerpt:
         return Excerpt(self.text + other.text, self.tokens + other.tokens)
 
     def after(self, text: str) -> "Excerpt":
-        """With the space that joins it to `text`, in scripts that have one."""
+        """This excerpt with the space that joins it to `text`, in scripts that have one."""
         return Excerpt(separator(text, self.text) + self.text, self.tokens)
 
 
 def excerpt(segments: Sequence[Segment], words: str, rest: str = "") -> Excerpt:
-    """The segments' text ends with `words` and then `rest`."""
+    """`words` with their tokens. The segments' text ends with `words` and then `rest`."""
     if not words:
         return Excerpt()
     text = text_of(segments)

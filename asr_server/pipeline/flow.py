@@ -19,8 +19,8 @@ from asr_server.pool.model import SupportsWork
 VOTE_SECONDS, MOST_VOTERS = 45, 6
 
 
-# Gives the model with which to hear the voices in a window, or None if they are not needed.
-Listen = Callable[[Window], Awaitable[SpeakerModel | None]]
+# Gives the model that is to find a window's snippets, or None if they are not needed.
+SpeakerModelFor = Callable[[Window], Awaitable[SpeakerModel | None]]
 
 
 class Origin(NamedTuple):
@@ -31,13 +31,15 @@ class Origin(NamedTuple):
 
 
 class Flow:
+    """One pass over a recording: reads its windows, and sends them to a worker."""
+
     def __init__(
         self,
         recording: Recording,
         options: Options,
         lease: SupportsWork,
         is_watched: bool = False,
-        listen: Listen | None = None,
+        speaker_model_for: SpeakerModelFor | None = None,
         transcribe: bool = True,
         poll: Poll | None = None,
     ) -> None:
@@ -46,7 +48,7 @@ class Flow:
         `poll` is given each window's ballot, and the first windows' vote if it has no language.
         """
         self._poll = poll or Poll()
-        self._listen, self._transcribe = listen, transcribe
+        self._speaker_model_for, self._transcribe = speaker_model_for, transcribe
         self._is_watched = is_watched
         self._recording = recording
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="audio")
@@ -101,7 +103,7 @@ class Flow:
             await self._submit([window], self._poll.chosen)
 
     async def _speaker_model(self, window: Window) -> SpeakerModel | None:
-        return await self._listen(window) if self._listen else None
+        return await self._speaker_model_for(window) if self._speaker_model_for else None
 
     async def _vote(self, windows: AsyncIterator[Window]) -> str | None:
         voters = []

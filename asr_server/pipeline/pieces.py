@@ -36,7 +36,7 @@ class PieceTranscriber:
 
     @property
     def _language(self) -> str | None:
-        """A piece is decoded in this language unless it is surely in another."""
+        """The session's language. A piece is decoded in it, unless surely in another."""
         language = max(self._spoken, key=self._spoken.__getitem__, default=None)
         return language if language and self._spoken[language] >= LANGUAGE_SECONDS else None
 
@@ -74,12 +74,13 @@ class PieceTranscriber:
         if options.replacements:
             apply = Replacer(options.replacements).apply
             outcome = replace(outcome, segments=await asyncio.to_thread(apply, outcome.segments))
-        self.model.audio_seconds += audio.seconds * is_final
+        if is_final:
+            self.model.audio_seconds += audio.seconds
         return outcome
 
 
 async def _last_segment(piece: asyncio.Task[Outcome] | None) -> Segment | None:
-    """Text that came with a warning is not passed on."""
+    """The segment that the next piece follows on from. None if it came with a warning."""
     if piece is None:
         return None
     await asyncio.wait([piece])

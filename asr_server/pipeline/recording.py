@@ -7,12 +7,12 @@ from contextlib import aclosing
 from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
-from asr_server.diarization.channel_merge import ChannelMerger
+from asr_server.diarization.channels import ChannelMerger
 from asr_server.messages import Outcome, wordless_warnings
 from asr_server.options import Options
-from asr_server.pipeline.flow import Flow, Listen
+from asr_server.pipeline.flow import Flow, SpeakerModelFor
 from asr_server.pipeline.poll import Poll
-from asr_server.pipeline.speakers import Speakers
+from asr_server.pipeline.speakers import SpeakerLabeller
 from asr_server.pool.model import Lease, ServedModel, SupportsWork
 from asr_server.sampling import overridden_penalties
 from asr_server.transcript import Segment, Transcript, merged, seconds
@@ -61,7 +61,7 @@ async def stream(
 ) -> AsyncGenerator[Transcript]:
     """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
-    channels, speakers = ChannelMerger(), Speakers(model, options)
+    channels, speakers = ChannelMerger(), SpeakerLabeller(model, options)
     wordless: list[str] = []
 
     def part(segments: list[Segment], outcome: Outcome, reached: int) -> Transcript:
@@ -81,17 +81,16 @@ async def stream(
         overrides = _penalty_warnings(model, options)
         model.penalties_overridden += bool(overrides)
         await speakers.hear_references(lease)
-        listen: Listen | None = speakers.listen
+        model_for: SpeakerModelFor | None = speakers.model_for
         replacer = Replacer(options.replacements)
         if options.by_voice and is_watched:
             await speakers.hear_ahead(
-                Flow(recording, options, lease, listen=listen, transcribe=False)
+                Flow(recording, options, lease, speaker_model_for=model_for, transcribe=False)
             )
             model.reading_seconds += recording.pace.seconds
-            recording, listen = recording.rewound(), None
-        flow = Flow(
-            recording, options, through(lease) if through else lease, is_watched, listen, poll=poll
-        )
+            recording, model_for = recording.rewound(), None
+        work = through(lease) if through else lease
+        flow = Flow(recording, options, work, is_watched, model_for, poll=poll)
         async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless

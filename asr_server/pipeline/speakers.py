@@ -16,19 +16,23 @@ from asr_server.pipeline.flow import Flow, Origin
 from asr_server.pool.model import Lease, ServedModel
 
 if TYPE_CHECKING:
-    from asr_server.diarization.speakers import Voices
+    from asr_server.diarization.diarizer import Diarizer
 
 
-class Speakers:
-    """Who is who is known only once every window has been heard. Until then, text must wait."""
+class SpeakerLabeller:
+    """Adds speakers to the outcomes of a flow.
+
+    Who is who is known only once every window has been heard. Until then, text must wait.
+    """
 
     def __init__(self, model: ServedModel, options: Options) -> None:
         self._model, self._options = model, options
         self._names = SpeakerNames(options)
         self._speaker_model: SpeakerModel | None = None
-        self._voices: Voices | None = None
+        self._diarizer: Diarizer | None = None
 
-    async def listen(self, window: Window) -> SpeakerModel | None:
+    async def model_for(self, window: Window) -> SpeakerModel | None:
+        """The model that is to find the window's snippets, or None if they are not needed."""
         options = self._options
         if not options.by_voice or (
             window.channel is not None and not options.known_speaker_references
@@ -37,26 +41,26 @@ class Speakers:
         # One model hears the whole recording, though a better one may arrive meanwhile.
         current = await self._model.speaker_model.get()
         speaker_model = self._speaker_model = self._speaker_model or current
-        if not self._voices:
-            from asr_server.diarization.speakers import Voices  # SciPy takes 30 MB
+        if not self._diarizer:
+            from asr_server.diarization.diarizer import Diarizer  # SciPy takes 30 MB
 
-            self._voices = Voices(options, self._names, speaker_model)
+            self._diarizer = Diarizer(options, self._names, speaker_model)
         return speaker_model
 
     async def hear_references(self, lease: Lease) -> None:
-        """Before the recording, so that a bad one is refused at once."""
+        """Embed the known speakers' samples. Do it first, so that a bad one is refused at once."""
         if not self._options.known_speaker_references:
             return
         found = await asyncio.to_thread(reference_windows, self._options, self._model.limits)
         plain = Options(priority=self._options.priority)
         for name, windows in zip(self._options.known_speaker_names, found, strict=True):
-            speaker_model = await self.listen(windows[0])
+            speaker_model = await self.model_for(windows[0])
             item = WorkItem(
                 tuple(windows), plain, None, transcribe=False, speaker_model=speaker_model
             )
             for outcome in await lease.run(item):
-                assert self._voices and outcome.voices
-                self._voices.hear_reference(outcome.voices, name)
+                assert self._diarizer and outcome.voices
+                self._diarizer.add_reference(outcome.voices, name)
 
     async def hear_ahead(self, flow: Flow) -> None:
         """A pass for the voices alone, after which text can be labelled as it comes."""
@@ -83,22 +87,22 @@ class Speakers:
 
     @property
     def warnings(self) -> list[str]:
-        return self._voices.warnings() if self._voices else []
+        return self._diarizer.warnings() if self._diarizer else []
 
     def _hear(self, origin: Origin, outcome: Outcome) -> bool:
-        if self._voices and outcome.voices:
-            self._voices.hear(outcome.voices, origin.channel)
+        if self._diarizer and outcome.voices:
+            self._diarizer.add(outcome.voices, origin.channel)
         return outcome.voices is not None
 
     async def _settle(self) -> None:
-        if self._voices:
-            await asyncio.to_thread(self._voices.settle)
+        if self._diarizer:
+            await asyncio.to_thread(self._diarizer.settle)
 
     def _labelled(self, origin: Origin, outcome: Outcome) -> Outcome:
         segments = list(outcome.segments)
         if origin.channel is not None:
             name = self._names.of(origin.channel, origin.channel)
             segments = [segment.spoken_by(name) for segment in segments]
-        elif self._voices:
-            segments = self._voices.label(segments)
+        elif self._diarizer:
+            segments = self._diarizer.label(segments)
         return replace(outcome, segments=tuple(segments))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from asr_server.diarization.clustering import cluster, unit
 from asr_server.diarization.names import SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets
-from asr_server.diarization.words import speakers_of
+from asr_server.diarization.word_speakers import speakers_of
 from asr_server.options import Options
 from asr_server.text.words import split_words
 from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Word, text_of
@@ -88,7 +88,7 @@ def test_speakers_hold_across_many_blocks_of_snippets(count):
 
 
 def test_a_letter_is_never_somebody_s_name():
-    names = SpeakerNames(Options(speaker_names=("A",), references=(b"",)))
+    names = SpeakerNames(Options(known_speaker_names=("A",), known_speaker_references=(b"",)))
     names.know(7, "A")
     assert [names.of(speaker, place) for place, speaker in enumerate([3, 7, 5])] == ["B", "A", "C"]
 

@@ -17,11 +17,12 @@ from asr_server.diarization import model_files as speaker_models
 from asr_server.diarization.model_files import CAMPPLUS_FILE, find_speaker_model
 from asr_server.diarization.networks.campplus import CamPlusPlus
 from asr_server.diarization.networks.segmentation import _CLASSES, CHUNK, Segmentation
-from asr_server.diarization.networks.snippet_finder import Listener
+from asr_server.diarization.networks.snippet_finder import SnippetFinder
 from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints import modelscope
 from asr_server.options import Options
-from asr_server.pipeline.speakers import Speakers
+from asr_server.pipeline.speakers import SpeakerLabeller
+from tests.speakers import make_campplus_fixtures as recorded
 from tests.support.server import MODEL, run, started
 from tests.support.speech import SENTENCES, conversation, say
 
@@ -104,15 +105,15 @@ def test_the_stand_in_gives_way_once_the_default_can_be_fetched(hub, campplus, m
         window = SimpleNamespace(channel=None)
 
         def recording():
-            return Speakers(model, Options(by_voice=True))
+            return SpeakerLabeller(model, Options(diarize=True))
 
         hub.content, begun = b"", recording()
-        assert (await begun.listen(window)).kind == "resemblyzer"
+        assert (await begun.model_for(window)).kind == "resemblyzer"
         hub.content = (campplus / CAMPPLUS_FILE).read_bytes()
         monkeypatch.setattr(speaker_model, "STAND_IN_SECONDS", 0)
-        while (await recording().listen(window)).kind != "campplus":
+        while (await recording().model_for(window)).kind != "campplus":
             await asyncio.sleep(0.05)
-        assert (await begun.listen(window)).kind == "resemblyzer"
+        assert (await begun.model_for(window)).kind == "resemblyzer"
 
     asyncio.run(asyncio.wait_for(run(), 60))
 
@@ -156,6 +157,11 @@ def test_the_segmentation_is_that_of_its_onnx_file(turns):
     np.testing.assert_allclose(ours, np.exp(original) @ _CLASSES, atol=1e-3)
 
 
+def test_campplus_gives_the_embeddings_of_the_original_network(campplus):
+    ours = CamPlusPlus(campplus / CAMPPLUS_FILE, CPU)(list(recorded.clips()))
+    np.testing.assert_allclose(ours, np.load(recorded.FIXTURES), atol=1e-3)
+
+
 def test_campplus_embeds_clips_together_as_it_does_alone(campplus):
     model = CamPlusPlus(campplus / CAMPPLUS_FILE, CPU)
     clips = [
@@ -170,7 +176,9 @@ def test_campplus_embeds_clips_together_as_it_does_alone(campplus):
 def test_each_snippet_is_most_like_its_own_voice(name, request, meeting, turns):
     model = find_speaker_model(str(request.getfixturevalue(name)) if name == "campplus" else name)
     recording = Recording(io.BytesIO(meeting), Options(), 30)
-    heard = Listener(model, CPU).snippets(next(w for ws in iter(recording.read, None) for w in ws))
+    heard = SnippetFinder(model, CPU).snippets(
+        next(w for ws in iter(recording.read, None) for w in ws)
+    )
     ends = np.cumsum([len(conversation([turn])) for turn in turns])
     voices = np.array([turns[n][0] for n in ends.searchsorted(heard.spans.mean(axis=1))])
     similarities = heard.embeddings @ heard.embeddings.T - 2 * np.eye(len(voices))

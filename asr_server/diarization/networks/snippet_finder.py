@@ -43,7 +43,9 @@ _EMBEDDERS: dict[str, Callable[[Path, torch.device], Embedder]] = {
 }
 
 
-class Listener:
+class SnippetFinder:
+    """The two networks of a speaker model: one finds each voice, and the other embeds it."""
+
     def __init__(self, model: SpeakerModel, device: torch.device) -> None:
         self._device = device
         try:
@@ -109,12 +111,12 @@ class Listener:
 
 
 @cache
-def loaded(model: SpeakerModel, device: torch.device) -> Listener:
-    return Listener(model, device)
+def loaded(model: SpeakerModel, device: torch.device) -> SnippetFinder:
+    return SnippetFinder(model, device)
 
 
 def _joined(heard: Samples, weights: Samples) -> Samples:
-    """(frames, 3). Each chunk numbers its voices anew, so each is matched to the one before."""
+    """(frames, 3): the voices of all chunks. Each numbers its own, so they are matched first."""
     total = heard[0] * weights[0, :, None]
     for voices, weight in zip(heard[1:], weights[1:], strict=True):
         agreement = total.T @ voices

@@ -1,5 +1,6 @@
-"""Tell speakers apart by channel, as call recorders separate them."""
+"""Tell speakers apart by channel, as call recorders separate them, and merge their text again."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from asr_server.audio.mix import SILENCE_LEVEL, ramped
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Samples, frame_levels, framed
+from asr_server.transcript import Segment
 
 _DOMINANCE = 3  # times as loud as every other channel: about 10 dB
 _OWN_SHARE = 0.5  # of a channel's energy, at frequencies where it dominates
@@ -42,9 +44,9 @@ def _nearby(values: NDArray[Any], reach: int) -> NDArray[Any]:
 
 
 class ChannelSurvey:
-    """A channel is a speaker's own if at times it is much louder than all the others.
+    """Finds the channels that hold a speaker each: those that are at times much the loudest.
 
-    It is enough that it is louder at its own frequencies, as when one voice talks over another.
+    A channel need only be louder at its own frequencies, as when one voice talks over another.
     Crosstalk and a stereo microphone put the same frequencies in every channel.
     """
 
@@ -65,7 +67,7 @@ class ChannelSurvey:
         self._energy += (np.square(levels, dtype=np.float64) * dominant).sum(axis=1)
 
     def speakers(self) -> list[int]:
-        """Their channels; none unless there are at least two."""
+        """The speakers' channels; none unless there are at least two."""
         levels = self._levels()
         heard = (self._frames >= 0.3 * FRAMES_PER_SECOND) & (levels > levels.max() / 100)
         return np.flatnonzero(heard).tolist() if heard.sum() > 1 else []
@@ -80,3 +82,20 @@ class ChannelSurvey:
 
     def _levels(self) -> Samples:
         return np.asarray(np.sqrt(self._energy / np.maximum(self._frames, 1)), dtype=np.float32)
+
+
+class ChannelMerger:
+    """Puts the segments of all channels in time order."""
+
+    def __init__(self) -> None:
+        self._held: list[Segment] = []
+
+    def add(self, segments: Iterable[Segment]) -> None:
+        self._held += segments
+        self._held.sort(key=lambda segment: segment.start)
+
+    def take(self, until: float) -> list[Segment]:
+        """The segments that start by that sample. Another channel may yet precede later ones."""
+        ready = [segment for segment in self._held if segment.start <= until]
+        del self._held[: len(ready)]
+        return ready

@@ -10,7 +10,7 @@ from asr_server.audio.window import Samples
 from asr_server.diarization.clustering import cluster, unit
 from asr_server.diarization.names import SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets, SpeakerModel
-from asr_server.diarization.words import speakers_of
+from asr_server.diarization.word_speakers import speakers_of
 from asr_server.errors import InvalidOption
 from asr_server.options import MOST_SPEAKERS, Options
 from asr_server.transcript import SAMPLE_RATE, Segment
@@ -21,7 +21,9 @@ ESTIMATED_TURNS = (
 )
 
 
-class Voices:
+class Diarizer:
+    """Works out who speaks in one recording. Call `add` for each window, `settle`, then `label`."""
+
     def __init__(self, options: Options, names: SpeakerNames, model: SpeakerModel) -> None:
         self._options, self._names = options, names
         self._calibration = CALIBRATIONS[model.kind]
@@ -32,14 +34,14 @@ class Voices:
         self._spoken: dict[int, str] = {}  # the speakers who have had words, in that order
         self._warnings = list(model.warnings)
 
-    def hear(self, snippets: Snippets, channel: int | None) -> None:
+    def add(self, snippets: Snippets, channel: int | None) -> None:
         self._heard[channel].append(snippets)
 
-    def hear_reference(self, snippets: Snippets, name: str) -> None:
+    def add_reference(self, snippets: Snippets, name: str) -> None:
         self._references[name].append(snippets)
 
     def settle(self) -> None:
-        """Call once all has been heard. It blocks. The embeddings are dropped."""
+        """Group the snippets into speakers, name the known ones, and drop the embeddings."""
         if None in self._heard:
             centroids = self._cluster(self._heard[None])
         else:
@@ -50,7 +52,7 @@ class Voices:
         self._references.clear()
 
     def label(self, segments: Sequence[Segment]) -> list[Segment]:
-        """Give it each window's segments in turn."""
+        """The next window's segments, cut at each change of speaker and named."""
         labelled = []
         for segment, speaker in speakers_of(segments, self._spans, self._chances):
             self._spoken[speaker] = self._names.of(speaker, len(self._spoken))
@@ -60,10 +62,14 @@ class Voices:
         return labelled
 
     def warnings(self) -> list[str]:
-        """Complete once all the segments are labelled."""
+        """What the caller should know about the speakers, once all segments are labelled."""
         fewest, found = self._options.fewest_speakers, len(self._spoken)
-        short = [f"Of the {fewest} speakers that were stated, words were found for {found}."]
-        return sorted(set(self._warnings)) + short * (0 < found < fewest)
+        warnings = sorted(set(self._warnings))
+        if 0 < found < fewest:
+            warnings.append(
+                f"Of the {fewest} speakers that were stated, words were found for {found}."
+            )
+        return warnings
 
     def _cluster(self, heard: list[Snippets]) -> dict[int, Samples]:
         fewest, most = self._options.fewest_speakers, self._options.most_speakers
