@@ -5,7 +5,7 @@ import { showCalls } from "./calls.js";
 import { choices, loadModels } from "./choices.js";
 import { $, saveFile } from "./dom.js";
 import { forgetEdits } from "./draft.js";
-import { showLibrary } from "./library.js";
+import { showList } from "./list.js";
 import { Recorder } from "./recorder.js";
 import { isBusy, Recordings } from "./recordings.js";
 import { Workspace } from "./workspace.js";
@@ -28,7 +28,7 @@ let lastError = null;
 function update() {
   const { recording } = workspace;
   workspace.update();
-  showLibrary(recordings, recording, (chosen) => {
+  showList(recordings, recording, (chosen) => {
     if (recorder.isRecording) return;
     open(chosen);
     $("name").focus();

@@ -1,6 +1,6 @@
 // Records at the device's own rate, since Firefox will not resample a microphone.
 
-// Returns { rate, listen(onAudio), stop() }, where stop() gives a WAV file of all that was heard.
+// Returns { rate, sendTo(onAudio), stop() }, where stop() gives a WAV file of all that was heard.
 export async function openMicrophone() {
   if (!navigator.mediaDevices) {
     throw new Error("Browsers allow the microphone only on localhost or over HTTPS.");
@@ -15,7 +15,7 @@ export async function openMicrophone() {
   const chunks = [];
   return {
     rate: context.sampleRate,
-    listen(onAudio) {
+    sendTo(onAudio) {
       capture.port.onmessage = ({ data }) => {
         chunks.push(data);
         onAudio(data);

@@ -72,8 +72,8 @@ export class Player {
     if (Number.isFinite(stated)) this.duration = stated;
     if (!file || file.size > (this.duration ? MOST_BYTES : MOST_BYTES / 20)) return;
     if (this.duration > MOST_SECONDS) return;
-    const decoder = new OfflineAudioContext(1, 1, 8000);
-    const sound = await decoder.decodeAudioData(await file.arrayBuffer()).catch(() => null);
+    const context = new OfflineAudioContext(1, 1, 8000);
+    const sound = await context.decodeAudioData(await file.arrayBuffer()).catch(() => null);
     if (!sound || file !== this.#file) return;
     const peaks = new Float32Array(BARS);
     for (let channel = 0; channel < sound.numberOfChannels; channel++) {

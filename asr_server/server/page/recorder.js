@@ -17,7 +17,7 @@ export class Recorder {
       const [microphone, chosen, liveText] = [await openMicrophone(), choices(), []];
       const hear = (...delta) => liveText.push(delta) && onDelta(...delta);
       const live = openLive(chosen, microphone.rate, { onDelta: hear, onError: showError });
-      microphone.listen((pcm) => live.send(pcm));
+      microphone.sendTo((pcm) => live.send(pcm));
       this.#stop = () => {
         this.#stop = null;
         live.close();

@@ -5,7 +5,7 @@ import { statusOf } from "./recordings.js";
 
 const rows = new Map(); // by recording. They are kept, so that the focus stays where it is.
 
-export function showLibrary({ all, hasMore }, current, onOpen) {
+export function showList({ all, hasMore }, current, onOpen) {
   for (const [recording, row] of rows) {
     if (all.includes(recording)) continue;
     show(row, false, $("choose"));
@@ -22,6 +22,6 @@ export function showLibrary({ all, hasMore }, current, onOpen) {
     row.firstChild.setAttribute("aria-current", recording === current);
     if ($("jobs").children[place] !== row) $("jobs").insertBefore(row, $("jobs").children[place] ?? null);
   });
-  show($("library"), all.length, $("choose"));
+  show($("recordings"), all.length, $("choose"));
   show($("more"), hasMore, $("choose"));
 }
