@@ -8,15 +8,16 @@ from asr_server.cli.arguments import options_in, pairs
 from asr_server.cli.common import note
 from asr_server.cli.results import Results
 from asr_server.errors import InvalidOption
-from asr_server.transcripts.editing.corrections import renamed, with_replacements
+from asr_server.transcripts.editing.corrections import renamed
+from asr_server.transcripts.editing.replacements import with_replacements
 from asr_server.transcripts.formats import edited
 
 
 def run(arguments: Namespace) -> int:
-    """A bad file fails alone."""
+    """Write stored results in other formats. A bad file fails alone."""
     files, names = dict(_files(arguments.inputs)), pairs(arguments.rename, "--rename")
     results, status = Results(arguments, "txt", len(files)), 0
-    unused, replacements = set(names), dict(options_in(arguments).replacements)
+    unused, replacements = set(names), options_in(arguments).replacements
     for file, stem in files.items():
         try:
             transcript = with_replacements(edited.read(file), replacements)

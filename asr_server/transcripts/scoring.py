@@ -16,7 +16,7 @@ Metric = Literal["WER", "CER"]
 
 @dataclass(frozen=True)
 class Score:
-    """Add scores to pool them: long recordings then count for more than short ones."""
+    """Errors against a reference. Add scores to pool them, so that long recordings count more."""
 
     errors: int = 0
     length: int = 0  # of the reference
@@ -30,7 +30,7 @@ class Score:
 
 
 def metric_for(reference: str) -> Metric:
-    """Characters are counted where most of the text is in a script without spaces."""
+    """WER, or CER where most of the text is in a script without spaces."""
     unspaced = len(regex.findall(f"[{UNSPACED}]", reference))
     return "CER" if 2 * unspaced > len(regex.findall(r"\w", reference)) else "WER"
 
@@ -50,7 +50,7 @@ def score(reference: str, text: str, language: str | None) -> Score:
 
 @cache
 def _normaliser(english: bool) -> Callable[[str], str]:
-    """Imported late: it is slow to load, and most runs score nothing."""
+    """Whisper's normaliser, imported late: it is slow to load, and most runs score nothing."""
     from whisper_normalizer.basic import BasicTextNormalizer
     from whisper_normalizer.english import EnglishTextNormalizer
 

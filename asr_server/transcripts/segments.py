@@ -6,19 +6,20 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from statistics import fmean
 
-from asr_server.text.words import columns, ends_sentence, may_part, spaced, split_words
+from asr_server.text.words import ends_sentence, may_part, spaced
 from asr_server.transcript import SAMPLE_RATE, Segment, Span, Word
+from asr_server.transcripts.estimates import estimated_words
 
 SEGMENT_PAUSE = SAMPLE_RATE  # a pause that ends a segment even in mid-sentence
 
 
 def words_of(segment: Segment) -> Sequence[Word]:
-    """With estimated times, where the model gave none."""
-    return segment.words or list(_spread(segment))
+    """The segment's words, with estimated times where the model gave none."""
+    return segment.words or list(estimated_words(segment))
 
 
 def split(segment: Segment, words: Sequence[Word], places: Sequence[int]) -> list[Segment]:
-    """Cut it before those of its `words` that have these numbers."""
+    """Cut the segment before those of its `words` that have these numbers."""
     if not places:
         return [segment]
     parts = []
@@ -48,22 +49,6 @@ def split(segment: Segment, words: Sequence[Word], places: Sequence[int]) -> lis
         )
         parts.append(part)
     return parts
-
-
-def _spread(segment: Segment) -> Iterator[Word]:
-    """Estimated words: each takes its share, by width, of the segment's detected speech."""
-    speech = segment.speech or ((segment.start, segment.end),)
-    per_column = sum(end - start for start, end in speech) / max(1, columns(segment.text))
-    spans, passed, written = iter(speech), 0, 0.0
-    start, end = next(spans)
-    for text in split_words(segment.text):
-        length = columns(text) * per_column
-        while written + length / 2 > passed + end - start and (following := next(spans, None)):
-            passed += end - start
-            start, end = following
-        at = start + written - passed
-        yield Word(max(start, round(at)), min(end, round(at + length)), text, 0)
-        written += length
 
 
 def sentences(words: Sequence[Word], language: str | None) -> Iterator[slice]:

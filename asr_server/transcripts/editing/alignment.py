@@ -24,7 +24,7 @@ _GUESSED = "Their times are guesses."
 
 
 def aligned(heard: Transcript, script: Sequence[Passage]) -> Transcript:
-    """It has exactly the script's words. Those that were not heard have a probability of 0."""
+    """A transcript of exactly the script's words. Those not heard have a probability of 0."""
     texts = [split_words(passage.text) for passage in script]
     for own, before in zip(texts[1:], script, strict=False):
         own[0] = separator(before.text, own[0]) + own[0]
@@ -59,7 +59,7 @@ def _require_likeness(retiming: Retiming) -> None:
 
 
 def _in_order(words: Sequence[Word]) -> Iterator[Word]:
-    """The words of two channels may overlap, and a script has one thread."""
+    """The words with no overlaps, which two channels may have and a script may not."""
     reached = 0
     for word in words:
         start = max(reached, word.start)

@@ -8,12 +8,11 @@ from pydantic import BaseModel, ConfigDict
 from asr_server.errors import InvalidOption
 from asr_server.text.words import split_words, tidy
 from asr_server.transcript import Segment, Span, Transcript, Word
-from asr_server.transcripts.editing.replacements import Replacer
 from asr_server.transcripts.editing.retiming import Retiming
 
 
 class Correction(BaseModel):
-    """Of one segment. None leaves a thing as it was, and an empty string removes it."""
+    """A change to one segment. None leaves a thing as it was, and an empty string removes it."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -22,13 +21,13 @@ class Correction(BaseModel):
 
 
 class TimedCorrection(Correction):
-    """With the times of its words, so that those are worked out only once."""
+    """A correction with the times of its words, so that those are worked out only once."""
 
     words: tuple[tuple[int, int, str, float], ...] = ()  # start, end, text and probability
 
 
 def corrected(transcript: Transcript, corrections: Mapping[int, Correction]) -> Transcript:
-    """`corrections` are by a segment's place in `transcript`, which then stays its id."""
+    """The transcript with corrections, each keyed by a segment's place, which stays its id."""
     segments, duration = dict(enumerate(transcript.segments)), transcript.duration
     return with_timed(
         transcript, {n: timed(c, segments, n, duration) for n, c in corrections.items()}
@@ -38,7 +37,7 @@ def corrected(transcript: Transcript, corrections: Mapping[int, Correction]) -> 
 def timed(
     correction: Correction, segments: Mapping[int, Segment], number: int, duration: int
 ) -> TimedCorrection:
-    """`segments` are by number, and include this one's neighbours if it has any."""
+    """Time the words of a correction. `segments` must include its segment and the neighbours."""
     segment, text = segments[number], tidy(correction.text or "")
     found = TimedCorrection(text=correction.text, speaker=correction.speaker)
     if not text or text == segment.text or not segment.words:
@@ -83,7 +82,3 @@ def renamed(transcript: Transcript, names: Mapping[str, str]) -> Transcript:
     require_speakers(names, (segment.speaker for segment in transcript.segments))
     speakers = (names.get(segment.speaker or "") for segment in transcript.segments)
     return corrected(transcript, {n: Correction(speaker=who) for n, who in enumerate(speakers)})
-
-
-def with_replacements(transcript: Transcript, replacements: Mapping[str, str]) -> Transcript:
-    return replace(transcript, segments=Replacer(replacements.items()).apply(transcript.segments))

@@ -7,8 +7,8 @@ from statistics import fmean
 
 from asr_server.errors import InvalidOption
 from asr_server.text.words import is_whole_word, split_words
-from asr_server.transcript import Segment, Span, Word
-from asr_server.transcripts.editing.retiming import shared_by_letters
+from asr_server.transcript import Segment, Span, Transcript, Word
+from asr_server.transcripts.estimates import shared_by_letters
 from asr_server.transcripts.segments import running_words, words_of
 
 # The segments of one speaker are searched together, up to about this many characters. It is more
@@ -43,7 +43,7 @@ class _Text:
 
 
 class Replacer:
-    """For one transcript. Each replacement is exact, of whole words, and applied in order."""
+    """Applies replacements to one transcript. Each is exact, of whole words, and made in order."""
 
     def __init__(self, replacements: Iterable[tuple[str, str]]) -> None:
         self._replacements = [(old, " ".join(new.split())) for old, new in replacements]
@@ -51,7 +51,7 @@ class Replacer:
         self.has_work = bool(self._replacements)
 
     def apply(self, segments: Sequence[Segment]) -> tuple[Segment, ...]:
-        """New words take the time of those that they replace. An emptied segment is dropped."""
+        """The segments with their new words, which take the old ones' time. Empty ones go."""
         if not self.has_work:
             return tuple(segments)
         return tuple(each for run in _passages(segments) for each in self._in_passage(run))
@@ -85,6 +85,12 @@ class Replacer:
                 starts.append(at)
             at += len(old) if is_match else 1
         return starts
+
+
+def with_replacements(
+    transcript: Transcript, replacements: Iterable[tuple[str, str]]
+) -> Transcript:
+    return replace(transcript, segments=Replacer(replacements).apply(transcript.segments))
 
 
 def _passages(segments: Sequence[Segment]) -> Iterator[list[Segment]]:

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from asr_server.text.words import bare, ends_clause, split_words
 from asr_server.transcript import SAMPLE_RATE, Span, Word
 from asr_server.transcripts.editing.matching import Block, match
+from asr_server.transcripts.estimates import shared_by_letters
 
 UNHEARD_WORD = SAMPLE_RATE * 3 // 10  # what one is given of a pause, at most
 
 
 class Retiming:
+    """A match between heard words and a new text, from which the text gets its times."""
+
     def __init__(self, heard: Sequence[Word], texts: Sequence[str]) -> None:
         """`texts` are from `split_words`. A word that was heard may hold several of those."""
         self.texts = texts
@@ -28,7 +31,7 @@ class Retiming:
         self.blocks = match([bare(word.text) for word in self.heard], list(map(bare, texts)))
 
     def words(self, bounds: Span, probability: float) -> list[Word]:
-        """One for each text. Those that were not heard so get this `probability`."""
+        """A timed word for each text. Those that were not heard get this `probability`."""
         words = []
         for block in self.blocks:
             texts = self.texts[block.new.start : block.new.stop]
@@ -64,17 +67,10 @@ class Retiming:
             yield replace(words[start], end=words[end - 1].end, text=text)
 
     def _in_pause(self, block: Block, bounds: Span) -> Span:
-        """Words that were not heard stay beside the rest of their clause."""
+        """The time for words that were not heard: in the pause, beside the rest of their clause."""
         place, first = block.old.start, block.new.start
         start = self.heard[place - 1].end if place else bounds.start
         end = max(start, self.heard[place].start if place < len(self.heard) else bounds.end)
         length = min(end - start, UNHEARD_WORD * len(block.new))
         leads = place < len(self.heard) and (not first or ends_clause(self.texts[first - 1]))
         return Span(end - length, end) if leads else Span(start, start + length)
-
-
-def shared_by_letters(span: Span, texts: Sequence[str]) -> list[tuple[int, int]]:
-    """Each takes a share by its letters."""
-    sizes = list(accumulate((len(bare(text)) + 1 for text in texts), initial=0))
-    length = max(0, span.end - span.start)
-    return list(pairwise(span.start + length * size // sizes[-1] for size in sizes))

@@ -42,7 +42,7 @@ _POSSESSIVE = regex.compile(r"(?<!\b(it|that|he|she|there|here|what|who|let))['â
 
 
 def break_costs(words: Sequence[Word], language: str | None) -> list[float]:
-    """For each place from before the first word to after the last."""
+    """The cost of a break at each place, from before the first word to after the last."""
     text = "".join(word.text for word in words)
     locale = regex.sub("[^a-z]", "", language or "")[:3] or "en"
     allowed = _ends(LineBreaker(text, f"{locale}@lb=strict"))
@@ -91,5 +91,5 @@ def _function_words(language: str) -> tuple[frozenset[str], frozenset[str]]:
 
 @cache
 def _japanese() -> budoux.Parser:
-    """ICU's dictionary cuts Japanese verbs from their endings. This finds whole phrases."""
+    """A parser that finds whole phrases. ICU's dictionary cuts verbs from their endings."""
     return budoux.load_default_japanese_parser()

@@ -104,5 +104,5 @@ class CueCutter:
 
 
 def _imbalance(share: float) -> float:
-    """`share` is by how much a line is off an even split."""
+    """The cost of a line that is off an even split by this share."""
     return IMBALANCE * share**2 + GROSS_IMBALANCE * share**4

@@ -30,7 +30,7 @@ def reading_time(width: int, limits: CueLimits) -> float:
 
 
 def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
-    """`spoken` has the times of the speech, in the order of their starts."""
+    """The cues with the times at which they are shown. `spoken` has the speech's, in order."""
     cues: list[Cue] = []
     spoken = _gathered(spoken)
     longest = math.floor(limits.max_cue_seconds * SAMPLE_RATE)
@@ -52,7 +52,7 @@ def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
 
 
 def _gathered(spoken: Sequence[Cue]) -> list[Cue]:
-    """Text that has no time at all is one brief cue, so that it delays no cue that was spoken."""
+    """Join cues that have no time at all into one, so that they delay no spoken cue."""
     gathered = []
     for _, run in groupby(spoken, lambda cue: cue.start if cue.start == cue.end else object()):
         cues = list(run)

@@ -7,7 +7,8 @@ from itertools import groupby, pairwise
 import regex
 
 from asr_server.text.words import columns
-from asr_server.transcript import SAMPLE_RATE, Segment, Transcript, Word
+from asr_server.transcript import SAMPLE_RATE, Segment, Span, Transcript, Word
+from asr_server.transcripts.estimates import shared
 from asr_server.transcripts.formats.breaks import ANYWHERE, break_costs
 from asr_server.transcripts.formats.cue_cutter import CueCutter
 from asr_server.transcripts.formats.cue_times import Cue, shown
@@ -47,7 +48,7 @@ def cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
 
 
 def _is_timeless(segment: Segment) -> bool:
-    """As a part of a script is that was never spoken."""
+    """Whether it takes no time, like a part of a script that was never spoken."""
     return segment.start == segment.end
 
 
@@ -72,7 +73,7 @@ def _laid_out(
 
 
 def _passage_starts(words: list[Word], costs: Sequence[float]) -> list[int]:
-    """At each long pause. Words that are carried over one are moved to its end, in `words`."""
+    """The places after long pauses. Words carried over a pause move to its end, in `words`."""
     starts = [0]
     for place in range(1, len(words)):
         resumed = words[place].start
@@ -82,7 +83,8 @@ def _passage_starts(words: list[Word], costs: Sequence[float]) -> list[int]:
         start = next((n for n in earlier if costs[n] <= ANYWHERE), place)
         start = start if resumed - words[start].start <= LONGEST_CARRY else place
         words[start:place] = (replace(w, start=resumed, end=resumed) for w in words[start:place])
-        starts += [start] * (start != starts[-1])
+        if start != starts[-1]:
+            starts.append(start)
     return starts[1:]
 
 
@@ -98,7 +100,5 @@ def _narrow(word: Word, width: int) -> list[Word]:
             used = 0
         pieces[-1] += character
         used += size
-    times = [
-        word.start + (word.end - word.start) * n // len(pieces) for n in range(len(pieces) + 1)
-    ]
-    return [Word(*span, text, 0) for span, text in zip(pairwise(times), pieces, strict=True)]
+    spans = shared(Span(word.start, word.end), [1] * len(pieces))
+    return [Word(*span, text, 0) for span, text in zip(spans, pieces, strict=True)]

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from asr_server.errors import InvalidOption
 from asr_server.text.files import read_text_file
 from asr_server.text.words import tidy
-from asr_server.transcript import Segment, Transcript
+from asr_server.transcript import Segment, Span, Transcript
 from asr_server.transcripts.editing.corrections import Correction, corrected
+from asr_server.transcripts.estimates import stretched
 from asr_server.transcripts.formats import bodies, stored
 
 UNUSED_TEXT = (
@@ -26,7 +27,7 @@ _OPTIONAL = {"tokens": [], "finish_reason": "stop"} | dict.fromkeys(
 
 
 def read(file: Path) -> Transcript:
-    """An error names the file and the place."""
+    """The transcript in a JSON file, with its edits. An error names the file and the place."""
     try:
         body = _body(json.loads(read_text_file(file).text))
     except OSError as error:
@@ -80,17 +81,12 @@ def _is_whole(body: bodies.Verbose) -> bool:
 
 
 def _as_heard(segment: Segment) -> Segment:
-    """With its words' text. If only its start or its end was moved, they move with it."""
+    """The segment as its words spell it. If only its start or end was moved, they move too."""
     if not segment.words:
         return replace(segment, cue=None)
     spelt = "".join(word.text for word in segment.words).strip()
-    start, length = segment.words[0].start, segment.words[-1].end - segment.words[0].start
     if spelt != segment.text.strip():  # it may have been split or merged, which moves no word
         inside = [w for w in segment.words if segment.start <= (w.start + w.end) / 2 <= segment.end]
         return replace(segment, text=spelt, words=tuple(inside))
-
-    def fitted(time: int) -> int:
-        return segment.start + (time - start) * (segment.end - segment.start) // max(1, length)
-
-    words = tuple(replace(w, start=fitted(w.start), end=fitted(w.end)) for w in segment.words)
-    return replace(segment, text=spelt, words=words)
+    words = stretched(segment.words, Span(segment.start, segment.end))
+    return replace(segment, text=spelt, words=tuple(words))

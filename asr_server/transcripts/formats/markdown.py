@@ -53,7 +53,7 @@ def _ends_paragraph(width: int, word: Word, following: Word, language: str | Non
 
 
 def _escaped(text: str) -> str:
-    """Text never starts a line, so only what is markup inside one matters."""
+    """The text with its inline markup escaped. It never starts a line."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 

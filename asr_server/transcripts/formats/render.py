@@ -16,6 +16,15 @@ ESTIMATED_CUES = (
     "detected speech."
 )
 UNTIMED_WORDS = "word_timestamps was not applied to all the text: the model gave no word times."
+# The format of a file with each extension. The commands name formats by these.
+EXTENSIONS: dict[str, Format] = {
+    "txt": "text",
+    "srt": "srt",
+    "vtt": "vtt",
+    "json": "verbose_json",
+    "tsv": "tsv",
+    "md": "md",
+}
 
 
 class Rendering(NamedTuple):

@@ -12,7 +12,7 @@ from asr_server.transcripts.formats import bodies, to_json
 
 
 def written(transcript: Transcript) -> bytes:
-    """With everything that any format can need."""
+    """The transcript as JSON, with everything that any format can need."""
     body = to_json.verbose(transcript)
     body.logprobs = to_json.logprobs(transcript.segments)
     return json.dumps(body.wire(), ensure_ascii=False).encode()
@@ -68,7 +68,7 @@ def _segment(body: bodies.Segment, logprobs: Iterator[bodies.Logprob]) -> Segmen
 
 
 def _token(id: int, entry: bodies.Logprob | None, mean_logprob: float) -> Token:
-    """A token's bytes and log-probability are stored only if `logprobs` were asked for."""
+    """A stored token. Its bytes and log-probability are there only with `logprobs`."""
     return Token(id, bytes(entry.bytes), entry.logprob) if entry else Token(id, b"", mean_logprob)
 
 

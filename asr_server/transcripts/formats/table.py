@@ -8,13 +8,19 @@ from asr_server.transcripts.formats import subtitles
 
 
 def tsv(transcript: Transcript, with_speakers: bool) -> str:
-    """Milliseconds, as OpenAI's Whisper command writes them."""
+    """Tab-separated rows, with times in milliseconds as OpenAI's Whisper command has them."""
     table = io.StringIO()
     writer = csv.writer(table, delimiter="\t", lineterminator="\n")
-    writer.writerow(["start", "end", *["speaker"] * with_speakers, "text"])
+    writer.writerow(
+        ["start", "end", "speaker", "text"] if with_speakers else ["start", "end", "text"]
+    )
     for segment in transcript.segments:
         times = map(subtitles.milliseconds, (segment.start, segment.end))
-        cells = [*[segment.speaker or ""] * with_speakers, segment.text]
-        # A spreadsheet takes a cell that opens with one of these for a formula.
-        writer.writerow([*times, *(" " * c.startswith(tuple("=+-@")) + c for c in cells)])
+        cells = [segment.speaker or "", segment.text] if with_speakers else [segment.text]
+        writer.writerow([*times, *map(_as_text, cells)])
     return table.getvalue()
+
+
+def _as_text(cell: str) -> str:
+    """The cell, after a space if a spreadsheet would take it for a formula."""
+    return f" {cell}" if cell.startswith(tuple("=+-@")) else cell

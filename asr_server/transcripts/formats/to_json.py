@@ -35,7 +35,7 @@ def diarized(transcript: Transcript) -> bodies.Diarized:
 
 
 def segments(found: Sequence[Segment], first_id: int = 0, before: str = "") -> list[bodies.Segment]:
-    """Texts keep the space that joins them, so that they add up to the whole."""
+    """The segments' bodies. Texts keep the space that joins them, and add up to the whole."""
     texts = spaced((segment.text for segment in found), before)
     return [
         bodies.Segment(
@@ -114,5 +114,5 @@ def _word(word: Word, text: str) -> bodies.Word:
 
 
 def _bare(text: str) -> str:
-    """Without the spaces and punctuation around it, as OpenAI gives words."""
+    """A word without the spaces and punctuation around it, as OpenAI gives words."""
     return str(_CLOSING.sub("", _OPENING.sub("", text)) or text.strip())
