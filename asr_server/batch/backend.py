@@ -13,7 +13,7 @@ class Backend(Protocol):
         """Get the model if that was put off, and say whether it was. Its identity then changes."""
 
     def identity(self) -> Identity:
-        """Loads no model."""
+        """What decides the text, apart from the options. It loads no model."""
 
     def check(self, options: Options) -> None:
         """Raise InvalidOption if the model cannot honour it."""
@@ -24,9 +24,9 @@ class Backend(Protocol):
     async def transcribe(
         self, file: BinaryIO, options: Options, reached: Callable[[float], None]
     ) -> Transcript:
-        """`reached` is told the seconds done. EngineUnavailable ends the run, not just the file."""
+        """Transcribe a file, telling `reached` the seconds done. EngineUnavailable ends the run."""
 
     async def release(self, result: Transcript) -> None:
-        """The result is safe with the user, so no copy need be kept."""
+        """Drop any copy of the result, which is now safe with the user."""
 
     async def close(self) -> None: ...

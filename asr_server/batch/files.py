@@ -4,14 +4,14 @@ import hashlib
 import os
 import stat
 import unicodedata
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from typing import BinaryIO, cast
 
 
 def digest_of(path: str) -> str | None:
-    """None where there is no such file."""
+    """The file's SHA-256, or None where there is no such file."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise OSError(0, f"{path} is not a regular file")
@@ -25,48 +25,49 @@ def digest_of_stream(file: BinaryIO) -> str:
     return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
 
 
-def stamp_of(path: str) -> list[int]:
-    """With the ctime, since a program can put the mtime back."""
-    status = os.stat(path)
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+@contextmanager
+def writing(files: Mapping[str, Iterable[str | bytes]]) -> Iterator[list[str]]:
+    """Write each path's pieces under a hidden name, and give the files' digests.
+
+    The files get their own names when the block ends with no error. The next run replaces any
+    that a kill left behind.
+    """
+    hidden = {path: _hidden_name(path) for path in files}
+    try:
+        yield [_write(hidden[path], pieces) for path, pieces in files.items()]
+        for path in files:
+            os.replace(hidden[path], path)
+    finally:
+        for path in hidden.values():
+            with suppress(OSError):
+                os.unlink(path)
 
 
-class PendingFile:
-    """Text under a hidden name until it is published. The next run replaces any leftover."""
+def write(files: Mapping[str, Iterable[str | bytes]]) -> None:
+    with writing(files):
+        pass
 
-    def __init__(self, path: str, pieces: Iterable[str | bytes]) -> None:
-        folder, name = os.path.split(path)
-        tag = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
-        self._path, self._pending = path, os.path.join(folder, f".{tag}.part")
-        digest = hashlib.sha256()
-        os.makedirs(folder, exist_ok=True)
-        self.discard()
-        try:
-            with open(self._pending, "xb") as file:
-                for piece in pieces:
-                    # The text may hold a name that is not UTF-8.
-                    data = (
-                        piece
-                        if isinstance(piece, bytes)
-                        else piece.encode(errors="backslashreplace")
-                    )
-                    file.write(data)
-                    digest.update(data)
-                file.flush()
-                os.fsync(file.fileno())
-        except BaseException:
-            self.discard()
-            raise
-        self.sha256 = digest.hexdigest()
 
-    def publish(self) -> None:
-        os.replace(self._pending, self._path)
+def _hidden_name(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.part")
 
-    def discard(self) -> None:
-        with suppress(OSError):
-            os.unlink(self._pending)
+
+def _write(path: str, pieces: Iterable[str | bytes]) -> str:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with suppress(OSError):
+        os.unlink(path)
+    with open(path, "xb") as file:
+        for piece in pieces:  # the text may hold a name that is not UTF-8
+            file.write(
+                piece if isinstance(piece, bytes) else piece.encode(errors="backslashreplace")
+            )
+        file.flush()
+        os.fsync(file.fileno())
+    with open(path, "rb") as written:
+        return digest_of_stream(written)
 
 
 def folded(name: str) -> str:
-    """As a file system that ignores case sees it: the files may be copied to one."""
+    """The name as a file system that ignores case sees it. The files may be copied to one."""
     return unicodedata.normalize("NFC", name).casefold()

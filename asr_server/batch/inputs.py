@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from asr_server.batch import manifest
-from asr_server.batch.files import folded
+from asr_server.batch.files import digest_of_stream, folded
 from asr_server.errors import DiskFull, InvalidOption
 
 RECORD_NAME = ".asr-server-record.jsonl"
@@ -20,6 +20,8 @@ RECORD_NAME = ".asr-server-record.jsonl"
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """One recording of a run."""
+
     path: str  # as the user wrote it, or as it was found
     language: str = ""
     prompt: str = ""
@@ -29,13 +31,24 @@ class Item:
 
     @property
     def label(self) -> str:
-        """Safe to print on one line of a terminal."""
+        """The path, made safe to print on one line of a terminal."""
         return self.path if self.path.isprintable() else repr(self.path)
 
     def open(self) -> BinaryIO:
         file = open(os.dup(self.spool.fileno()) if self.spool else self.path, "rb")  # noqa: SIM115
         file.seek(0)
         return file
+
+    def digest(self) -> str:
+        with self.open() as file:
+            return digest_of_stream(file)
+
+    def stamp(self) -> list[int]:
+        """Its size, mtime and ctime. A program can put the mtime back, but not the ctime."""
+        if self.spool:
+            return []
+        status = os.stat(self.path)
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 @dataclass
@@ -46,22 +59,22 @@ class Inputs:
     notes: list[str] = field(default_factory=list)
     failures: list[tuple[Item, str]] = field(default_factory=list)  # folders that cannot be read
     exclude: Sequence[str] = ()
-    recorded_folders: list[str] = field(
-        default_factory=list
-    )  # those that were seen to have a record
+    recorded_folders: list[str] = field(default_factory=list)  # those seen to have a record
 
     def passes_over(self, name: str, path: str) -> bool:
-        """A pattern matches the name, or if it has a slash, the end of the path."""
-        is_excluded = False
-        for pattern in (folded(given).rstrip("/").removeprefix("./") for given in self.exclude):
-            # "[1080p]" is far more often a part of a name than a set of characters.
-            literal = pattern.replace("[", "[[]")
-            if "/" in pattern:
-                is_excluded |= fnmatchcase(f"/{folded(path)}", f"*/{literal.lstrip('/')}")
-            else:
-                is_excluded |= fnmatchcase(folded(name), literal)
+        """Whether --exclude names the file or folder. If so, it is counted as skipped."""
+        is_excluded = any(_matches(pattern, name, path) for pattern in self.exclude)
         self.skipped["excluded"] += is_excluded
         return is_excluded
+
+
+def _matches(pattern: str, name: str, path: str) -> bool:
+    """Whether the pattern matches the name, or if it has a slash, the end of the path."""
+    # "[1080p]" is far more often a part of a name than a set of characters.
+    pattern = folded(pattern).rstrip("/").removeprefix("./").replace("[", "[[]")
+    if "/" in pattern:
+        return fnmatchcase(f"/{folded(path)}", f"*/{pattern.lstrip('/')}")
+    return fnmatchcase(folded(name), pattern)
 
 
 def collect(paths: list[str], manifests: list[Path], exclude: Sequence[str] = ()) -> Inputs:
@@ -78,7 +91,8 @@ def collect(paths: list[str], manifests: list[Path], exclude: Sequence[str] = ()
         elif path.lower().endswith(manifest.SUFFIXES):
             manifests.append(Path(path))
         else:
-            found.items += [] if found.passes_over(os.path.basename(path), path) else [Item(path)]
+            if not found.passes_over(os.path.basename(path), path):
+                found.items.append(Item(path))
             roots.append(os.path.dirname(path))
     for file in manifests:
         rows, notes = manifest.read_manifest(file)
@@ -110,9 +124,10 @@ def _walk(folder: str, top: str, found: Inputs, seen: set[str]) -> Iterator[Item
         found.failures.append((Item(folder), f"The folder cannot be read: {error.strerror}."))
         return
     for entry in entries:
-        if entry.name.startswith("."):
-            found.skipped["hidden"] += entry.name != RECORD_NAME
-            found.recorded_folders += [folder] * (entry.name == RECORD_NAME)
+        if entry.name == RECORD_NAME:
+            found.recorded_folders.append(folder)
+        elif entry.name.startswith("."):
+            found.skipped["hidden"] += 1
         elif found.passes_over(entry.name, entry.path):
             pass
         elif os.path.isdir(entry):
@@ -126,7 +141,7 @@ def _walk(folder: str, top: str, found: Inputs, seen: set[str]) -> Iterator[Item
 
 
 def _once_each(items: list[Item]) -> list[Item]:
-    """Manifests come last, so a row's options replace a bare mention of its file."""
+    """One item for each file. Manifests come last, so a row replaces a bare mention."""
     unique: dict[str, Item] = {}
     for item in items:
         earlier = unique.get(key := os.path.abspath(item.path))
@@ -139,7 +154,7 @@ def _once_each(items: list[Item]) -> list[Item]:
 
 
 def _spooled(path: str) -> BinaryIO:
-    """Decoding needs to seek: an MP4's index is often at its end."""
+    """A temporary copy of a pipe, since reading audio needs to seek."""
     if path == "-" and sys.stdin.isatty():
         raise InvalidOption("- reads a recording from standard input. Pipe one in.")
     try:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from asr_server.batch.files import digest_of, digest_of_stream, folded
+from asr_server.batch.files import folded
 from asr_server.batch.inputs import Inputs, Item
 from asr_server.batch.record import Entry, Record
 
@@ -39,7 +39,7 @@ class Destination:
 
 
 def settle(inputs: Inputs, output_dir: str | None) -> dict[Item, Destination]:
-    """With no `output_dir`, outputs go beside their sources, and each folder has a record."""
+    """Each recording's destination. With no `output_dir` it is beside the recording."""
     by_folder = defaultdict(list)
     for item in inputs.items:
         by_folder[output_dir or os.path.dirname(os.path.abspath(item.path))].append(item)
@@ -56,8 +56,9 @@ def _settle_in(
 ) -> dict[Item, Destination]:
     holders = {folded(entry.stem): entry for entry in record.entries.values()}
     taken, destinations, folder = set(holders), {}, os.path.abspath(record.folder)
+    # What is piped in is known by its content, or each recording would replace the last one's text.
     sources = {
-        item: _piped_name(item) if item.spool else os.path.relpath(item.path, folder)
+        item: f"-{item.digest()[:16]}" if item.spool else os.path.relpath(item.path, folder)
         for item in items
     }
     present = set(sources.values())
@@ -91,55 +92,46 @@ def _settle_in(
     return destinations
 
 
-def _piped_name(item: Item) -> str:
-    """By content, or each recording that is piped in would replace the last one's text."""
-    with item.open() as file:
-        return f"-{digest_of_stream(file)[:16]}"
-
-
 def _candidates(item: Item, root: str | None) -> Iterator[str]:
-    name = (
-        "stdin"
-        if item.spool
-        else os.path.relpath(item.path, root or os.path.dirname(item.path) or ".")
-    )
-    folder, name = os.path.split(name)
+    path = os.path.relpath(item.path, root or os.path.dirname(item.path) or ".")
+    folder, name = os.path.split("stdin" if item.spool else path)
     if len(raw := os.fsencode(name)) > LONGEST_STEM:
         name = raw[:200].decode(errors="ignore") + "~" + hashlib.sha256(raw).hexdigest()[:12]
     if root is None:
         yield os.path.splitext(name)[0]  # players look for movie.en.srt
-    yield os.path.join(folder, name)
-    yield from (os.path.join(folder, f"{name}~{number}") for number in itertools.count(2))
+    yield from _numbered(os.path.join(folder, name))
+
+
+def _numbered(stem: str) -> Iterator[str]:
+    return itertools.chain([stem], (f"{stem}~{number}" for number in itertools.count(2)))
 
 
 def _predecessor(record: Record, holder: Entry, taken: set[str]) -> Predecessor | None:
-    """Its outputs get names such as Film~avi.en.srt, which no player offers for Film.mkv."""
+    """New names for a replaced film's outputs, such as Film~avi.en.srt, which no player offers."""
     files = set()
     for entry in record.results_of(holder.source):
         for output in entry.outputs.values():
             with suppress(OSError):
-                digest = digest_of(os.path.join(record.folder, output.file))
-                if entry.stem == holder.stem and digest == output.sha256:
+                if entry.stem == holder.stem and record.is_intact(output):
                     files.add(output.file)
     if not files:
         return None
-    first = f"{holder.stem}~{os.path.splitext(holder.source)[1][1:9]}"
-    stems = itertools.chain([first], (f"{first}~{number}" for number in itertools.count(2)))
+    stems = _numbered(f"{holder.stem}~{os.path.splitext(holder.source)[1][1:9]}")
     while True:
         stem = next(stems)
         names = {file: stem + file.removeprefix(holder.stem) for file in sorted(files)}
-        paths = (os.path.join(record.folder, name) for name in names.values())
+        paths = map(record.path_of, names.values())
         if folded(stem) not in taken and not any(map(os.path.lexists, paths)):
             taken.add(folded(stem))
             return Predecessor(holder.source, stem, names)
 
 
 def _has_moved(holder: Entry, folder: str, item: Item) -> bool:
-    """The same recording under a new path, as when an archive is mounted elsewhere."""
+    """New names for a replaced film's outputs, such as Film~avi.en.srt, which players ignore."""
     old = os.path.normpath(os.path.join(folder, holder.source))
     try:
         if item.spool or os.path.exists(old):
             return not item.spool and os.path.samefile(old, item.path)
-        return digest_of(item.path) == holder.sha256
+        return item.digest() == holder.sha256
     except OSError:
         return False

@@ -1,12 +1,11 @@
 """One recording's output files: which are up to date, and writing those that are not."""
 
 import os
-from contextlib import ExitStack, suppress
-from dataclasses import astuple
+from contextlib import suppress
 from pathlib import Path
 
-from asr_server.batch import stakes
-from asr_server.batch.files import PendingFile, digest_of
+from asr_server.batch import older, stakes
+from asr_server.batch.files import digest_of, writing
 from asr_server.batch.inputs import Item
 from asr_server.batch.moves import rename, renaming
 from asr_server.batch.names import Destination
@@ -19,51 +18,40 @@ from asr_server.batch.subtitled import is_subtitled
 from asr_server.batch.wanted import Wanted
 from asr_server.transcript import Transcript, seconds
 from asr_server.transcripts.formats import edited
-from asr_server.transcripts.formats.layout import CueLimits, Format, Layout
-from asr_server.transcripts.formats.render import render
-
-# The API's format for each of the command's. The files are named after the latter.
-FORMATS: dict[str, Format] = {
-    "txt": "text",
-    "srt": "srt",
-    "vtt": "vtt",
-    "json": "verbose_json",
-    "tsv": "tsv",
-    "md": "md",
-}
+from asr_server.transcripts.formats.layout import Layout
+from asr_server.transcripts.formats.render import EXTENSIONS, render
 
 
 def _style(kind: str, layout: Layout) -> str:
     """The options that change this format, though the words stay the same."""
     if kind in SUBTITLES:
-        limits = astuple(layout)[: len(astuple(CueLimits()))]
-        # Older records have the first three, and stay up to date while the rest are as usual.
-        named = limits[:3] if limits[3:] == astuple(CueLimits())[3:] else limits
-        return " ".join(f"{limit:g}" for limit in named)
-    extras = ["words"] * layout.wants_words + ["logprobs"] * ("logprobs" in layout.include)
-    return " ".join(extras) if kind == "json" else ""
+        return older.subtitle_style(layout)
+    extras = {"words": layout.wants_words, "logprobs": "logprobs" in layout.include}
+    return " ".join(name for name, is_on in extras.items() if is_on) if kind == "json" else ""
 
 
-def _in_other_files(one: Entry, other: Entry) -> bool:
-    files = ({output.file for output in entry.outputs.values()} for entry in (one, other))
-    return one.stem == other.stem and not set.intersection(*files)
+def _earlier_entry(to: Destination, wanted: Wanted) -> Entry | None:
+    """The recording's latest result, or the wanted one if that has other files beside it.
+
+    So movie.de.srt stays done, though movie.en.srt was made since.
+    """
+    if wanted.beside and to.earlier:
+        met = next(filter(wanted.is_met_by, reversed(to.record.results_of(to.source))), None)
+        if met and met.stem == to.earlier.stem and set(met.files).isdisjoint(to.earlier.files):
+            return met
+    return to.earlier
 
 
 class Outputs:
-    """Making one only reads. Raises OSError where the source or an output cannot be."""
+    """Compares a recording's files with what is wanted. Only `write` and `finish` change any.
+
+    Raises OSError where the recording or an output cannot be read.
+    """
 
     def __init__(self, item: Item, destination: Destination, wanted: Wanted) -> None:
         self._item, self._destination, self._wanted = item, destination, wanted
-        self.source, self._earlier = Source(item), destination.earlier
-        keys = ((destination.source, digest) for digest in sorted(wanted.recipe.accepted))
-        other = next(filter(None, map(destination.record.by_recipe.get, keys)), None)
-        if (
-            wanted.beside
-            and other
-            and destination.earlier
-            and _in_other_files(other, destination.earlier)
-        ):
-            self._earlier = other  # movie.de.srt, though movie.en.srt was made since
+        self.source, self._earlier = Source(item), _earlier_entry(destination, wanted)
+        self._identity: tuple[list[int], str] | None = None  # its stamp and digest, for a new text
         self.entry = self._still_true(self._earlier)
         self.missing: list[str] = []  # formats to write
         self.edited: list[str] = []  # paths of current outputs that someone has since changed
@@ -81,7 +69,7 @@ class Outputs:
 
     def saved(self) -> Transcript | None:
         """The result as an earlier run's JSON holds it, with any edits."""
-        return edited.read(Path(self._path("json"))) if self.can_be_remade else None
+        return edited.read(Path(self._places.path("json"))) if self.can_be_remade else None
 
     @property
     def can_be_remade(self) -> bool:
@@ -92,12 +80,10 @@ class Outputs:
         """Whether a new transcription would replace outputs that corrections were meant for."""
         if not self._earlier or self._wanted.overwrite or self.can_be_remade:
             return False
-        record, outputs = self._destination.record, self._earlier.outputs
-        is_corrected = self._earlier.is_corrected
-        if result := outputs.get("json"):
-            digest = digest_of(os.path.join(record.folder, result.file))
-            is_corrected |= not record.owns(result.file, digest)
-        replaced = {output.file for output in outputs.values()} & set(map(self._file, self.missing))
+        record, is_corrected = self._destination.record, self._earlier.is_corrected
+        if result := self._earlier.outputs.get("json"):
+            is_corrected |= not record.owns(result.file, digest_of(record.path_of(result.file)))
+        replaced = set(self._earlier.files) & set(map(self._places.file, self.missing))
         is_unnamed = self._wanted.beside and not self._wanted.language
         return is_corrected and bool(self.missing if is_unnamed else replaced)
 
@@ -116,37 +102,40 @@ class Outputs:
         )
 
     def targets(self) -> list[str]:
-        return list(map(self._path, self.missing))
+        return list(map(self._places.path, self.missing))
 
     def text(self) -> str | None:
-        """As the model wrote it or the JSON corrects it, from whichever output holds that."""
+        """The text, as the model wrote it or the JSON corrects it, if an output still holds it."""
         if self.entry and self.entry.is_silent and not self._edit:
             return ""
         if self._is_intact("txt") and not self._edit and not self._wanted.options.has_speakers:
-            with open(self._path("txt"), encoding="utf-8", newline="") as file:
+            with open(self._places.path("txt"), encoding="utf-8", newline="") as file:
                 return file.read().removesuffix("\n")
         return saved.text if (saved := self.saved()) else None
 
+    def identify(self) -> None:
+        """Note the recording's stamp and digest before it is heard, so that a change shows."""
+        self._identity = (self._item.stamp(), self._item.digest())
+
     def write(self, result: Transcript) -> None:
         """Write what is missing. If that would lose a finished text, only set `refusal`."""
-        if self.source.identity:
-            self.entry = self._entry_for(result, *self.source.identity)
+        if self._identity:
+            self.entry = self._entry_for(result, *self._identity)
         assert self.entry
         self._sort_formats()  # hours may have passed
-        if self._wanted.beside and self.source.identity and self.entry.is_silent:
+        if self._wanted.beside and self._identity and self.entry.is_silent:
             self._stakes += stakes.subtitles_at_stake(self._places)
         if self._refuses():
             return
-        layout, outputs, files = self._wanted.layout, dict(self.entry.outputs), []
-        with ExitStack() as cleanup:
-            for kind in self.missing:
-                files.append(PendingFile(self._path(kind), [render(result, FORMATS[kind], layout)]))
-                cleanup.callback(files[-1].discard)
-                outputs[kind] = self._output(kind, files[-1].sha256)
-            entry = self.entry.model_copy(update={"outputs": outputs})
+        places, layout, outputs = self._places, self._wanted.layout, dict(self.entry.outputs)
+        files = {places.path(k): [render(result, EXTENSIONS[k], layout)] for k in self.missing}
+        with writing(files) as digests:
+            for kind, digest in zip(self.missing, digests, strict=True):
+                outputs[kind] = Output(
+                    file=places.file(kind), sha256=digest, style=self._style(kind)
+                )
+            entry = self.entry.but(outputs=outputs)
             self._destination.record.add(entry)
-            for file in files:
-                file.publish()
         self.entry, self._earlier, self.missing = entry, entry, []
         for change, _ in self._stakes:
             if change.verb == "remove":
@@ -164,13 +153,12 @@ class Outputs:
         changes = [change for change, _ in self._stakes]
         if not self.entry or self._is_refused:
             return changes
-        record, outputs = self._destination.record, dict(self.entry.outputs)
+        record = self._destination.record
         with suppress(OSError):  # the folder may be read-only, and the next run can do it
-            for kind, name in self._places.new_names().items():
-                outputs[kind] = outputs[kind].model_copy(update={"file": name})
+            names = {file: file for file in self.entry.files} | self._places.new_names()
             for pair in self._renames().items():
                 changes.append(rename(record, *pair))
-            self.entry = self.entry.model_copy(update={"outputs": outputs})
+            self.entry = self.entry.with_files(names)
             if self.entry != self._earlier:  # also if the source or the model was touched or moved
                 record.add(self.entry, durable=False)
         return changes
@@ -181,11 +169,12 @@ class Outputs:
 
     def _renames(self) -> dict[str, str]:
         """The new name of each file that still has an old one."""
-        names = self._places.new_names().items()
-        return {self._file(kind): name for kind, name in names if self._file(kind) != name}
+        places = self._places
+        names = places.new_names().items()
+        return {old: new for old, new in names if os.path.lexists(places.path_of(old))}
 
     def _entry_for(self, result: Transcript, stamp: list[int], digest: str) -> Entry:
-        """That of a new transcription. A current one stays if it found the same kind of text."""
+        """The entry for a new text. A current one stays if it has the same kind of text."""
         language, is_silent = next(iter(result.languages), None), not result.segments
         if self.entry and (self.entry.language, self.entry.is_silent) == (language, is_silent):
             return self.entry
@@ -215,17 +204,16 @@ class Outputs:
         return bool(cause)
 
     def _still_true(self, earlier: Entry | None) -> Entry | None:
-        stamp = self.source.stamp()
+        stamp = self._item.stamp()
         recipe, source = self._wanted.recipe, self._destination.source
         if earlier is None or not self._wanted.is_met_by(earlier):
             return None
         untouched = (stamp, source) == (earlier.stamp, earlier.source)
-        if not untouched and self.source.digest() != earlier.sha256:
+        if not untouched and self._item.digest() != earlier.sha256:
             return None
         # With no model named, the result may be another default model's, and keeps its recipe.
         digest = earlier.recipe if recipe.default_digest else recipe.digest
-        current = earlier.model_copy(update={"stamp": stamp, "source": source, "recipe": digest})
-        return self._wanted.described(current)
+        return self._wanted.described(earlier.but(stamp=stamp, source=source, recipe=digest))
 
     def _sort_formats(self) -> None:
         """Find what is to be written, and what that would replace."""
@@ -247,8 +235,8 @@ class Outputs:
         for kind in self._wanted.formats:
             if is_silent and kind in SUBTITLES:  # a player would offer it, and show nothing
                 continue
-            digest = self._places.digest_of(self._file(kind))
-            recorded = self.entry.outputs.get(kind) if self.entry else None
+            digest = self._places.digest_of(self._places.file(kind))
+            recorded = self._recorded(kind)
             is_source = kind == "json" and self._edit
             current = is_source or (recorded and recorded.style == self._style(kind))
             if current and recorded and recorded.sha256 == digest:
@@ -256,7 +244,7 @@ class Outputs:
             if self._wanted.overwrite or self._owns(kind, digest):
                 self.missing.append(kind)
             else:
-                (self.edited if current else self.blocked).append(self._path(kind))
+                (self.edited if current else self.blocked).append(self._places.path(kind))
         language = self._wanted.language or (self.entry and self.entry.language)
         if self._wanted.skip_subtitled and language and (self.missing or self.blocked):
             self.is_subtitled = is_subtitled(self._item, self._wanted.tag(language), self._is_ours)
@@ -265,9 +253,9 @@ class Outputs:
 
     def _owns(self, kind: str, digest: str | None) -> bool:
         """Whether the output is absent, empty or unedited, even if someone has changed its tag."""
-        recorded = self.entry.outputs.get(kind) if self.entry else None
+        recorded = self._recorded(kind)
         is_intact = recorded is not None and recorded.sha256 == digest
-        return is_intact or self._destination.record.owns(self._file(kind), digest)
+        return is_intact or self._destination.record.owns(self._places.file(kind), digest)
 
     def _is_ours(self, path: str) -> bool:
         record = self._destination.record
@@ -275,26 +263,20 @@ class Outputs:
         return record.owns(file, self._places.digest_of(file))
 
     def _is_intact(self, kind: str) -> bool:
-        recorded = self.entry.outputs.get(kind) if self.entry else None
-        return recorded is not None and recorded.sha256 == digest_of(self._path(kind))
+        recorded = self._recorded(kind)
+        return recorded is not None and recorded.sha256 == digest_of(self._places.path(kind))
 
     def _edit_of_json(self) -> str | None:
         """The digest of this recording's JSON, if someone has changed it and it is to be kept."""
         is_replaced = self._wanted.overwrite and "json" in self._wanted.formats
-        if not self.entry or "json" not in self.entry.outputs or is_replaced:
+        if not self._recorded("json") or is_replaced:
             return None
-        digest = digest_of(self._path("json"))
+        digest = digest_of(self._places.path("json"))
         return None if self._owns("json", digest) else digest
 
     def _style(self, kind: str) -> str:
         source = f"{FROM_EDIT}{self._edit[:16]}" if self._edit and kind != "json" else ""
         return _style(kind, self._wanted.layout) + source
 
-    def _output(self, kind: str, sha256: str) -> Output:
-        return Output(file=self._file(kind), sha256=sha256, style=self._style(kind))
-
-    def _file(self, kind: str) -> str:
-        return self._places.file(kind)
-
-    def _path(self, kind: str) -> str:
-        return self._places.path(kind)
+    def _recorded(self, kind: str) -> Output | None:
+        return self.entry.outputs.get(kind) if self.entry else None

@@ -19,11 +19,11 @@ class Places:
 
     @property
     def are_known(self) -> bool:
-        """False while the names wait for the language to be detected."""
+        """Whether the names are settled. They may wait for the language to be detected."""
         return bool(not self.wanted.beside or self.entry or self.wanted.language)
 
     def file(self, kind: str) -> str:
-        """A file that was written with another tag is found under that, until it is renamed."""
+        """A format's file. One that was written with another tag keeps that until it is renamed."""
         old = self._tagged_otherwise(kind)
         return old if old and os.path.lexists(self.path_of(old)) else self._proper(kind)
 
@@ -31,10 +31,10 @@ class Places:
         return self.path_of(self.file(kind))
 
     def path_of(self, file: str) -> str:
-        return os.path.join(self.destination.record.folder, file)
+        return self.destination.record.path_of(file)
 
     def digest_of(self, file: str) -> str | None:
-        """None where there is no such file, or will be none once a replaced film's is set aside."""
+        """The file's digest. None if it is absent, or is a replaced film's and will be renamed."""
         predecessor = self.destination.predecessor
         return None if predecessor and file in predecessor.files else digest_of(self.path_of(file))
 
@@ -47,12 +47,12 @@ class Places:
         return list(dict.fromkeys(self._named(kind, self.wanted.tag(code)) for code in heard))
 
     def new_names(self) -> dict[str, str]:
-        """By format, the names that recorded files are to get, such as with jv for jw."""
+        """The new name of each recorded file whose tag is out of date, such as jw for jv."""
         names = {}
         for kind in self.entry.outputs if self.entry else ():
             old, new = self._tagged_otherwise(kind), self._proper(kind)
             if old and os.path.lexists(self.path_of(old)) != os.path.lexists(self.path_of(new)):
-                names[kind] = new
+                names[old] = new
         return names
 
     def _tagged_otherwise(self, kind: str) -> str | None:

@@ -62,7 +62,7 @@ class Progress:
             self.say(self._status())
 
     def finish(self, item: Item, seconds: float | None) -> None:
-        """`seconds` is None for a file that failed."""
+        """Count a file as done. `seconds` is None if it failed."""
         self.finished += 1
         self.audio_seconds += seconds or 0
         self._total += (seconds or 0) - self._lengths.pop(item, 0)

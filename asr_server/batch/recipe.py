@@ -9,19 +9,10 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from asr_server.batch import older
 from asr_server.options import Options, Quality
 
 _ANY_DEFAULT_MODEL = "default"
-# What records of the first release need: its default models (whisper-small and
-# whisper-large-v3-turbo), and those of its default options that have a value worth changing.
-_FIRST_DEFAULT_MODELS = (
-    "973afd24965f72e36ca33b3055d56a652f456b4d",
-    "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
-)
-_FIRST_DEFAULTS: dict[str, Any] = {
-    "itn": True,
-    "detection": {"enabled": True, "threshold": 0.5, "padding_ms": 400, "silence_ms": 200},
-}
 _SAMPLING = (
     "temperature",
     "top_p",
@@ -62,12 +53,14 @@ def recipe(model: Identity, options: Options) -> Recipe:
         described = [" ".join([revision, *extras]), _changed(given, defaults)]
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:32]
 
-    revisions = [model.revision, *filter(None, [model.earlier_revision])]
-    revisions += [_ANY_DEFAULT_MODEL, *_FIRST_DEFAULT_MODELS] if model.automatic else []
+    revisions = [model.revision, *older.revisions(model.earlier_revision, model.automatic)]
+    if model.automatic:
+        revisions.append(_ANY_DEFAULT_MODEL)
+    all_defaults = (defaults, defaults | older.FIRST_DEFAULTS)
     return Recipe(
         digest(model.revision),
         digest(_ANY_DEFAULT_MODEL) if model.automatic else None,
-        frozenset(digest(r, d) for r in revisions for d in (defaults, defaults | _FIRST_DEFAULTS)),
+        frozenset(digest(r, d) for r in revisions for d in all_defaults),
     )
 
 
@@ -91,7 +84,7 @@ def _described(options: Options) -> dict[str, Any]:
         },
         "track": options.audio_track,
         "quality": options.quality or "balanced",
-        "speakers": options.known_speaker_names if options.has_speakers else None,
+        "speakers": older.speakers_key(options),
         "by_voice": options.by_voice,
         "fewest_speakers": options.fewest_speakers,
         "most_speakers": options.most_speakers,

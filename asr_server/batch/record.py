@@ -10,11 +10,13 @@ import json
 import os
 import threading
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from asr_server.batch.files import digest_of
 from asr_server.batch.inputs import RECORD_NAME
 from asr_server.errors import InvalidOption
 
@@ -31,6 +33,8 @@ class Output(BaseModel):
 
 
 class Entry(BaseModel):
+    """A line of the record: one transcription of one recording, and the files made from it."""
+
     source: str  # relative to the record's folder
     stem: str  # of its outputs' names
     stamp: list[int] = []  # size, mtime and ctime: while they hold, the content is not read again
@@ -50,13 +54,28 @@ class Entry(BaseModel):
         """Whether any output was made from a JSON that someone had edited."""
         return any(FROM_EDIT in output.style for output in self.outputs.values())
 
+    @property
+    def files(self) -> list[str]:
+        return [output.file for output in self.outputs.values()]
+
+    def but(self, **changes: Any) -> "Entry":
+        return self.model_copy(update=changes)
+
+    def with_files(self, names: Mapping[str, str]) -> "Entry":
+        """This entry with new names for its files. Those that get none are left out."""
+        outputs = {
+            kind: output.model_copy(update={"file": names[output.file]})
+            for kind, output in self.outputs.items()
+            if output.file in names
+        }
+        return self.but(outputs=outputs)
+
 
 class Record:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.path = os.path.join(folder, RECORD_NAME)
         self.entries: dict[str, Entry] = {}  # the latest for each source
-        self.by_recipe: dict[tuple[str, str], Entry] = {}  # and for each way it was transcribed
         self._results: dict[str, dict[str, Entry]] = defaultdict(dict)  # by source and recipe
         self._writers: dict[str, dict[str, Entry]] = defaultdict(dict)  # by file and its digest
         self._adding = threading.Lock()
@@ -71,12 +90,19 @@ class Record:
         except OSError as error:
             raise InvalidOption(f"Cannot read {self.path}: {error.strerror}.") from None
 
-    def wrote(self, file: str, sha256: str) -> bool:
-        return self.writer(file, sha256) is not None
+    def path_of(self, file: str) -> str:
+        return os.path.join(self.folder, file)
+
+    def is_intact(self, output: Output) -> bool:
+        """Whether the file is still as it was written."""
+        return digest_of(self.path_of(output.file)) == output.sha256
+
+    def wrote(self, file: str, digest: str | None) -> bool:
+        return self.writer(file, digest) is not None
 
     def owns(self, file: str, digest: str | None) -> bool:
         """Whether the file is absent, empty, or as this command wrote it."""
-        return digest in (None, EMPTY) or self.wrote(file, digest or "")
+        return digest in (None, EMPTY) or self.wrote(file, digest)
 
     def writer(self, file: str, digest: str | None) -> Entry | None:
         """The result that gave the file this content."""
@@ -114,8 +140,6 @@ class Record:
     def _note(self, entry: Entry) -> None:
         _put_last(self.entries, entry.source, entry)
         _put_last(self._results[entry.source], entry.recipe, entry)
-        for recipe in filter(None, [entry.recipe, entry.default_recipe]):
-            self.by_recipe[entry.source, recipe] = entry
         for output in entry.outputs.values():
             _put_last(self._writers[output.file], output.sha256, entry)
 

@@ -1,13 +1,10 @@
 """When one result may replace another without --overwrite, and the words that announce it."""
 
-from contextlib import suppress
-from pathlib import Path
 from typing import Literal, NamedTuple
 
+from asr_server.batch import older
 from asr_server.batch.record import Entry, Record
-from asr_server.errors import InvalidOption
 from asr_server.text.languages import NAMES
-from asr_server.transcripts.formats import edited
 
 CORRECTED = "holds your corrections"
 _TEXTS = {"transcribe": "a transcript", "translate": "a translation"}
@@ -35,7 +32,7 @@ def objection(record: Record, old: Entry, new: Entry) -> str | None:
     """
     if old.is_silent:
         return None
-    task, new_task = _task_of(record, old), _task_of(record, new)
+    task, new_task = older.task_of(record, old), older.task_of(record, new)
     if task and new_task and task != new_task:
         return f"holds {_TEXTS[task]}, and this run makes {_TEXTS[new_task]}"
     if not task:
@@ -57,18 +54,3 @@ def _language_of(entry: Entry) -> str:
     name = NAMES.get(entry.language or "", entry.language or "").title()
     is_traditional = entry.traditional and entry.language == "zh" and entry.task == "transcribe"
     return f"Traditional {name}" if is_traditional else name
-
-
-def _task_of(record: Record, entry: Entry) -> str | None:
-    """The entry's task. Where an older line lacks it, its outputs may show it."""
-    if entry.task:
-        return entry.task
-    if record.is_last_writer(entry, "json"):
-        with suppress(InvalidOption):
-            return edited.read(Path(record.folder, entry.outputs["json"].file)).task
-    if entry.language == "en":
-        return "transcribe"
-    for kind, output in entry.outputs.items():
-        if output.file != f"{entry.stem}.{kind}":  # the name has the language of the text
-            return "translate" if output.file == f"{entry.stem}.en.{kind}" else "transcribe"
-    return None

@@ -4,11 +4,10 @@ import json
 from collections import defaultdict
 from typing import Any, Protocol
 
-from asr_server.batch.outputs import FORMATS
 from asr_server.batch.plan import Choices, Task
 from asr_server.batch.rows import Row, RowsFile
 from asr_server.transcript import Transcript, seconds
-from asr_server.transcripts.formats.render import render
+from asr_server.transcripts.formats.render import EXTENSIONS, render
 from asr_server.transcripts.scoring import Metric, Score, metric_for, score
 
 JSONL_VERSION = 1
@@ -39,7 +38,7 @@ class Report:
         if self._prints_rows:
             say(json.dumps(self._row(task, result), ensure_ascii=False), result=True)
         elif result and not self._choices.to_files:
-            text = render(result, FORMATS[self._choices.formats[0]], task.wanted.layout)
+            text = render(result, EXTENSIONS[self._choices.formats[0]], task.wanted.layout)
             if self._labelled:
                 text = "\n".join(f"{task.item.label}\t{line}" for line in text.splitlines())
             say(text.removesuffix("\n"), result=True)
@@ -50,11 +49,11 @@ class Report:
 
     @property
     def scores_are_results(self) -> bool:
-        """They go to standard output, unless the transcripts do."""
+        """Whether scores go to standard output. They do, unless the transcripts do."""
         return self._choices.to_files and not self._prints_rows
 
     def write_jsonl(self) -> None:
-        """From the files' own outputs, so that it covers those that earlier runs finished."""
+        """Update transcripts.jsonl from the outputs, so that it covers earlier runs' too."""
         if self._rows_file:
             tasks = (task for task in self._tasks if not (task.is_passed_over or task.is_refused))
             rows = (self._row(task, None) | {"output": task.stem} for task in tasks)

@@ -1,15 +1,14 @@
 """transcripts.jsonl: a row for each recording that any run has written into the folder."""
 
 import json
-import operator
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from asr_server.batch.files import PendingFile, digest_of
+from asr_server.batch import older
+from asr_server.batch.files import digest_of, writing
 from asr_server.batch.record import EMPTY, Entry, Output, Record
 from asr_server.batch.replacing import Change
 from asr_server.errors import DiskFull, InvalidOption
@@ -20,29 +19,28 @@ Row = dict[str, Any]
 
 
 class RowsFile:
-    """Make it before the run changes the record. Rows are matched by their `output` key."""
+    """A folder's rows, matched by their `output` key. Make it before the run changes the record."""
 
     def __init__(self, folder: str, overwrite: bool) -> None:
         self._record, self._path = Record(folder), os.path.join(folder, NAME)
         self._overwrite = overwrite
         self.changes: list[Change] = []
-        if not self._require_free() and digest_of(self._path) not in (None, EMPTY):
+        if not self._earlier_lines() and digest_of(self._path) not in (None, EMPTY):
             self.changes.append(Change("replace", self._path))
 
     def texts(self) -> dict[str, str]:
         """The text of each row that has any, by its `output`."""
-        rows = ((stem, row) for _, row, stem in self._parsed(self._require_free()))
+        rows = ((stem, row) for _, row, stem in self._parsed(self._earlier_lines()))
         return {stem: row["text"] for stem, row in rows if stem and row.get("text")}
 
     def update(self, rows: Iterable[Row], root: str) -> None:
         """Replace the rows of this run's recordings, and keep the others. It searched `root`."""
-        lines = self._require_free()
+        lines = self._earlier_lines()
         try:
-            file = PendingFile(self._path, self._merged(lines, rows, root))
-            if not self._record.wrote(NAME, file.sha256):
-                output = Output(file=NAME, sha256=file.sha256, style="")
-                self._record.add(Entry(source="", stem="", outputs={"jsonl": output}))
-            file.publish()
+            with writing({self._path: self._merged(lines, rows, root)}) as [digest]:
+                if not self._record.wrote(NAME, digest):
+                    output = Output(file=NAME, sha256=digest, style="")
+                    self._record.add(Entry(source="", stem="", outputs={"jsonl": output}))
         except OSError as error:
             raise DiskFull(
                 f"Cannot write {NAME}: {error.strerror}. Run the same command again."
@@ -67,10 +65,11 @@ class RowsFile:
             entries[entry.duration].append(entry)
         for line in lines:
             row = json.loads(line)
-            yield line, row, row.get("output") or _stem_of(row, entries[row.get("duration", -1)])
+            alike = entries[row.get("duration", -1)]
+            yield line, row, row.get("output") or older.stem_of(row["path"], alike)
 
-    def _require_free(self) -> list[str]:
-        """The lines that earlier runs wrote."""
+    def _earlier_lines(self) -> list[str]:
+        """The lines that earlier runs wrote. Someone else's file needs --overwrite."""
         try:
             digest = digest_of(self._path)
             if self._record.owns(NAME, digest):
@@ -84,20 +83,6 @@ class RowsFile:
                 "--overwrite."
             )
         return []
-
-
-def _stem_of(row: Row, entries: list[Entry]) -> str | None:
-    """Older rows have no `output`, and their path is relative to an unknown working folder.
-
-    Of the recordings with the row's duration, this takes the one whose path ends most alike.
-    """
-
-    def shared_parts(entry: Entry) -> int:
-        paths = (Path(path).parts[::-1] for path in (entry.source, row["path"]))
-        return len(list(takewhile(bool, map(operator.eq, *paths))))
-
-    best = max(entries, key=shared_parts, default=None)
-    return best.stem if best and (shared_parts(best) or row["path"] == "-") else None
 
 
 def _line(row: Row) -> str:

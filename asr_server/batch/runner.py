@@ -114,7 +114,7 @@ class Runner:
         if task.outputs:
             await asyncio.sleep(task.outputs.source.seconds_until_settled)
             _require_settled(task)
-            await asyncio.to_thread(task.outputs.source.identify)
+            await asyncio.to_thread(task.outputs.identify)
         try:
             with task.item.open() as file:
                 reached = partial(self.progress.reached, task.item)

@@ -17,7 +17,7 @@ _PARTIAL = re.compile("forced|foreign|signs", re.IGNORECASE)  # these leave out 
 
 
 def is_subtitled(item: Item, tag: str, is_ours: Callable[[str], bool]) -> bool:
-    """`is_ours` takes a file's path. Those do not count, or new options would never apply."""
+    """Whether someone else's subtitles serve. Ours do not, or new options would never apply."""
     if any(serves(found, tag) and not is_ours(path) for path, found in _beside(item)):
         return True
     return any(serves(found, tag) for found in _embedded(item))
@@ -52,7 +52,7 @@ def _embedded(item: Item) -> Iterator[str]:
 
 @lru_cache(1)  # files come folder by folder
 def _subtitle_files(folder: str) -> list[tuple[str, str]]:
-    """The folded name and the path of each."""
+    """The folded name and the path of each subtitle file for the folder's videos."""
     entries = list(os.scandir(folder))
     for inner in [entry for entry in entries if folded(entry.name) in _FOLDERS]:
         with suppress(OSError):

@@ -51,5 +51,4 @@ class Wanted:
 
     def described(self, entry: Entry) -> Entry:
         """The entry with what these options say about its text."""
-        facts = {"task": self.options.task, "traditional": self.options.traditional}
-        return entry.model_copy(update=facts)
+        return entry.but(task=self.options.task, traditional=self.options.traditional)

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from asr_server.batch.inputs import Item, collect
 from asr_server.batch.record import Entry
-from asr_server.batch.source import Source
 from asr_server.cli.arguments import options_in
 from asr_server.cli.common import advise_on_engine, configure, local_backend, run_until_signal
 from asr_server.cli.results import Results
@@ -52,7 +51,7 @@ def run(arguments: Namespace) -> int:
 def _origin(item: Item, options: Options) -> Entry:
     """The alignment as the batch record would describe it, to compare with what is there."""
     try:
-        digest = Source(item).digest()
+        digest = item.digest()
     except OSError as error:
         raise InvalidOption(f"Cannot read {item.label}: {error.strerror}.") from None
     return Entry(

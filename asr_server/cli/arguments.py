@@ -15,7 +15,7 @@ from asr_server.transcripts.formats.layout import Layout
 
 
 def options_in(arguments: Namespace) -> Options:
-    """The model is left out, since it is a setting too."""
+    """The options that the flags give, but for the model, which is a setting too."""
     given: dict[str, Any] = vars(arguments) | {"model": None}
     for name in SPLIT_AT_COMMAS:
         given[name] = split(given.get(name))

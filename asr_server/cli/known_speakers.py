@@ -11,7 +11,7 @@ from asr_server.transcript import AudioLimits
 
 
 def with_known_speakers(options: Options, folder: Path) -> Options:
-    """A bad sample is refused here, once, and not for each recording."""
+    """The options with the folder's samples. A bad one is refused now, not for each recording."""
     from asr_server.diarization.references import reference_windows
 
     try:

@@ -4,22 +4,23 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from asr_server.batch.files import PendingFile, digest_of
-from asr_server.batch.outputs import FORMATS
+from asr_server.batch.files import digest_of, write
 from asr_server.batch.record import EMPTY, Entry, Record
 from asr_server.batch.replacing import CORRECTED, Change, objection
 from asr_server.cli.arguments import formats_in, layout_in, options_in
 from asr_server.cli.common import note, print_in_utf8
 from asr_server.errors import InvalidOption
 from asr_server.transcript import Transcript
-from asr_server.transcripts.formats.render import render, with_format_warnings
+from asr_server.transcripts.formats.render import EXTENSIONS, render, with_format_warnings
 
 
 class Results:
+    """Prints transcripts, or writes them by the batch command's rules of what may be replaced."""
+
     def __init__(self, arguments: Namespace, default_format: str, count: int) -> None:
         self._folder: Path | None = arguments.output_dir
         self._overwrite: bool = arguments.overwrite
-        self._formats = formats_in(arguments, list(FORMATS), default_format)
+        self._formats = formats_in(arguments, list(EXTENSIONS), default_format)
         self._layout = layout_in(arguments).showing(options_in(arguments))
         if not self._folder and count * len(self._formats) > 1:
             raise InvalidOption("That is more than standard output can keep apart. Add -o FOLDER.")
@@ -38,20 +39,19 @@ class Results:
             self._replaces(stem, kind, None, origin)
 
     def put(self, transcript: Transcript, stem: str, label: str, origin: Entry | None) -> None:
-        """`origin` says which recording it is of, where that is known."""
+        """Print or write a transcript. `origin` says which recording it is of, if that is known."""
         for warning in with_format_warnings(transcript, self._formats, self._layout).warnings:
             note(f"Warning: {label}: {warning}")
-        texts = {kind: render(transcript, FORMATS[kind], self._layout) for kind in self._formats}
+        texts = {kind: render(transcript, EXTENSIONS[kind], self._layout) for kind in self._formats}
         if not self._folder:
             print(*texts.values(), end="")
             return
         replaced = [kind for kind in texts if self._replaces(stem, kind, texts[kind], origin)]
-        for kind, text in texts.items():
-            file = self._folder / f"{stem}.{kind}"
-            PendingFile(os.path.abspath(file), [text]).publish()
-            self._written.add(file)
-            if kind in replaced:
-                note(Change("replace", str(file)).done)
+        files = {kind: self._folder / f"{stem}.{kind}" for kind in texts}
+        write({os.path.abspath(files[kind]): [text] for kind, text in texts.items()})
+        self._written.update(files.values())
+        for kind in replaced:
+            note(Change("replace", str(files[kind])).done)
 
     def _replaces(self, stem: str, kind: str, text: str | None, origin: Entry | None) -> bool:
         """Whether the text would replace another. Raises InvalidOption if it must not."""
@@ -70,7 +70,7 @@ class Results:
 
 
 def _why_kept(record: Record, old: Entry | None, new: Entry | None) -> str | None:
-    """Only the batch command's own uncorrected text of the same recording can be replaced."""
+    """Why a file must stay. Only our own uncorrected text of the same recording need not."""
     if not old or not new:
         return "is there already"
     if old.sha256 != new.sha256:

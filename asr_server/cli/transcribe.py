@@ -161,9 +161,12 @@ def _summarise(
     done, progress = runner.done, runner.progress
     pace = f" ({clock(progress.audio_seconds)} of audio, {progress.speed:.1f} times real time)"
     counts = [f"{done['transcribe']} transcribed{pace if done['transcribe'] else ''}"]
-    counts += [f"{done['remake']} remade from saved JSON"] * bool(done["remake"])
-    counts += [f"{done['subtitled']} with subtitles already"] * bool(done["subtitled"])
-    counts += [f"{done['growing']} still growing"] * bool(done["growing"])
+    rare = {
+        "remake": "remade from saved JSON",
+        "subtitled": "with subtitles already",
+        "growing": "still growing",
+    }
+    counts += [f"{done[action]} {words}" for action, words in rare.items() if done[action]]
     counts += [f"{done['skip']} already done", f"{len(failures)} failed"]
     note(f"{', '.join(counts)}.{_passed_over(inputs)}")
     if left := len(tasks) + len(inputs.failures) - done.total() - len(failures):
