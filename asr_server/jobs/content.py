@@ -11,7 +11,7 @@ from asr_server.errors import DamagedJob, InvalidOption, TooLarge
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.index import BLOCK_SEGMENTS, read_index, write_index
 from asr_server.jobs.job import Edit
-from asr_server.options import Options
+from asr_server.options import Options, Pairs
 from asr_server.transcript import Segment, Transcript
 from asr_server.transcripts.editing.corrections import (
     Correction,
@@ -21,6 +21,7 @@ from asr_server.transcripts.editing.corrections import (
     timed,
     with_timed,
 )
+from asr_server.transcripts.editing.replacements import with_replacements
 from asr_server.transcripts.formats import stored, to_json
 from asr_server.transcripts.formats.layout import Format, Layout
 from asr_server.transcripts.formats.render import Rendering, rendering
@@ -44,9 +45,13 @@ def prepared(folder: Folder, transcript: Transcript) -> bytes:
     return stored.written(transcript)
 
 
-def rendered(folder: Folder, rows: Rows, given: dict[str, Any]) -> Rendering:
-    """Layout that is not `given` is as the job was submitted."""
+def rendered(folder: Folder, rows: Rows, given: dict[str, Any], replacements: Pairs) -> Rendering:
+    """The transcript with its corrections and then these replacements, in the `given` layout.
+
+    Layout that is not given is as the job was submitted.
+    """
     transcript = with_timed(folder.transcript(), _parsed(folder, rows))
+    transcript = with_replacements(transcript, replacements)
     try:
         options, layout = folder.request(with_references=False)
     except DamagedJob:
@@ -76,13 +81,13 @@ def filed_rows(folder: Folder) -> Rows:
 
 
 def edited_by_index(folder: Folder, rows: Rows, edit: Edit) -> Edited:
-    """For an edit that renames no speaker. `rows` are those of its segments. Raises NoIndex."""
+    """Work out an edit that renames no speaker, from its segments' `rows`. Raises NoIndex."""
     numbers = {segment.id + step for segment in edit.segments for step in (-1, 0, 1)}
     return _edited(*read_index(folder.index, numbers), _parsed(folder, rows), edit)
 
 
 def edited_whole(folder: Folder, rows: Rows, edit: Edit) -> Edited:
-    """For any edit. It reads the whole transcript, and leaves an index for the next edits."""
+    """Work out any edit, from the whole transcript. It leaves an index for the next edits."""
     transcript = folder.transcript()
     if not edit.speakers or not folder.index.exists():
         write_index(folder.index, transcript)

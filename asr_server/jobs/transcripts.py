@@ -15,6 +15,7 @@ from asr_server.jobs.index import NoIndex
 from asr_server.jobs.job import UNFINISHED, Edit, Job
 from asr_server.jobs.store import Store
 from asr_server.jobs.threads import Result, blocking
+from asr_server.options import Pairs
 from asr_server.system import offload
 from asr_server.transcripts.formats.render import Rendering
 
@@ -28,7 +29,7 @@ class Transcripts:
         self._store, self._root = store, root
 
     async def render(
-        self, owner: str, job_id: str, layout: dict[str, Any], original: bool
+        self, owner: str, job_id: str, layout: dict[str, Any], replacements: Pairs, original: bool
     ) -> tuple[int, Rendering]:
         """The revision, and the transcript as of that revision."""
         job = await self._completed(owner, job_id)
@@ -36,7 +37,7 @@ class Transcripts:
             # Read before the rows, a revision is never newer than they are. An edit of it is safe.
             job = await self._completed(owner, job_id)
             rows = {} if original else await self._rows(job, run)
-            work = partial(content.rendered, Folder(self._root, job), rows, layout)
+            work = partial(content.rendered, Folder(self._root, job), rows, layout, replacements)
             return 0 if original else job.revision, await self._unless_deleted(job, run, work)
 
     async def correct(self, owner: str, job_id: str, edit: Edit) -> tuple[int, bytes]:

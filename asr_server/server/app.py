@@ -40,7 +40,7 @@ def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings)
     app.include_router(audio_routes(transcriber, uploads), dependencies=keyed)
     app.include_router(alignment_route(transcriber, uploads), dependencies=keyed)
     app.include_router(job_routes(pool, jobs, uploads), dependencies=keyed)
-    app.include_router(content_routes(jobs, uploads), dependencies=keyed)
+    app.include_router(content_routes(jobs, uploads, settings), dependencies=keyed)
     app.include_router(model_routes(pool), dependencies=keyed)
     keyless = [Depends(access.check_key_or_network), *keyed[1:]]
     app.include_router(bazarr_routes(pool, uploads), dependencies=keyless)

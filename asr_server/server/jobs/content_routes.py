@@ -11,11 +11,13 @@ from asr_server import fields
 from asr_server.errors import Conflict, InvalidOption
 from asr_server.jobs.job import Edit
 from asr_server.jobs.jobs import Jobs
+from asr_server.options import Options
 from asr_server.server.errors import ERROR_RESPONSES
 from asr_server.server.forms import body_schema, query_schema, read_fields
 from asr_server.server.peer_fields import check_peer_fields
 from asr_server.server.responses import TRANSCRIPT_RESPONSES, rendered_response
 from asr_server.server.uploads import Uploads
+from asr_server.settings import Settings
 from asr_server.transcripts.formats import bodies
 from asr_server.transcripts.formats.layout import Layout
 
@@ -31,7 +33,7 @@ async def _refuse_hiding(http: HttpRequest) -> None:
     check_peer_fields(http.query_params.multi_items())
 
 
-def content_routes(jobs: Jobs, uploads: Uploads) -> APIRouter:
+def content_routes(jobs: Jobs, uploads: Uploads, settings: Settings) -> APIRouter:
     router = APIRouter(
         prefix="/v1/audio/jobs/{job_id}",
         tags=["Jobs"],
@@ -40,20 +42,23 @@ def content_routes(jobs: Jobs, uploads: Uploads) -> APIRouter:
     )
 
     @router.get(
-        "/content", responses=TRANSCRIPT_RESPONSES, openapi_extra=query_schema(fields.names(Layout))
+        "/content",
+        responses=TRANSCRIPT_RESPONSES,
+        openapi_extra=query_schema([*fields.names(Layout), "replacements"]),
     )
     async def job_content(http: HttpRequest, job_id: str, original: bool = False) -> Response:
-        """Options that are left out are as the job was submitted. The ETag is the revision."""
+        """The transcript, in the layout of the query or else of the job. The ETag is the revision.
+
+        `replacements` change this answer alone.
+        """
         service, owner = await jobs.service(), http.state.caller.owner
         given = read_fields(FormData(http.query_params.multi_items()))  # type: ignore[arg-type]
-        if "replacements" in given:  # a caller may count on them to hide a name
-            raise InvalidOption(
-                "replacements are applied as a job is transcribed. Send them with the recording, "
-                "or correct the transcript with PATCH.",
-                "replacements",
-            )
+        options = fields.parse(Options, {"replacements": given.get("replacements", {})})
+        options.check_sizes(settings.max_text_chars, settings.max_list_items)
         with service.reaching():
-            revision, rendering = await service.transcripts.render(owner, job_id, given, original)
+            revision, rendering = await service.transcripts.render(
+                owner, job_id, given, options.resolved().replacements, original
+            )
         response = rendered_response(rendering)
         response.headers.update({"ETag": f'"{revision}"', "Cache-Control": "no-store"})
         return response
