@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from asr_server.batch import older, stakes
+from asr_server.batch.basis import Basis, find_basis
 from asr_server.batch.files import digest_of, writing
 from asr_server.batch.inputs import Item
 from asr_server.batch.moves import rename, renaming
@@ -60,25 +61,28 @@ class Outputs:
         self.refusal: str | None = None  # why nothing is written, if a finished text would be lost
         self._is_refused = False
         self._stakes: list[Stake] = []
+        self._basis: Basis | None = None
         self._edit = self._edit_of_json()
         self._sort_formats()
         if self._edit:
-            self.saved()  # a broken edit is reported, whether or not anything is to be remade
+            self._read_json()  # a broken edit is reported, even if nothing is to be remade
         if not self.would_lose_edit:
             self._refuses()
-
-    def saved(self) -> Transcript | None:
-        """The result as an earlier run's JSON holds it, with any edits."""
-        return edited.read(Path(self._places.path("json"))) if self.can_be_remade else None
+        if self.missing and not self._has_json:
+            self._look_for_basis()
 
     @property
     def can_be_remade(self) -> bool:
-        return bool(self._edit) or ("json" not in self.missing and self._is_intact("json"))
+        return self._has_json or bool(self._basis)
+
+    def saved(self) -> Transcript:
+        """The wanted result, from an earlier run's JSON. It must be one that can be remade."""
+        return self._basis.transcript() if self._basis else self._read_json()
 
     @property
     def would_lose_edit(self) -> bool:
         """Whether a new transcription would replace outputs that corrections were meant for."""
-        if not self._earlier or self._wanted.overwrite or self.can_be_remade:
+        if not self._earlier or self._wanted.overwrite or self._has_json:
             return False
         record, is_corrected = self._destination.record, self._earlier.is_corrected
         if result := self._earlier.outputs.get("json"):
@@ -111,7 +115,7 @@ class Outputs:
         if self._is_intact("txt") and not self._edit and not self._wanted.options.has_speakers:
             with open(self._places.path("txt"), encoding="utf-8", newline="") as file:
                 return file.read().removesuffix("\n")
-        return saved.text if (saved := self.saved()) else None
+        return self._read_json().text if self._has_json else None
 
     def identify(self) -> None:
         """Note the recording's stamp and digest before it is heard, so that a change shows."""
@@ -167,6 +171,21 @@ class Outputs:
     def _places(self) -> Places:
         return Places(self._destination, self._wanted, self.entry)
 
+    @property
+    def _has_json(self) -> bool:
+        """Whether the JSON holds the wanted result, as it was written or with edits."""
+        return bool(self._edit) or ("json" not in self.missing and self._is_intact("json"))
+
+    def _read_json(self) -> Transcript:
+        return edited.read(Path(self._places.path("json")))
+
+    def _look_for_basis(self) -> None:
+        """Find a result that lacks only replacements. Its JSON must hold all that ours is to."""
+        basis = find_basis(self._item, self._destination, self._wanted)
+        style = self._style("json")
+        if basis and ("json" not in self.missing or basis.entry.outputs["json"].style == style):
+            self._basis, self._identity = basis, (self._item.stamp(), basis.entry.sha256)
+
     def _renames(self) -> dict[str, str]:
         """The new name of each file that still has an old one."""
         places = self._places
@@ -183,7 +202,7 @@ class Outputs:
             stem=self._destination.stem,
             stamp=stamp,
             sha256=digest,
-            recipe=self._wanted.recipe.digest,
+            recipe=self._basis.recipe if self._basis else self._wanted.recipe.digest,
             default_recipe=self._wanted.recipe.default_digest,
             language=language,
             duration=seconds(result.duration),

@@ -35,6 +35,10 @@ class Identity:
     quality: Quality = "balanced"  # where the run's own flags choose none
     speaker_model: str | None = None  # where one is named
 
+    @property
+    def has_preset(self) -> bool:
+        return any("=" not in extra for extra in self.extras)  # a setting is name=value
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from asr_server.batch.recipe import Recipe
+from asr_server.batch.recipe import Identity, Recipe
 from asr_server.batch.record import Entry
 from asr_server.batch.tags import tag_of
 from asr_server.options import Options
@@ -18,6 +18,7 @@ class Wanted:
     given: Options
     options: Options  # the same, resolved
     layout: Layout
+    model: Identity
     recipe: Recipe
     formats: tuple[str, ...]
     overwrite: bool

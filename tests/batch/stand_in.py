@@ -6,6 +6,7 @@ from pathlib import Path
 
 from asr_server.batch.recipe import Identity
 from asr_server.transcript import Segment, Transcript, Word
+from asr_server.transcripts.editing.replacements import with_replacements
 
 DEAF = ["--chunking-strategy", '{"threshold": 1}']  # with these flags it finds no speech
 
@@ -38,7 +39,8 @@ class StandIn:
             said.append("traditional")
         words = tuple(Word(8000 * n, 8000 * (n + 1), f" {w}", 1) for n, w in enumerate(said))
         segment = Segment(0, words[-1].end, " ".join(said), language, (), 0, 0, "stop", words)
-        return Transcript((segment,), 160_000, task=options.task)
+        heard = Transcript((segment,), 160_000, task=options.task)
+        return with_replacements(heard, options.replacements)
 
     async def release(self, result):
         pass

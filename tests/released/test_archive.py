@@ -52,6 +52,13 @@ def test_the_other_formats_are_remade_from_the_stored_json():
         assert old_row.items() <= new_row.items()
 
 
+def test_a_new_replacement_is_applied_to_the_stored_json():
+    flags = ["-f", "txt,srt,json,jsonl", "--replacements", "garden=orchard"]
+    assert "0 transcribed, 2 remade" in run(*COMMAND, *flags).stderr
+    assert all(b"orchard" in text for name, text in outputs().items() if "station" not in name)
+    assert "0 transcribed, 2 already done" in run(*COMMAND, *flags).stderr
+
+
 def test_the_stored_json_opens_whole():
     for path in Path("out").glob("*.json"):
         transcript = stored.transcript_of(bodies.Verbose.model_validate_json(path.read_text()))

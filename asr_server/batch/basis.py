@@ -1,0 +1,61 @@
+"""Find a saved result that lacks only the last replacements, so that it need not be redone."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from asr_server.batch.inputs import Item
+from asr_server.batch.names import Destination
+from asr_server.batch.recipe import Identity, recipe
+from asr_server.batch.record import Entry
+from asr_server.batch.wanted import Wanted
+from asr_server.options import Options, Pairs
+from asr_server.transcript import Transcript
+from asr_server.transcripts.editing.replacements import with_replacements
+from asr_server.transcripts.formats import stored
+
+
+@dataclass(frozen=True)
+class Basis:
+    """An earlier result with an intact JSON, and what turns it into the wanted one."""
+
+    entry: Entry
+    json: Path
+    added: Pairs
+    recipe: str  # the digest to record for the new result
+
+    def transcript(self) -> Transcript:
+        return with_replacements(stored.read(self.json.read_bytes()), self.added)
+
+
+def find_basis(item: Item, to: Destination, wanted: Wanted) -> Basis | None:
+    if not to.earlier or wanted.model.has_preset:  # a new replacement may override the preset's
+        return None
+    for entry in reversed(to.record.results_of(to.earlier.source)):
+        json = entry.outputs.get("json")
+        lacked = json and _lacked(wanted.model, wanted.options, entry.recipe, entry.default_recipe)
+        if json and lacked and to.record.is_intact(json) and _is_of(item, entry):
+            return Basis(entry, Path(to.record.path_of(json.file)), *lacked)
+    return None
+
+
+def _is_of(item: Item, entry: Entry) -> bool:
+    return (not item.spool and item.stamp() == entry.stamp) or item.digest() == entry.sha256
+
+
+@cache  # an archive's results share a few recipes
+def _lacked(
+    model: Identity, options: Options, digest: str, default_digest: str | None
+) -> tuple[Pairs, str] | None:
+    """The replacements that a result with these digests lacks, and its digest once it has them.
+
+    Replacements are applied in order, so only those at the end of the list can be added.
+    """
+    pairs, full = options.replacements, recipe(model, options)
+    for count in reversed(range(len(pairs))):
+        shorter = recipe(model, replace(options, replacements=pairs[:count]))
+        if shorter.accepted & {digest, default_digest}:
+            # Another default model may have made the result, and this one must not claim it.
+            is_own = digest == shorter.digest
+            return pairs[count:], full.digest if is_own else full.default_digest or full.digest
+    return None
