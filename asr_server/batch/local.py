@@ -15,12 +15,12 @@ from asr_server.transcript import Transcript
 
 class Local:
     def __init__(self, settings: Settings, name: str, translate: bool, fetch: bool) -> None:
-        """A default model is not fetched yet, since it redoes nothing that another one finished."""
         self._settings, self._name, self._translate = settings, name, translate
         self._pool = Pool(settings)
         self._transcriber = Transcriber(self._pool, waits=True, is_trusting=True)
         self._target = self._pool.names.find(name)
         self._model: ServedModel | None = None
+        # A default model is not fetched yet, since it redoes nothing that another one finished.
         if (fetch and not self._target.automatic) or self._pool.is_at_hand(name, translate):
             self.fetch()
 

@@ -51,7 +51,8 @@ class Outputs:
 
     def __init__(self, item: Item, destination: Destination, wanted: Wanted) -> None:
         self._item, self._destination, self._wanted = item, destination, wanted
-        self.source, self._earlier = Source(item), _earlier_entry(destination, wanted)
+        self.source = Source(item)
+        self._earlier = _earlier_entry(destination, wanted)
         self._identity: tuple[list[int], str] | None = None  # its stamp and digest, for a new text
         self.entry = self._still_true(self._earlier)
         self.missing: list[str] = []  # formats to write
@@ -66,7 +67,7 @@ class Outputs:
         self._sort_formats()
         if self._edit:
             self._read_json()  # a broken edit is reported, even if nothing is to be remade
-        if not self.would_lose_edit:
+        if not self._would_lose_edit:
             self._refuses()
         if self.missing and not self._has_json:
             self._look_for_basis()
@@ -80,7 +81,20 @@ class Outputs:
         return self._basis.transcript() if self._basis else self._read_json()
 
     @property
-    def would_lose_edit(self) -> bool:
+    def failure(self) -> str | None:
+        """Why the recording must fail before any work is done, if it must."""
+        folder = self._destination.record.folder
+        if self.missing and os.path.isdir(folder) and not os.access(folder, os.W_OK):
+            return f"{folder} is read-only. Choose an --output-dir."
+        if self._would_lose_edit:
+            return (
+                "A new transcription would lose your corrections, which are in its JSON. "
+                "Use the earlier options and JSON, another --output-dir, or --overwrite."
+            )
+        return self.refusal
+
+    @property
+    def _would_lose_edit(self) -> bool:
         """Whether a new transcription would replace outputs that corrections were meant for."""
         if not self._earlier or self._wanted.overwrite or self._has_json:
             return False
@@ -93,6 +107,7 @@ class Outputs:
 
     @property
     def obstacle(self) -> str | None:
+        """Why the `blocked` files are not written."""
         if not self.blocked:
             return None
         if self._edit:

@@ -20,6 +20,8 @@ from asr_server.transcripts.formats.layout import Layout
 
 @dataclass(frozen=True)
 class Choices:
+    """What the command's flags ask of the whole run."""
+
     options: Options
     layout: Layout
     formats: tuple[str, ...]
@@ -36,6 +38,8 @@ class Choices:
 
 @dataclass(slots=True)
 class Task:
+    """What is to be done for one recording, and how that went."""
+
     item: Item
     wanted: Wanted
     outputs: Outputs | None = None  # none where results go to standard output
@@ -65,7 +69,7 @@ class Task:
 
 
 def plan(inputs: Inputs, choices: Choices, backend: Backend, rows: Mapping[str, str]) -> list[Task]:
-    """`rows` is the text of each row of transcripts.jsonl, if the run is to update that file."""
+    """A task for each recording. `rows` is the text of transcripts.jsonl, if that is written."""
     formats = _file_formats(inputs, choices)
     timing = _timing(choices.layout, formats)
 
@@ -119,21 +123,7 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend, rows: Mapping[str, 
                 elif item in moved:
                     destination = adopt(moved[item], destination)
                 task.outputs = Outputs(item, destination, task.wanted)
-                if (
-                    task.outputs.missing
-                    and os.path.isdir(destination.record.folder)
-                    and not os.access(destination.record.folder, os.W_OK)
-                ):
-                    task.failure = (
-                        f"{destination.record.folder} is read-only. Choose an --output-dir."
-                    )
-                elif task.outputs.would_lose_edit:
-                    task.failure = (
-                        "A new transcription would lose your corrections, which are in its JSON. "
-                        "Use the earlier options and JSON, another --output-dir, or --overwrite."
-                    )
-                else:
-                    task.failure = task.outputs.refusal
+                task.failure = task.outputs.failure
         except InvalidOption as error:
             task.failure = str(error)
         except OSError as error:

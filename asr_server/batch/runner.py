@@ -35,6 +35,8 @@ def _require_settled(task: Task) -> None:
 
 
 class Runner:
+    """Remakes and transcribes the tasks, and says how each ended."""
+
     def __init__(self, tasks: list[Task], backend: Backend, report: Report) -> None:
         self._backend, self._report = backend, report
         self._tasks = [(task.action, task) for task in tasks]
@@ -77,8 +79,10 @@ class Runner:
     async def _attempt(self, task: Task, action: str) -> None:
         result = None
         try:
-            saved = task.outputs.saved() if task.outputs and action == "remake" else None
-            result = saved or await self._transcribe(task)
+            if task.outputs and action == "remake":
+                result = task.outputs.saved()
+            else:
+                result = await self._transcribe(task)
             if task.outputs:
                 await asyncio.to_thread(task.outputs.write, result)
                 task.failure = task.outputs.refusal
