@@ -34,13 +34,9 @@ def find_basis(item: Item, to: Destination, wanted: Wanted) -> Basis | None:
     for entry in reversed(to.record.results_of(to.earlier.source)):
         json = entry.outputs.get("json")
         lacked = json and _lacked(wanted.model, wanted.options, entry.recipe, entry.default_recipe)
-        if json and lacked and to.record.is_intact(json) and _is_of(item, entry):
+        if json and lacked and to.record.is_intact(json) and to.is_unchanged(item, entry):
             return Basis(entry, Path(to.record.path_of(json.file)), *lacked)
     return None
-
-
-def _is_of(item: Item, entry: Entry) -> bool:
-    return (not item.spool and item.stamp() == entry.stamp) or item.digest() == entry.sha256
 
 
 @cache  # an archive's results share a few recipes

@@ -37,6 +37,11 @@ class Destination:
     earlier: Entry | None
     predecessor: Predecessor | None = None  # until its outputs have been set aside
 
+    def is_unchanged(self, item: Item, entry: Entry) -> bool:
+        """Whether the entry was made from the recording as it is now."""
+        is_untouched = (item.stamp(), self.source) == (entry.stamp, entry.source)
+        return is_untouched or item.digest() == entry.sha256
+
 
 def settle(inputs: Inputs, output_dir: str | None) -> dict[Item, Destination]:
     """Each recording's destination. With no `output_dir` it is beside the recording."""

@@ -13,8 +13,7 @@ from asr_server.batch.names import Destination
 from asr_server.batch.places import Places
 from asr_server.batch.record import FROM_EDIT, Entry, Output
 from asr_server.batch.replacing import Change
-from asr_server.batch.source import Source
-from asr_server.batch.stakes import SUBTITLES, Stake
+from asr_server.batch.stakes import SUBTITLES
 from asr_server.batch.subtitled import is_subtitled
 from asr_server.batch.wanted import Wanted
 from asr_server.transcript import Transcript, seconds
@@ -51,7 +50,6 @@ class Outputs:
 
     def __init__(self, item: Item, destination: Destination, wanted: Wanted) -> None:
         self._item, self._destination, self._wanted = item, destination, wanted
-        self.source = Source(item)
         self._earlier = _earlier_entry(destination, wanted)
         self._identity: tuple[list[int], str] | None = None  # its stamp and digest, for a new text
         self.entry = self._still_true(self._earlier)
@@ -61,7 +59,7 @@ class Outputs:
         self.is_subtitled = False  # by someone else, and so is passed over
         self.refusal: str | None = None  # why nothing is written, if a finished text would be lost
         self._is_refused = False
-        self._stakes: list[Stake] = []
+        self._stakes: list[Change] = []  # what writing would replace or remove
         self._basis: Basis | None = None
         self._edit = self._edit_of_json()
         self._sort_formats()
@@ -150,13 +148,12 @@ class Outputs:
         files = {places.path(k): [render(result, EXTENSIONS[k], layout)] for k in self.missing}
         with writing(files) as digests:
             for kind, digest in zip(self.missing, digests, strict=True):
-                outputs[kind] = Output(
-                    file=places.file(kind), sha256=digest, style=self._style(kind)
-                )
+                style = self._style(kind)
+                outputs[kind] = Output(file=places.file(kind), sha256=digest, style=style)
             entry = self.entry.but(outputs=outputs)
             self._destination.record.add(entry)
         self.entry, self._earlier, self.missing = entry, entry, []
-        for change, _ in self._stakes:
+        for change in self._stakes:
             if change.verb == "remove":
                 os.unlink(change.subject)
 
@@ -164,12 +161,11 @@ class Outputs:
         """What a run would do to the files that are there."""
         record, old = self._destination.record, self._destination.predecessor
         names = (old.files if old else {}) | self._renames()
-        renames = [renaming(record, *pair) for pair in names.items()]
-        return [change for change, _ in self._stakes] + renames
+        return self._stakes + [renaming(record, *pair) for pair in names.items()]
 
     def finish(self) -> list[Change]:
         """Bring the files' names and the record up to date, and return all that has changed."""
-        changes = [change for change, _ in self._stakes]
+        changes = list(self._stakes)
         if not self.entry or self._is_refused:
             return changes
         record = self._destination.record
@@ -238,16 +234,13 @@ class Outputs:
         return bool(cause)
 
     def _still_true(self, earlier: Entry | None) -> Entry | None:
-        stamp = self._item.stamp()
-        recipe, source = self._wanted.recipe, self._destination.source
-        if earlier is None or not self._wanted.is_met_by(earlier):
-            return None
-        untouched = (stamp, source) == (earlier.stamp, earlier.source)
-        if not untouched and self._item.digest() != earlier.sha256:
+        """The earlier entry brought up to date, if it is the wanted result of this recording."""
+        to, wanted, stamp = self._destination, self._wanted, self._item.stamp()
+        if not (earlier and wanted.is_met_by(earlier) and to.is_unchanged(self._item, earlier)):
             return None
         # With no model named, the result may be another default model's, and keeps its recipe.
-        digest = earlier.recipe if recipe.default_digest else recipe.digest
-        return self._wanted.described(earlier.but(stamp=stamp, source=source, recipe=digest))
+        digest = earlier.recipe if wanted.recipe.default_digest else wanted.recipe.digest
+        return wanted.described(earlier.but(stamp=stamp, source=to.source, recipe=digest))
 
     def _sort_formats(self) -> None:
         """Find what is to be written, and what that would replace."""
@@ -258,11 +251,10 @@ class Outputs:
             self.missing += self._wanted.formats
         self._stakes = stakes.files_at_stake(self._places, self.missing)
         row = self._wanted.rows.get(self._destination.stem)
-        if row and not self.is_subtitled and self._changes_row(row):
+        if not row or self.is_subtitled:
+            return
+        if "json" in self.missing or self.text() not in (None, row):
             self._stakes.append(stakes.row_at_stake(self._places))
-
-    def _changes_row(self, text: str) -> bool:
-        return "json" in self.missing or self.text() not in (None, text)
 
     def _compare_files(self) -> None:
         is_silent = self._wanted.beside and self.entry and self.entry.is_silent and not self._edit

@@ -43,6 +43,7 @@ class Task:
     item: Item
     wanted: Wanted
     outputs: Outputs | None = None  # none where results go to standard output
+    first_stamp: list[int] | None = None  # the recording's, as the run began
     failure: str | None = None
     stem: str | None = None  # of its outputs' names
     is_passed_over: bool = False  # it turned out to be growing, or to have subtitles
@@ -122,6 +123,7 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend, rows: Mapping[str, 
                     task.has_moved = any(task.wanted.is_met_by(entry) for _, entry in moved[item])
                 elif item in moved:
                     destination = adopt(moved[item], destination)
+                task.first_stamp = item.stamp()
                 task.outputs = Outputs(item, destination, task.wanted)
                 task.failure = task.outputs.failure
         except InvalidOption as error:

@@ -15,6 +15,7 @@ class Change(NamedTuple):
 
     verb: Literal["replace", "remove", "rename"]
     subject: str
+    writer: Entry | None = None  # of the text that would be lost, if this command wrote it
 
     @property
     def planned(self) -> str:

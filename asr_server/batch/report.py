@@ -33,6 +33,7 @@ class Report:
         return len(self._scores)
 
     def note(self, task: Task, result: Transcript | None, say: Say) -> None:
+        """Score and print a task that has ended. It has no `result` if skipped or failed."""
         if task.item.reference:
             self._score(task, task.item.reference, result, say)
         if self._prints_rows:
@@ -42,10 +43,6 @@ class Report:
             if self._labelled:
                 text = "\n".join(f"{task.item.label}\t{line}" for line in text.splitlines())
             say(text.removesuffix("\n"), result=True)
-
-    def note_failure(self, task: Task, say: Say) -> None:
-        if self._prints_rows:
-            say(json.dumps(self._row(task, None), ensure_ascii=False), result=True)
 
     @property
     def scores_are_results(self) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -22,6 +23,8 @@ from asr_server.errors import (
 from asr_server.transcript import Transcript, seconds
 from asr_server.transcripts.formats.render import with_format_warnings
 
+SETTLING_SECONDS = 2.0  # a file that was written more recently is watched for this long
+
 log = logging.getLogger(__name__)
 
 
@@ -30,7 +33,8 @@ class _StillGrowing(Exception):
 
 
 def _require_settled(task: Task) -> None:
-    if task.outputs and task.outputs.source.has_changed():
+    """Raise _StillGrowing if the recording's size or mtime has changed since the run began."""
+    if task.first_stamp and task.item.stamp()[:2] != task.first_stamp[:2]:
         raise _StillGrowing
 
 
@@ -115,9 +119,11 @@ class Runner:
             await self._backend.release(result)
 
     async def _transcribe(self, task: Task) -> Transcript:
-        if task.outputs:
-            await asyncio.sleep(task.outputs.source.seconds_until_settled)
+        if task.first_stamp:
+            age = max(0, time.time() - task.first_stamp[1] / 1e9)
+            await asyncio.sleep(max(0, SETTLING_SECONDS - age))
             _require_settled(task)
+        if task.outputs:
             await asyncio.to_thread(task.outputs.identify)
         try:
             with task.item.open() as file:
@@ -140,7 +146,7 @@ class Runner:
                 task.failure = task.outputs.obstacle
         if task.failure:
             say(f"Failed: {task.described}: {task.failure}")
-            self._report.note_failure(task, say)
+            self._report.note(task, None, say)
             return
         if task.outputs and task.outputs.is_subtitled:
             self.done["subtitled"] += 1
