@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from asr_server.batch.recipe import Recipe
+from asr_server.batch.recipe import Identity, Recipe
 from asr_server.batch.record import Entry
 from asr_server.batch.tags import tag_of
 from asr_server.options import Options
@@ -18,6 +18,7 @@ class Wanted:
     given: Options
     options: Options  # the same, resolved
     layout: Layout
+    model: Identity
     recipe: Recipe
     formats: tuple[str, ...]
     overwrite: bool
@@ -51,5 +52,4 @@ class Wanted:
 
     def described(self, entry: Entry) -> Entry:
         """The entry with what these options say about its text."""
-        facts = {"task": self.options.task, "traditional": self.options.traditional}
-        return entry.model_copy(update=facts)
+        return entry.but(task=self.options.task, traditional=self.options.traditional)

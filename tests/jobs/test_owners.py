@@ -2,8 +2,8 @@
 
 import pytest
 
-from asr_server.api import job_fields
 from asr_server.cli.main import main
+from asr_server.server.jobs import orders
 from tests.support.jobs import JOBS
 from tests.support.server import wait_for
 
@@ -58,14 +58,14 @@ def test_a_key_keeps_its_jobs_whatever_it_is_called(either, serve, keys):
 
 def test_a_key_that_is_renamed_during_an_upload_keeps_that_job(serve, keys, monkeypatch):
     keys.write_text("ana: a")
-    served, order_in = serve(api_keys_file=keys), job_fields.order_in
+    served, order_in = serve(api_keys_file=keys), orders.order_in
 
     def renamed_meanwhile(*arguments):
         keys.write_text("anna: a\nana: stranger")
         assert served.http.get(JOBS, headers={"Authorization": "Bearer a"}).is_success
         return order_in(*arguments)
 
-    monkeypatch.setattr(job_fields, "order_in", renamed_meanwhile)
+    monkeypatch.setattr(orders, "order_in", renamed_meanwhile)
     id = served.submit("a").json()["id"]
     assert [served.using(key).ids() for key in ("a", "stranger")] == [[id], []]
 
