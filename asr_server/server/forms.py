@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from starlette.datastructures import FormData
 
 from asr_server import fields
-from asr_server.diarization.references import bad_reference
 from asr_server.errors import InvalidOption
 from asr_server.options import Chunking, Options, Task
 from asr_server.text.data_urls import from_data_url
@@ -93,9 +92,12 @@ def _voice_sample(given: object, number: int, names: list[Any]) -> bytes:
     try:
         return given if isinstance(given, bytes) else from_data_url(str(given))
     except ValueError:
-        fault = "is not a data URL. Send `data:audio/wav;base64,` and the file in Base64."
         name = str(names[number]) if number < len(names) else ""
-        raise bad_reference(number, name, fault) from None
+        raise InvalidOption(
+            f"The voice sample for {name[:100]!r} ({REFERENCES}[{number}]) is not a data URL. Send "
+            "`data:audio/wav;base64,` and the file in Base64.",
+            REFERENCES,
+        ) from None
 
 
 def fields_of_body(body: bytes) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from asr_server.errors import TranscriptionFailed
 from asr_server.models.tokens.decoding import remedies
 from asr_server.models.tokens.prompts import Generation
 from asr_server.options import Options
-from asr_server.transcript import text_of
+from asr_server.transcript import Span, text_of
 from tests.support.speech import SENTENCES, chords, errors, talk, words
 
 SPOKEN = SENTENCES[:4]
@@ -52,7 +52,9 @@ def test_retries_are_bounded_and_a_loop_that_stays_is_trimmed_and_flagged(decode
     # Each piece of the tree of halves is decoded in both contexts, but for the whole window, which
     # has little padding. Each leaf gets two last tries.
     assert len(decodings) == 2 * (2 * leaves - 1) - 1 + 2 * leaves
-    assert len(outcome.warnings) == len(outcome.segments) > 0
+    [warning] = outcome.warnings
+    assert all(Span(each.start, each.end).times in warning for each in outcome.segments)
+    assert outcome.segments
     for segment in outcome.segments:
         assert segment.finish_reason == "repetition" and len(words(segment.text)) <= 3
 

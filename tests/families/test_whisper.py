@@ -16,7 +16,7 @@ from asr_server.models.tokens.layers.kernels import Linear
 from asr_server.models.whisper.align import monotonic_path
 from asr_server.models.whisper.context import pair_rows
 from asr_server.options import Options
-from tests.support.models import CPU, generate, load_family, start_engine, transcribe
+from tests.support.models import CPU, generate, load_family, model_class, start_engine, transcribe
 from tests.support.speech import SENTENCES, errors, say, silence
 
 
@@ -117,7 +117,7 @@ def test_short_context_is_off_for_a_checkpoint_that_was_not_measured(copy):
 
 
 def test_turning_short_context_off_keeps_every_row_at_any_quality(checkpoint):
-    model = registry.load_model(checkpoint, CPU, torch.float32, Tuning(False, False))
+    model = model_class(checkpoint)(checkpoint, CPU, torch.float32, Tuning(False, False))
     assert len(model.encode_paired([say(SENTENCES[0])], "fast")[0].rows) == 1500
 
 
