@@ -30,7 +30,7 @@ from asr_server.errors import InvalidSettings
 from asr_server.options import Preset, Quality
 from asr_server.system import build, gpu
 from asr_server.text import keys
-from asr_server.text.files import read_text_file
+from asr_server.text.files import UNICODE_OR_WESTERN, read_text_file
 from asr_server.transcript import AudioLimits
 
 CPU_MODEL = "openai/whisper-small"
@@ -117,7 +117,7 @@ Gpus = Annotated[list[NonNegativeInt | Literal["all"]], BeforeValidator(_gpu_lis
 
 
 class Settings(BaseSettings):
-    """docs/settings.md describes each of these."""
+    """All settings. docs/settings.md describes each."""
 
     model_config = SettingsConfigDict(
         env_prefix="ASR_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
@@ -210,7 +210,8 @@ class Settings(BaseSettings):
 
     @property
     def translator_fits_beside_default(self) -> bool:
-        """Whether that is certain. Only vLLM sets its cache aside, and batch_size can grow it."""
+        """Whether the GPU is certain to hold both the default model and its translator."""
+        # Only vLLM sets its cache aside, and batch_size can grow it.
         uses_vllm = self.engine != "transformers" and build.installed_vllm()
         if not uses_vllm or self.batch_size or len(self.named_models()) > 1:
             return False
@@ -257,7 +258,7 @@ class Settings(BaseSettings):
         return keys.parse_keys(text.splitlines(), comments=True)
 
     def accepted_keys(self) -> list[str]:
-        """Empty if none is needed. A file that yields none is an error, never an open door."""
+        """All valid keys, or none if none is needed. A keys file with no key is an error."""
         file, (filed, invalid) = self.api_keys_file, self.filed_keys()
         if invalid:
             raise InvalidSettings(f"Line {invalid[0]} of {file} is not valid. {keys.FORM}")
@@ -295,7 +296,7 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
 
 def _text_of(file: Path, role: str) -> str:
     try:
-        return read_text_file(file.expanduser()).text
+        return read_text_file(file.expanduser(), UNICODE_OR_WESTERN).text
     except OSError as error:
         raise InvalidSettings(f"Cannot read the {role} {file}: {error.strerror}.") from None
 

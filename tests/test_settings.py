@@ -50,6 +50,12 @@ def test_a_key_file_with_no_usable_key_never_leaves_the_server_open(tmp_path, co
         Settings(api_keys_file=tmp_path / "keys").accepted_keys()
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_a_keys_name_is_the_same_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "keys").write_bytes("Anaïs: k+AGEAYgBj-x\r\n".encode(encoding))
+    assert Settings(api_keys_file=tmp_path / "keys").filed_keys() == ({"k+AGEAYgBj-x": "Anaïs"}, [])
+
+
 def test_a_key_keeps_its_colons_and_equals_signs(tmp_path):
     (tmp_path / "keys").write_text("a:b\nYQ==\nAna Li: c:d=\nbo = e\n# no: f")
     assert Settings(api_keys_file=tmp_path / "keys").filed_keys() == (

@@ -58,4 +58,4 @@ def test_scores_count_vowel_signs_and_tone_marks():
 def test_a_unicode_file_is_never_taken_for_another_encoding(tmp_path_factory, text, encoding):
     file = tmp_path_factory.getbasetemp() / "text"
     file.write_text(f"name = {text}", encoding)
-    assert read_text_file(file, east_asian=True).text == f"name = {text}"
+    assert read_text_file(file).text == f"name = {text}"

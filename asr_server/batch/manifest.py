@@ -44,7 +44,7 @@ class Row:
 def read_manifest(file: Path) -> tuple[list[Row], list[str]]:
     """The rows, and notes for the user."""
     try:
-        text, encoding = read_text_file(file, east_asian=True)
+        text, encoding = read_text_file(file)
     except OSError as error:
         raise InvalidOption(f"Cannot read {file}: {error.strerror}.") from None
     is_json = text.lstrip().startswith("{") or file.suffix.lower() in SUFFIXES[:2]
@@ -56,7 +56,7 @@ def read_manifest(file: Path) -> tuple[list[Row], list[str]]:
     if not rows:
         raise InvalidOption(f"{file} lists no recordings. Give it a row for each, with a path.")
     notes = []
-    if not encoding.startswith("utf"):
+    if not encoding.startswith("utf") and not text.isascii():
         notes.append(f"{file} was read as {encoding}. If its text looks wrong, save it as UTF-8.")
     if unused := unused - {""}:
         notes.append(f"{file}: these columns are not used: {', '.join(sorted(unused))}.")
@@ -85,7 +85,7 @@ def _row(file: Path, number: int, cells: dict[str, Any]) -> Row:
 
 
 def _located(folder: Path, written: str) -> Path:
-    """Windows writes backslashes and quotes, and macOS splits accents off their letters."""
+    """The file that a row names, allowing for Windows' backslashes and macOS's split accents."""
     forward = written.strip('"').replace("\\", "/")
     spellings = [written, forward, *(unicodedata.normalize(f, forward) for f in ("NFC", "NFD"))]
     paths = [folder / os.fsdecode(s.encode(errors="surrogateescape")) for s in spellings]
@@ -138,7 +138,7 @@ def _csv_rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _tab_separated(text: str, above: int) -> Iterator[list[str]]:
-    """Each line is a row, and quotes are text, as in Common Voice's files.
+    """The rows of a TSV file. Each line is one, and quotes are text, as in Common Voice's.
 
     A cell is unquoted only if a spreadsheet or R evidently quoted it: it has doubled quotes or a
     line break inside, or the header is quoted too.
@@ -153,7 +153,7 @@ def _tab_separated(text: str, above: int) -> Iterator[list[str]]:
 
 
 def _refuse_swallowed_rows(file: Path, number: int, cells: list[str], delimiter: str) -> None:
-    """Two stray quotes make one cell of all the rows between them."""
+    """Raise if two stray quotes have made one cell of all the rows between them."""
     for line in (line for cell in cells for line in cell.split("\n")[1:]):
         for name in (part.strip(' "') for part in line.split(delimiter)):
             is_media = os.path.splitext(name.lower())[1] in MEDIA_SUFFIXES

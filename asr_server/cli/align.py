@@ -20,7 +20,7 @@ from asr_server.transcripts.editing.script import read_script, spoken_text
 def run(arguments: Namespace) -> int:
     settings, results = configure(arguments), Results(arguments, "srt", 1)
     try:
-        script = read_script(read_text_file(arguments.script, east_asian=True).text)
+        script = read_script(read_text_file(arguments.script).text)
     except OSError as error:
         raise InvalidOption(f"Cannot read {arguments.script}: {error.strerror}.") from None
     item, *others = collect([arguments.recording], []).items

@@ -1,17 +1,14 @@
 """Read a text file, however an editor or a spreadsheet saved it."""
 
 import io
-import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+import chardet
 
-_WESTERN = ["utf_8", "utf_16", "cp1252"]
-# Windows-1251, Big5 and Korean are left out: Western and GBK files would be mistaken for them.
-_EAST_ASIAN = ["gb18030", "cp932"]
-# Without such a run of bytes, "Köln" is valid GBK too, and the library often prefers that.
-_EAST_ASIAN_WORD = re.compile(rb"[\x80-\xff]{3}")
+# For settings, keys and JSON, which hold too little prose to tell one code page from another.
+UNICODE_OR_WESTERN = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class TextFile(NamedTuple):
@@ -19,17 +16,23 @@ class TextFile(NamedTuple):
     encoding: str
 
 
-def read_text_file(file: Path, east_asian: bool = False) -> TextFile:
-    """Raises OSError, whose `strerror` gives the cause."""
-    return decode_text(file.read_bytes(), east_asian)
+def read_text_file(file: Path, encodings: Sequence[str] | None = None) -> TextFile:
+    """A file's text and encoding. Raises OSError, whose `strerror` gives the cause."""
+    return decode_text(file.read_bytes(), encodings)
 
 
-def decode_text(data: bytes, east_asian: bool = False) -> TextFile:
-    encodings = _WESTERN + _EAST_ASIAN * bool(east_asian and _EAST_ASIAN_WORD.search(data))
-    # The library ranks by how natural the text looks, which paths and symbols are not. So nothing
-    # is rejected for that, and valid UTF-8 wins, since other encodings hardly ever form it.
-    matches = from_bytes(data, cp_isolation=encodings, threshold=100)
-    found = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if found is None:
-        raise OSError(0, "its encoding is not known, so save it as UTF-8")
-    return TextFile(io.StringIO(str(found), newline=None).read(), found.encoding)
+def decode_text(data: bytes, encodings: Sequence[str] | None = None) -> TextFile:
+    """The text in `data`, read in the likeliest of `encodings`, or of all in common use."""
+    found = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        include_encodings=encodings,
+        max_bytes=len(data) + 1,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    encoding = found["encoding"] or "utf-8"  # chardet names none for text with control characters
+    try:
+        return TextFile(io.StringIO(data.decode(encoding), newline=None).read(), encoding)
+    except UnicodeError:
+        raise OSError(0, "its encoding is not known, so save it as UTF-8") from None

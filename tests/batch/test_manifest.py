@@ -22,6 +22,7 @@ def rows(tmp_path, content, name="list.csv"):
     [
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.encode("cp1252"),
+        PLAIN + "\x1a",
         PLAIN.replace("\n", "\r").replace("é", "e\u0301"),
         'sep=;\nPath ; Language;Reference;\n;;;\nsub\\é.wav;French;"Oui, ""non""; ça";\n\n',
         'My calls\n\nfile\tlang\ttext\nsub/é.wav\tFR\t"Oui, ""non""; ça"\n'.encode("utf-16"),
@@ -61,6 +62,8 @@ def test_a_row_is_not_taken_for_the_header(tmp_path):
         ("gbk", "今天天气很好，我们去公园散步吧"),
         ("shift_jis", "今日はいい天気ですね、散歩に行きましょう"),
         ("gbk", "会议记录"),
+        ("cp1250", "Zażółć gęślą jaźń powiedział mały chłopiec"),
+        ("cp1251", "Сегодня хорошая погода"),
         ("cp1252", "café"),
         ("cp1252", "Köln"),
         ("cp1252", "It’s fine"),

@@ -54,6 +54,6 @@ def _script_in(form: FormData) -> str:
     if (part.size or 0) > MOST_SCRIPT_BYTES:
         raise TooLarge("The script is over 2 MB. Split it and its recording.", "text")
     try:
-        return decode_text(part.file.read(), east_asian=True).text
+        return decode_text(part.file.read()).text
     except OSError as error:
         raise InvalidOption(f"The script cannot be read: {error.strerror}.", "text") from None

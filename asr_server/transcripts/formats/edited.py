@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from asr_server.errors import InvalidOption
-from asr_server.text.files import read_text_file
+from asr_server.text.files import UNICODE_OR_WESTERN, read_text_file
 from asr_server.text.words import tidy
 from asr_server.transcript import Segment, Transcript
 from asr_server.transcripts.editing.corrections import Correction, corrected
@@ -28,7 +28,7 @@ _OPTIONAL = {"tokens": [], "finish_reason": "stop"} | dict.fromkeys(
 def read(file: Path) -> Transcript:
     """An error names the file and the place."""
     try:
-        body = _body(json.loads(read_text_file(file).text))
+        body = _body(json.loads(read_text_file(file, UNICODE_OR_WESTERN).text))
     except OSError as error:
         raise InvalidOption(f"Cannot read {file}: {error.strerror}.") from None
     except json.JSONDecodeError as error:
