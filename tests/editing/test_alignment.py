@@ -66,6 +66,32 @@ def test_webvtt_gives_its_words_alone():
     assert (passage.text, passage.cue) == ("R&D now", "R&D\n<i>now</i>")
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "1\n{0}\nIt was\n1984\n\n2\n{0}\n\n3\n{0}\n42\n\n4\n{0}\nIt was\n1985",
+        "WEBVTT\n\n{0}\nIt was\n1984\n\n{0}\n42\n\nNOTE a\nb\n\nthe end\n{0}\nIt was\n1985",
+    ],
+)
+def test_a_number_in_a_cue_is_text_and_a_name_or_note_is_not(script):
+    found = read_script(script.format("00:00:01.000 --> 00:00:02.000"))
+    assert [passage.cue for passage in found] == ["It was\n1984", "42", "It was\n1985"]
+
+
+@pytest.mark.parametrize(
+    "script", ["WEBVTT\n\n{0}\n\nAstray\n\n{0}\nYes.", "1\n{0}\nFrom 1:02:03.4 to 1:02:05.6"]
+)
+def test_no_text_is_lost_or_misplaced_in_silence(script):
+    with pytest.raises(InvalidOption, match="cues cannot be read"):
+        read_script(script.format("00:00:01.000 --> 00:00:02.000"))
+
+
+@pytest.mark.parametrize("filler", ["\n", "<c> <c>\n"])
+def test_a_cue_full_of_blank_lines_is_read_at_once(filler):
+    [passage] = read_script(f"00:00:01,000 --> 00:00:02,000\nYes,\n{filler * 200_000}no.")
+    assert passage.text == "Yes, no."
+
+
 def test_the_route_times_a_script_in_its_own_words(server):
     script = " ".join(SPOKEN).replace("brother", "brötha").upper()
     body = server.post(

@@ -1,18 +1,19 @@
 """Read a script that is to be aligned: plain text, SubRip or WebVTT."""
 
 import html
-import io
-import itertools
 import re
 from dataclasses import dataclass
 
-import av
+import pysubs2
 
 from asr_server.errors import InvalidOption
 from asr_server.text.words import bare, join, tidy
 
-# Whatever looks like a cue's times. They are not needed, so FFmpeg is given sound ones.
+# A cue's times, however they are written.
 _TIMES = re.compile(r"^[ \t]*-?\d+:[\d:,.]+[ \t]*[-–—]+ ?>[ \t]*-?\d+:\d.*", re.MULTILINE)
+_NO_TIMES = "00:00:00,000 --> 00:00:00,000"
+_WEBVTT_NOTE = re.compile(r"\n\n(?:NOTE|STYLE|REGION)\b.*(?:\n.+)*")
+_WEBVTT_CUE_NAME = re.compile(rf"\n\n(?:.+\n)?(?={_NO_TIMES})")
 _OTHER_MARKUP = re.compile(r"</?(?:font|ruby|rt|lang|[cv])\b[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}", re.I)
 _STYLE = re.compile(r"</?[ibu]>", re.I)
 
@@ -41,31 +42,24 @@ def spoken_text(script: list[Passage]) -> str:
 
 
 def _cues(text: str) -> list[str]:
-    kind = "webvtt" if text.startswith("WEBVTT") else "srt"
-    mark, numbers = "." if kind == "webvtt" else ",", itertools.count()
-
-    def sound_times(_: re.Match[str]) -> str:
-        hours, rest = divmod(next(numbers), 3600)
-        clock = f"{hours:02}:{rest // 60:02}:{rest % 60:02}{mark}"
-        return f"{clock}000 --> {clock}500"
-
-    text = _TIMES.sub(sound_times, text) + "\n\n"
-    try:
-        with av.open(io.BytesIO(text.encode(errors="ignore")), "r", kind) as container:
-            packets = [bytes(packet) for packet in container.demux() if packet.size]
-    except av.FFmpegError:
-        packets = []
-    # FFmpeg passes over a cue with no text, which is no loss. Otherwise none may go missing.
-    expected = re.findall(r"(?m)^[\d:,.]+ --> .*\n.*\S", text)
-    if len(packets) < len(expected):
+    """The text of each cue, with its line breaks, italics, bold and underlining."""
+    # The old times are not needed, and pysubs2 would take malformed ones for text.
+    text, count = _TIMES.subn(_NO_TIMES, text)
+    is_webvtt, has_stray_text = text.startswith("WEBVTT"), False
+    if is_webvtt:  # pysubs2 reads it as SubRip, which has no notes, and numbers for names
+        text = _WEBVTT_CUE_NAME.sub("\n\n0\n", _WEBVTT_NOTE.sub("", text))
+        has_stray_text = bool(re.search(r"\n\n(?!0?\n)", text[: text.rfind(_NO_TIMES)]))
+    # pysubs2 takes quadratic time over blank lines, and drops a number that ends the last cue.
+    text = re.sub(r"\n\s*\n", "\n\n", _OTHER_MARKUP.sub("", text)) + "\n\n0"
+    events = pysubs2.SSAFile.from_string(text, "srt", keep_html_tags=True)
+    if has_stray_text or len(events) != count:
         raise InvalidOption(
             "Some of the script's cues cannot be read. Check that each has its times on a line of "
             "their own, and a blank line after it, or send the text alone.",
             "text",
         )
-    cues = (_OTHER_MARKUP.sub("", data.decode(errors="ignore")).strip() for data in packets)
-    cues = (_STYLE.sub(lambda tag: tag[0].lower(), cue) for cue in cues)
-    return [html.unescape(cue) if kind == "webvtt" else cue for cue in cues]
+    cues = (_STYLE.sub(lambda tag: tag[0].lower(), e.text.replace(r"\N", "\n")) for e in events)
+    return [html.unescape(cue) if is_webvtt else cue for cue in cues]
 
 
 def _one_line(text: str) -> str:
