@@ -33,19 +33,26 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
         name = self.path.partition("/test/")[2].partition("/")[0].partition("?")[0]
-        if name == "silent":
+        if name == "silent" or self.path == "/api/models/test/tiring/revision/main":
             self.server.closing.wait(120)
         elif name in FAILURES:
             self.answer(FAILURES[name][0], b"{}", {"X-Error-Code": FAILURES[name][1]})
+        elif self.path.endswith(f"/cut/resolve/{LATER_COMMIT}/model.safetensors"):
+            self.answer(403, b"{}")
         elif "/resolve/" in self.path:
-            commit = COMMIT if COMMIT in self.path else LATER_COMMIT  # every branch has moved on
-            headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha1(CONFIG).hexdigest()}
-            self.answer(200, CONFIG, headers)
+            commit = self.path.partition("/resolve/")[2][:40]
+            etag = hashlib.sha1(self.path.encode()).hexdigest()
+            self.answer(200, CONFIG, {"X-Repo-Commit": commit, "ETag": etag})
         else:
             weights = 10**18 if name == "huge" else len(CONFIG)
-            files = {"config.json": len(CONFIG), "model.safetensors": weights}
-            siblings = [{"rfilename": file, "size": size} for file, size in files.items()]
-            self.answer(200, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode())
+            files = {"config.json": len(CONFIG), "model.safetensors": weights, "model.onnx": 1}
+            listed = [
+                {"type": "file", "rfilename": file, "path": file, "size": size, "oid": "0" * 40}
+                for file, size in files.items()
+            ]
+            commit = COMMIT if COMMIT in self.path else self.server.head
+            info = {"id": name, "sha": commit, "siblings": listed}
+            self.answer(200, json.dumps(listed if "/tree/" in self.path else info).encode())
 
     do_HEAD = do_GET
 
@@ -63,7 +70,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.asked, server.closing = [], threading.Event()
+        server.asked, server.closing, server.head = [], threading.Event(), COMMIT
         server.variables = {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HUB_CACHE": str(tmp_path / "hub"),
@@ -88,6 +95,7 @@ def hub(tmp_path):
         ("test/huge", {}, "is too full"),
         ("test/huge", {"HF_HUB_OFFLINE": "1"}, "HF_HUB_OFFLINE is set"),
         ("test/silent", {}, "cannot be reached"),
+        ("test/tiring", {}, "cannot be reached"),
     ],
 )
 def test_each_failure_has_its_own_message(hub, model, variables, message):
@@ -108,27 +116,38 @@ def test_a_disk_that_fills_up_during_the_download(monkeypatch):
         find_checkpoint("test/a")
 
 
-@pytest.mark.parametrize("fetched_by", ["us", "another program"])
+@pytest.mark.parametrize("fetched_by", ["release 0.2.0", "another program"])
 def test_a_model_on_disk_is_used_without_asking_the_hub(hub, checkpoint, tmp_path, fetched_by):
     repository = checkpoint.folder.parents[1]
-    copy = shutil.copytree(repository, tmp_path / "hub" / repository.name, symlinks=True)
-    if fetched_by == "another program":
-        (copy / "snapshots" / checkpoint.revision / "asr-server-files-v1.json").unlink(True)
+    unlisted = shutil.ignore_patterns("trees", "asr-server-files-v1.json")
+    copy = shutil.copytree(repository, tmp_path / "hub" / repository.name, True, unlisted)
+    if fetched_by == "release 0.2.0":  # of a model that has no generation_config.json
+        (copy / "snapshots" / checkpoint.revision / "asr-server-files-v1.json").write_text("{}")
+        (copy / "snapshots" / checkpoint.revision / "generation_config.json").unlink()
     result = run("download", MODEL, variables=hub.variables)
     assert result.returncode == 0 and checkpoint.revision in result.stdout, result.stderr
     assert hub.asked == []
 
 
+def called(hub, call):
+    """Run a call of the hub module against the mock. The client reads its variables on import."""
+    program = f"from asr_server.models.checkpoints import hub; print(hub.{call}.name)"
+    command = [sys.executable, "-c", program]
+    return subprocess.run(command, env=os.environ | hub.variables, capture_output=True, text=True)
+
+
 @pytest.mark.parametrize("revision", [None, "refs/pr/7", COMMIT])
-def test_a_download_is_found_again_though_its_branch_moved_meanwhile(hub, revision):
-    program = f"""
-from asr_server.models.checkpoints import hub
-print(hub.fetch("test/small", {revision!r}, True).name, hub.cached("test/small", {revision!r}).name)
-"""
-    result = subprocess.run(
-        [sys.executable, "-c", program],
-        env=os.environ | hub.variables,
-        capture_output=True,
-        text=True,
-    )
-    assert result.stdout.split() == [COMMIT, COMMIT], result.stderr
+def test_a_download_is_found_again_with_no_network(hub, revision):
+    assert called(hub, f"fetch('test/small', {revision!r}, False)").stdout.strip() == COMMIT
+    assert not any("onnx" in path for path in hub.asked)
+    hub.asked.clear()
+    assert called(hub, f"cached('test/small', {revision!r})").stdout.strip() == COMMIT
+    assert hub.asked == []
+
+
+@pytest.mark.parametrize(("name", "kept"), [("small", LATER_COMMIT), ("cut", COMMIT)])
+def test_only_a_whole_update_replaces_the_older_copy(hub, name, kept):
+    called(hub, f"fetch('test/{name}', None, False)")
+    hub.head = LATER_COMMIT
+    called(hub, f"fetch('test/{name}', None, True)")
+    assert called(hub, f"cached('test/{name}', None)").stdout.strip() == kept

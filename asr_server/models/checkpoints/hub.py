@@ -1,40 +1,41 @@
 """The Hugging Face Hub and its cache. The client is slow to import, so it is imported late."""
 
 import errno
-import json
+import glob
 import os
 import re
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints import layout
 from asr_server.models.checkpoints.checkpoint import read_json
 
 _SMALL_FILE = re.compile(r"(?!checkpoint-\d+/)([^/]+/)?([^/]+\.(json|yaml|tiktoken)|merges\.txt)")
-_COMPLETE = "asr-server-files-v1.json"  # written last, so that a cut-off download never passes
+_STORED_MARK = "asr-server-files-v1.json"  # of a whole download, in caches that 0.2.0 filled
 
 
 def cached(name: str, revision: str | None) -> Path | None:
     """A complete earlier download, by this program or another. The network is not asked."""
-    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub import errors, get_cached_repo_tree, try_to_load_from_cache
 
-    if record := _cached_file(name, _COMPLETE, revision):
-        with suppress(OSError, ValueError):
-            sizes = json.loads(record.read_text())
-            if all((record.parent / file).stat().st_size == sizes[file] for file in sizes):
-                return record.parent
+    if not (folder := _folder_with_weights(name, revision)):
         return None
-    folder = _cached_weights(name, revision)
-    if not folder or not layout.has_tokenizer([path.name for path in folder.rglob("*")]):
-        return None
-    # Other programs fetch file by file. This one holds Whisper's language and suppressed tokens,
-    # and the cache also remembers where the Hub has none.
+    if (folder / _STORED_MARK).exists():
+        return folder
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        listed = (file.path for file in get_cached_repo_tree(name, revision=folder.name))
+        if all((folder / file).exists() for file in filter(_SMALL_FILE.fullmatch, listed)):
+            return folder
+    # Other programs fetch only what they read. This file holds Whisper's language and suppressed
+    # tokens, and the cache also remembers where the Hub has none.
     settled = try_to_load_from_cache(name, "generation_config.json", revision=revision) is not None
-    return folder if settled or not (folder / "config.json").exists() else None
+    has_tokenizer = layout.has_tokenizer([path.name for path in folder.rglob("*")])
+    return folder if has_tokenizer and (settled or not (folder / "config.json").exists()) else None
 
 
 def fetch(name: str, revision: str | None, update: bool) -> Path:
@@ -43,10 +44,8 @@ def fetch(name: str, revision: str | None, update: bool) -> Path:
         with _explained(name, revision):
             return _download(name, revision)
     except ModelLoadError:
-        if update or _cached_file(name, _COMPLETE, revision):
-            raise
-        if folder := _cached_weights(name, revision):  # loading checks that this is enough
-            return folder
+        if not update and (folder := _folder_with_weights(name, revision)):
+            return folder  # loading checks that this is enough
         raise
 
 
@@ -60,7 +59,7 @@ def tokenizer_of(name: str) -> Path:
 
 
 def one_file(name: str, file: str, commit: str, again: bool = False) -> Path:
-    """The network is asked only if the file is not on disk, or is wanted `again`."""
+    """One file of a model. It is fetched if it is not on disk, or is wanted `again`."""
     from huggingface_hub import hf_hub_download
 
     with _explained(name, commit):
@@ -71,7 +70,6 @@ def one_file(name: str, file: str, commit: str, again: bool = False) -> Path:
 def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import constants, hf_hub_download, model_info
 
-    # This call has no time limit of its own. Those that download files do.
     patience = constants.HF_HUB_DOWNLOAD_TIMEOUT
     info = model_info(name, revision=revision, timeout=patience, files_metadata=True)
     sizes = {sibling.rfilename: sibling.size or 0 for sibling in info.siblings or []}
@@ -79,8 +77,9 @@ def _download(name: str, revision: str | None) -> Path:
     small = list(filter(_SMALL_FILE.fullmatch, sizes))
     if not small:
         raise ModelLoadError(f"{name} holds no model files. Check the name.")
-    paths = {file: Path(hf_hub_download(name, file, revision=info.sha)) for file in small}
-    folder = paths[small[0]].parents[small[0].count("/")]
+    # File by file, since snapshot_download's threads would outlast a Ctrl-C.
+    paths = [Path(hf_hub_download(name, file, revision=info.sha)) for file in small]
+    folder = paths[0].parents[small[0].count("/")]
     if layout.is_adapter(sizes):
         large = [file for file in layout.ADAPTER_WEIGHTS if file in sizes][:1]
     else:
@@ -89,27 +88,34 @@ def _download(name: str, revision: str | None) -> Path:
     needed = sum(sizes.get(file, 0) for file in large if not (folder / file).exists())
     if needed > (free := shutil.disk_usage(folder).free):
         raise _disk_full(name, f"it needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free")
-    paths |= {file: Path(hf_hub_download(name, file, revision=info.sha)) for file in large}
-    with suppress(OSError):  # a read-only cache is still usable
-        (folder / _COMPLETE).write_text(json.dumps({f: p.stat().st_size for f, p in paths.items()}))
-    # Only now does the branch's name move on from an older copy that works.
-    with suppress(OSError):
-        _point_at(folder, revision or constants.DEFAULT_REVISION)
-    return folder
+    for file in large:
+        hf_hub_download(name, file, revision=info.sha)
+    return _snapshot(name, revision, small + large)
 
 
-def _point_at(snapshot: Path, revision: str) -> None:
-    """Have the cache take `revision` for this snapshot.
+def _snapshot(name: str, revision: str | None, files: list[str]) -> Path:
+    """Have the cache list the model's files, and move `revision` on from any older copy.
 
-    The Hub is not asked again: the branch may have moved since, to a commit that is not on disk.
+    The name moves before any file is fetched, so call this once the files are on disk.
     """
-    if revision == snapshot.name:
-        return
-    ref = snapshot.parents[1] / "refs" / revision
-    ref.parent.mkdir(parents=True, exist_ok=True)
-    pending = ref.with_name(f"{ref.name}.{uuid.uuid4().hex}.tmp")
-    pending.write_text(snapshot.name)
-    pending.replace(ref)
+    from huggingface_hub import get_session, snapshot_download
+    from tqdm import tqdm
+
+    if _limit_wait not in (hooks := get_session().event_hooks["request"]):
+        hooks.append(_limit_wait)
+    patterns = list(map(glob.escape, files))
+    no_bar: Any = partial(tqdm, disable=True)  # its own would go into a server's log too
+    return Path(
+        snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=no_bar)
+    )
+
+
+def _limit_wait(request: Any) -> None:
+    """Give a request a time limit if it has none, as snapshot_download's listings do not."""
+    from huggingface_hub.constants import HF_HUB_DOWNLOAD_TIMEOUT
+
+    limits = request.extensions["timeout"]
+    limits |= {step: HF_HUB_DOWNLOAD_TIMEOUT for step in limits if limits[step] is None}
 
 
 def _cached_file(name: str, file: str, revision: str | None) -> Path | None:
@@ -119,7 +125,7 @@ def _cached_file(name: str, file: str, revision: str | None) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def _cached_weights(name: str, revision: str | None) -> Path | None:
+def _folder_with_weights(name: str, revision: str | None) -> Path | None:
     """The cache's folder for a model, if that has a config and all of the weights."""
     for file in ("config.json", "config.yaml", layout.ADAPTER_CONFIG):
         if config := _cached_file(name, file, revision):
@@ -147,8 +153,8 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
 def _explanation(name: str, revision: str | None, error: BaseException) -> ModelLoadError:
     from huggingface_hub import constants, errors
 
-    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
-        error = error.__cause__  # the client wraps most failures to ask about a file in this
+    if isinstance(error, errors.LocalEntryNotFoundError | ValueError) and error.__cause__:
+        error = error.__cause__  # the client wraps most failures to ask the Hub in these
     said = next((line for line in str(error).splitlines() if line), type(error).__name__)
     status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
     elsewhere = f"run `asr-server download {name}` where there is a network, and copy HF_HOME"
