@@ -9,6 +9,8 @@ _FATAL = (401, 403, 404)  # these would fail every other file too
 
 
 class TryAgain(Exception):
+    """A failure that may pass. It counts against a file that the server had `taken`."""
+
     def __init__(self, cause: str, taken: bool, after: float = 0) -> None:
         super().__init__(cause.rstrip("."))
         self.taken, self.after = taken, after

@@ -1,9 +1,7 @@
 """A run on a server or a cluster, at low priority, and patient with its restarts."""
 
-import asyncio
 import json
 import math
-import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +11,7 @@ from urllib.parse import quote
 
 import httpx
 from httpx_sse import EventSource, SSEError
+from tenacity import AsyncRetrying, retry_if_exception, wait_exception, wait_exponential_jitter
 
 from asr_server import fields
 from asr_server.batch.recipe import Identity
@@ -28,10 +27,13 @@ from asr_server.transcripts.formats import bodies, stored
 
 PATIENCE_SECONDS = 300  # for a server that is full or away; a restart takes up to 150
 MOST_FAILURES = 5  # of one file, once the server has taken it
+BACK_OFF = wait_exponential_jitter(multiplier=0.5, max=15)  # added to any Retry-After
 _GRANULARITIES = {"none": "window", "segments": "segment", "words": "word"}  # by timing
 
 
 class Remote:
+    """The backend that sends each recording to a server."""
+
     def __init__(
         self, url: str, model: str | None, key: str | None, translate: bool, concurrency: int
     ) -> None:
@@ -84,29 +86,33 @@ class Remote:
     async def transcribe(
         self, file: BinaryIO, options: Options, reached: Callable[[float], None]
     ) -> Transcript:
-        failures, started, pause = 0, time.monotonic(), 0.5
+        failures, started = 0, time.monotonic()
 
         def note_progress(seconds: float) -> None:
             self._last_success = time.monotonic()
             reached(seconds)
 
-        while True:
-            try:
-                result = await self._send(file, options, note_progress)
-                self._last_success = time.monotonic()
-                await self._check_model(result)
-                return result
-            except TryAgain as cause:
-                failures += cause.taken
-                started = time.monotonic() if cause.taken else started
-                if failures >= MOST_FAILURES:
-                    raise TranscriptionFailed(f"It failed {failures} times: {cause}.") from None
-                if time.monotonic() > max(started, self._last_success) + PATIENCE_SECONDS:
-                    raise EngineUnavailable(
-                        f"{self._url} has taken no work for {PATIENCE_SECONDS} s: {cause}."
-                    ) from None
-                await asyncio.sleep(max(cause.after, pause) * random.uniform(1, 1.5))
-                pause = min(2 * pause, 15)
+        def may_pass(cause: BaseException) -> bool:
+            """Whether to try again. Raises once the file or the server has had all its tries."""
+            nonlocal failures, started
+            if not isinstance(cause, TryAgain):
+                return False
+            if cause.taken:
+                failures, started = failures + 1, time.monotonic()
+            if failures >= MOST_FAILURES:
+                raise TranscriptionFailed(f"It failed {failures} times: {cause}.")
+            if time.monotonic() > max(started, self._last_success) + PATIENCE_SECONDS:
+                raise EngineUnavailable(
+                    f"{self._url} has taken no work for {PATIENCE_SECONDS} s: {cause}."
+                )
+            return True
+
+        wait = BACK_OFF + wait_exception(lambda cause: getattr(cause, "after", 0))
+        retrying = AsyncRetrying(retry=retry_if_exception(may_pass), wait=wait)
+        result: Transcript = await retrying(self._send, file, options, note_progress)
+        self._last_success = time.monotonic()
+        await self._check_model(result)
+        return result
 
     async def release(self, result: Transcript) -> None:
         await self._jobs.release(result)

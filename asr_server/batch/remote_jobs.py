@@ -20,8 +20,9 @@ POLL_SECONDS = 1
 
 
 class RemoteJobs:
+    """One run's jobs on a server. `model` is whatever on the server decides the text."""
+
     def __init__(self, url: str, http: httpx.AsyncClient, model: str) -> None:
-        """`model` is whatever on the server decides the text."""
         self._url, self._http, self._model = f"{url}/v1/audio/jobs", http, model
         self._fetched: dict[int, tuple[str, Transcript]] = {}  # by the result's id, with its job
         self._has_jobs = False
@@ -29,7 +30,7 @@ class RemoteJobs:
     async def transcribe(
         self, file: BinaryIO, form: dict[str, str], reached: Callable[[float], None]
     ) -> Transcript | None:
-        """None where the file is short, or the server cannot take a job."""
+        """The transcript from a job, or None if the file is short or the server takes no job."""
         key = await asyncio.to_thread(self._key, file, form)
         if not key or not (job := await self._find_or_submit(file, form, key)):
             return None
@@ -63,10 +64,9 @@ class RemoteJobs:
         self, file: BinaryIO, form: dict[str, str], key: str
     ) -> dict[str, Any] | None:
         response = await self._http.get(self._url, params={"idempotency_key": key})
-        is_refused = response.status_code in (404, 405) or "jobs_unavailable" in response.text
-        if not response.is_success and is_refused and not self._has_jobs:
-            return None
         if not response.is_success:
+            if "jobs_unavailable" in response.text and not self._has_jobs:
+                return None
             refuse(response)
         self._has_jobs = True  # from now on, a refusal is an outage to wait out
         for job in response.json()["data"]:
@@ -86,7 +86,7 @@ class RemoteJobs:
         return dict(response.json())
 
     async def _get(self, url: str) -> httpx.Response:
-        """A failure here is not the file's, so it does not count against its tries."""
+        """Fetch a job or its result. A lost connection does not count against the file's tries."""
         try:
             response = await self._http.get(url)
         except httpx.RequestError as error:

@@ -4,7 +4,10 @@ import asyncio
 import logging
 import os
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
+
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_fixed
 
 from asr_server.errors import AsrError, JobsUnavailable
 from asr_server.jobs.tallies import Tallies
@@ -22,8 +25,9 @@ log = logging.getLogger(__name__)
 
 
 class Jobs:
+    """A server's way to its jobs. With a `refusal`, it has none, and gives that as the reason."""
+
     def __init__(self, pool: Pool, settings: Settings, refusal: str | None = None) -> None:
-        """With a `refusal`, this server has no jobs, and gives that as the reason."""
         self._pool, self._settings, self._refusal = pool, settings, refusal
         self._opening: asyncio.Task[Service] | None = None
         self._resuming: asyncio.Task[None] | None = None
@@ -47,7 +51,7 @@ class Jobs:
         return service
 
     async def close(self) -> None:
-        """The jobs that are running go back to the queue."""
+        """Stop taking jobs, and put the running ones back in the queue."""
         self._refusal = "The server is shutting down. Send the request again."
         opening, self._opening = self._opening, None
         if self._resuming:
@@ -57,15 +61,12 @@ class Jobs:
                 await (await opening).close()
 
     async def _keep_trying(self) -> None:
-        said = ""
-        while True:
-            try:
-                await self.service()
-                return
-            except AsrError as error:
-                if str(error) != said:
-                    log.warning("%s", said := str(error))
-            await asyncio.sleep(RETRY_SECONDS)
+        warn_once = cache(log.warning)
+        await AsyncRetrying(
+            retry=retry_if_exception_type(AsrError),
+            wait=wait_fixed(RETRY_SECONDS),
+            after=lambda state: warn_once("%s", str(state.outcome and state.outcome.exception())),
+        )(self.service)
 
     async def _open(self) -> "Service":
         def opened() -> "Service":

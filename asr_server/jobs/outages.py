@@ -1,11 +1,11 @@
 """Wait out a database that is away, or a disk that is full or failing."""
 
-import asyncio
 import errno
 import logging
 from collections.abc import Callable
 
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_fixed
 
 from asr_server.jobs.threads import Given, Result, blocking
 
@@ -29,23 +29,27 @@ def is_disk_full(error: Exception) -> bool:
     return not codes.isdisjoint([*_FULL, _FULL_IN_POSTGRESQL])
 
 
-def cause_of(error: Exception) -> str:
-    """One line, with no SQL."""
+def cause_of(error: BaseException | None) -> str:
+    """An error's cause, in one line with no SQL."""
     cause = error.orig if isinstance(error, DBAPIError) else getattr(error, "strerror", None)
     return str(cause or error).partition("\n")[0].rstrip(".")
+
+
+def _is_outage(error: BaseException) -> bool:
+    is_deleted = isinstance(error, FileNotFoundError)
+    return isinstance(error, SQLAlchemyError | OSError) and not is_deleted
+
+
+def _log_first(state: RetryCallState) -> None:
+    if state.attempt_number == 1 and state.outcome:
+        log.warning("A job waits until it can be stored: %s.", cause_of(state.outcome.exception()))
 
 
 async def persistently(
     function: Callable[Given, Result], *arguments: Given.args, **keywords: Given.kwargs
 ) -> Result:
-    is_logged = False
-    while True:
-        try:
-            return await blocking(function, *arguments, **keywords)
-        except (SQLAlchemyError, OSError) as error:
-            if isinstance(error, FileNotFoundError):  # the job has been deleted
-                raise
-            if not is_logged:
-                log.warning("A job waits until it can be stored: %s.", cause_of(error))
-            is_logged = True
-        await asyncio.sleep(RETRY_SECONDS)
+    """Call `function` in a thread, and again until the database and the disk let it succeed."""
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(_is_outage), wait=wait_fixed(RETRY_SECONDS), after=_log_first
+    )
+    return await retrying(blocking, function, *arguments, **keywords)

@@ -6,6 +6,7 @@ import json
 
 import httpx
 import pytest
+import tenacity
 
 from asr_server.batch import remote
 from asr_server.errors import EngineUnavailable, TranscriptionFailed
@@ -21,6 +22,16 @@ def streamed(event):
     )
 
 
+MODEL = {
+    "root": "m",
+    "revision": "r",
+    "earlier_revision": None,
+    "automatic": {},
+    "preset": None,
+    "quality": "balanced",
+    "speaker_model": None,
+    "translator": None,
+}
 LAST_EVENT = json.loads(RESULT) | {"type": "transcript.text.done"}
 DONE = streamed(LAST_EVENT)
 CUT_OFF = streamed({"type": "transcript.text.delta", "delta": "Hi"})
@@ -28,10 +39,8 @@ CUT_OFF = streamed({"type": "transcript.text.delta", "delta": "Hi"})
 
 @pytest.fixture
 def send(monkeypatch):
-    monkeypatch.setattr(
-        remote.Remote, "_look_up", lambda self, name: {"root": "m", "revision": "r"}
-    )
-    monkeypatch.setattr(remote.random, "uniform", lambda low, high: 0)
+    monkeypatch.setattr(remote.httpx, "get", lambda *_, **__: httpx.Response(200, json=MODEL))
+    monkeypatch.setattr(remote, "BACK_OFF", tenacity.wait_none())
 
     def send(*answers):
         def answer(request):
