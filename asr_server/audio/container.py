@@ -23,19 +23,26 @@ _STREAMED_SIZE = 0x7FFF_0000  # a WAV size this large is a placeholder for "unkn
 
 
 class Container:
-    def __init__(self, link: Link, wish: TrackWish) -> None:
+    """One opened recording, with its chosen audio track."""
+
+    def __init__(self, link: Link, wish: TrackWish, is_headerless: bool = False) -> None:
         self._size = link.size
-        self._head = link.at(id3_size(link.at(0, 10)), 65_536)  # a tag can hold a large picture
+        # A tag can hold a large picture.
+        self._head = b"" if is_headerless else link.at(id3_size(link.at(0, 10)), 65_536)
         self.ends_mid_chunk = _ends_mid_chunk(link, self._head)
         link.seek(0)
         options = {"protocol_whitelist": "none"}  # or a playlist could open files and addresses
-        self._wav_data = _wav_data_chunk(self._head)
-        if self._wav_has_stale_header():
+        # Bare samples are a WAV's data with nothing round it.
+        self._wav_data = (0, link.size) if is_headerless else _wav_data_chunk(self._head)
+        if is_headerless:
+            options["sample_rate"] = str(SAMPLE_RATE)
+        elif self._wav_has_stale_header():
             options["ignore_length"] = "1"
         source: Any = link
+        format = "s16le" if is_headerless else None
         try:
             self.av: InputContainer = av.open(
-                source, "r", container_options=options, metadata_errors="replace"
+                source, "r", format, container_options=options, metadata_errors="replace"
             )
         except (av.FFmpegError, ValueError):
             raise UnreadableAudio(self._why_unreadable()) from None
@@ -85,11 +92,11 @@ class Container:
 
     @property
     def may_be_empty(self) -> bool:
-        """A WAV that is only a header is an empty recording. Elsewhere no audio is a failure."""
+        """Whether it is a WAV with only a header. In any other file, no audio is a failure."""
         return bool(self._wav_data and self._wav_data[0] >= self._size and not self.stated_seconds)
 
     def _wav_has_stale_header(self) -> bool:
-        """A recorder that streams or crashes leaves sizes that end before the audio does."""
+        """Whether a WAV's sizes end before its audio, as when a recorder streams or crashes."""
         if not self._wav_data:
             return False
         start, size = self._wav_data
@@ -114,8 +121,9 @@ class Container:
 
 
 def _ends_mid_chunk(link: Link, head: bytes) -> bool:
-    """Ogg and a browser's WebM state no length, and FFmpeg shortens an AVI's. Sizes show a cut.
+    """Whether an Ogg, WebM or AVI file is cut off, judged by the size of its last chunk.
 
+    Ogg and a browser's WebM state no length, and FFmpeg shortens an AVI's.
     Ogg's end-of-stream flag is no guide, because some recorders never set it.
     """
     if head[:4] == b"RIFF" and head[8:12] == b"AVI ":
@@ -135,7 +143,7 @@ def _tail_from(link: Link, sign: bytes, most: int) -> bytes:
 
 
 def _ends_mid_block(cluster: bytes) -> bool:
-    """A browser states no size for the cluster, but does for each block in it."""
+    """Whether a Matroska cluster is cut off. A browser states only the sizes of its blocks."""
     at = len(_CLUSTER) + matroska_number(cluster[4:12])[0]
     while cluster[at : at + 1] in (b"\xe7", b"\xa3", b"\xa0", b"\xbf"):  # time, blocks, checksum
         at += 1 + sum(matroska_number(cluster[at + 1 : at + 9]))

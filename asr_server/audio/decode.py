@@ -3,6 +3,7 @@
 PyAV brings FFmpeg's libraries with it, so no program has to be installed or supervised.
 """
 
+import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -12,7 +13,8 @@ from av.audio.frame import AudioFrame
 
 from asr_server.audio.container import Container
 from asr_server.audio.frames import FrameReader
-from asr_server.audio.links import links_of
+from asr_server.audio.headerless import Headerless
+from asr_server.audio.links import Link, links_of
 from asr_server.audio.pace import Pace, PacedFile
 from asr_server.audio.tracks import TrackWish, describe_tracks
 from asr_server.audio.window import FRAME, Samples
@@ -28,8 +30,13 @@ class Decoder:
     """One pass over one audio track. `warnings` is complete once `blocks` has ended."""
 
     def __init__(self, file: BinaryIO, wish: TrackWish, pace: Pace, limits: AudioLimits) -> None:
-        first, *self._later_links = links_of(PacedFile(file, pace))
-        self._container = Container(first, wish)
+        paced, is_headerless = PacedFile(file, pace), isinstance(file, Headerless)
+        if is_headerless:  # whole samples only, and none of them is the start of another file
+            links = [Link(paced, 0, file.seek(0, io.SEEK_END) // 2 * 2)]
+        else:
+            links = links_of(paced)
+        first, *self._later_links = links
+        self._container = Container(first, wish, is_headerless)
         self._wish, self._pace, self._limits = wish, pace, limits
         self._readers: list[FrameReader] = []  # one for each link
         self._unread_bytes = 0
@@ -46,7 +53,7 @@ class Decoder:
         self._container.av.close()
 
     def blocks(self) -> Iterator[Samples]:
-        """(channels, BLOCK), the last one shorter: the same whatever the codec's frame size."""
+        """The audio in arrays of (channels, BLOCK), whatever the codec. The last is shorter."""
         self._check_length(self._container.known_seconds or 0)
         held: list[Samples] = []
         count = 0

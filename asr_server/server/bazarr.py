@@ -16,7 +16,7 @@ from fastapi.responses import Response
 from pydantic import BaseModel, Field, model_validator
 
 from asr_server import __version__, fields
-from asr_server.audio.headerless import with_header
+from asr_server.audio.headerless import as_headerless
 from asr_server.options import Options
 from asr_server.pool.pool import Pool
 from asr_server.server.errors import ERROR_RESPONSES
@@ -86,7 +86,7 @@ def bazarr_routes(pool: Pool, uploads: Uploads) -> APIRouter:
 
     @router.post("/detect-language", openapi_extra=_FORM)
     async def detect(http: HttpRequest, source: Annotated[Source, Query()]) -> Detected:
-        """Judged from speech in several places. With no speech, `confidence` is 0."""
+        """The language, judged from speech in several places. With none, `confidence` is 0."""
         async with uploads.receive(http, Source.model_fields, False, PART) as upload:
             source = fields.validated(Source, dict(upload.own))
             options = Options(model=source.model or "")
@@ -102,11 +102,11 @@ def bazarr_routes(pool: Pool, uploads: Uploads) -> APIRouter:
 
 
 async def _audio_of(upload: Upload, source: Source) -> BinaryIO:
-    return upload.file if source.encode else await run_in_threadpool(with_header, upload.file)
+    return upload.file if source.encode else await run_in_threadpool(as_headerless, upload.file)
 
 
 def _detected(code: str | None, share: float) -> Detected:
-    """Older Bazarr raises on a code that it does not list, and then pauses for all films."""
+    """The answer, in a code that Bazarr lists. Any other makes it pause for all films."""
     name = NAMES.get(code, code) if code else "unknown"
     if code == "yue":
         code = "zh"

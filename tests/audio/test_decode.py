@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from asr_server.audio.decode import Decoder
+from asr_server.audio.headerless import as_headerless
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
 from asr_server.errors import InvalidOption, UnreadableAudio
@@ -25,6 +26,15 @@ def speech():
 def test_bytes_that_are_not_audio_are_refused(data):
     with pytest.raises(UnreadableAudio):
         read(data)
+
+
+@pytest.mark.parametrize("opening", [b"", b"OggS\0\2", b"ID3\3\0\0\0\0\1\0"])
+@pytest.mark.parametrize("size", [0, 1, 200_001])
+def test_headerless_audio_is_read_whatever_it_looks_like(opening, size):
+    data = (opening + np.random.default_rng(0).bytes(size))[:size]
+    decoder = Decoder(as_headerless(io.BytesIO(data)), TrackWish(), Pace(), AudioLimits())
+    samples = [sample for block in decoder.blocks() for sample in block[0] * 2**15]
+    assert samples == list(np.frombuffer(data, "<i2", size // 2)) and not decoder.warnings
 
 
 def test_a_video_without_sound_is_refused():
