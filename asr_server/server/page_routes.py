@@ -1,10 +1,8 @@
 """The page at /, from files in the package."""
 
-from importlib.resources import files
+from fastapi import APIRouter, Request, Response
+from fastapi.staticfiles import StaticFiles
 
-from fastapi import APIRouter, HTTPException, Response
-
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     # Nothing from elsewhere, and no inline script, should text ever be taken for markup.
     "Content-Security-Policy": "default-src 'self'; media-src blob:; frame-ancestors 'none'",
@@ -15,20 +13,16 @@ _HEADERS = {
 
 def page_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    contents = {
-        file.name: (file.read_bytes(), kind)
-        for file in files("asr_server.server").joinpath("page").iterdir()
-        if (kind := _TYPES.get(file.name.rpartition(".")[2]))
-    }
+    files = StaticFiles(packages=[("asr_server.server", "page")])
 
     @router.get("/page/{name}")
-    async def part(name: str) -> Response:
-        if name not in contents:
-            raise HTTPException(404)
-        return Response(contents[name][0], headers=_HEADERS, media_type=contents[name][1])
+    async def part(name: str, http: Request) -> Response:
+        response = await files.get_response(name, http.scope)
+        response.headers.update(_HEADERS)
+        return response
 
     @router.get("/")
-    async def index() -> Response:
-        return await part("index.html")
+    async def index(http: Request) -> Response:
+        return await part("index.html", http)
 
     return router
