@@ -22,7 +22,7 @@ class Caller:
 
     @property
     def owner(self) -> str:
-        """Whose jobs it sees. Keys that share a name share jobs, so one can replace another."""
+        """The name on the caller's jobs. Keys that share a name share jobs."""
         return self.unnamed_owner if self.name == keys.UNNAMED else self.name
 
     @property
@@ -60,7 +60,7 @@ class Keyring:
             log.info("api_keys_file was read again. Valid keys: %d.", len(self._callers))
 
     def _read(self) -> frozenset[Caller]:
-        """One bad line must not undo the removal of another."""
+        """The valid keys' callers. A bad line is skipped, so that it delays no key's removal."""
         filed, invalid = self._settings.filed_keys()
         if invalid:
             log.error("Lines %s of api_keys_file were skipped. %s", invalid[:10], keys.FORM)

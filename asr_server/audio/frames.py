@@ -45,7 +45,8 @@ class FrameReader:
             self.stated_seconds = container.stated_seconds
         else:
             self.stated_seconds = length + max(0, end - self._end)
-            slack += bool(container.av.streams.video)  # a last picture may last a second, unstated
+            if container.av.streams.video:
+                slack += 1  # a last picture may last a second, unstated
         self.is_cut_off = container.ends_mid_chunk or length < (self.stated_seconds or 0) - slack
 
     def _decoded(self) -> Iterator[AudioFrame]:
@@ -100,6 +101,7 @@ class FrameReader:
         # Bare streams have no clock: FFmpeg counts one up, wrongly after a change of rate.
         counted = self._container.format in ("aac", "mp3") and not self.bad_packets
         if 0 < time - due <= longest and not counted:
-            self.gap_seconds += (time - due) * bool(self.decoded_seconds)
+            if self.decoded_seconds:
+                self.gap_seconds += time - due
             return time - due, time + length
         return 0, time + length

@@ -19,7 +19,7 @@ def opened(file: BinaryIO) -> InputContainer:
 
 
 def header_seconds(file: BinaryIO) -> float | None:
-    """An estimate. A file that cannot be read has none, and is reported when it is decoded."""
+    """The length that a file's header gives. None if it gives none, or cannot be read."""
     try:
         with opened(file) as container:
             return max(0, container.duration or 0) / 1e6 or None

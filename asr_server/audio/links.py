@@ -50,7 +50,7 @@ class Link:
 
 
 def links_of(file: PacedFile) -> list[Link]:
-    """At least one, even for an empty file."""
+    """The recordings that a file holds, end to end. Even an empty file has one."""
     whole = Link(file, 0, file.seek(0, io.SEEK_END))
     starts = sorted({0, *islice(_later_starts(whole), MOST_LINKS)})
     spans = pairwise([*starts, whole.size])
@@ -65,7 +65,7 @@ def id3_size(head: bytes) -> int:
 
 
 def matroska_number(data: bytes) -> tuple[int, int]:
-    """The width in bytes, and the value. The first byte's leading zeros give the width."""
+    """The width in bytes and the value of the Matroska number that `data` starts with."""
     width = 9 - int.from_bytes(data[:1]).bit_length()
     return width, int.from_bytes(data[:width]) & (2 ** (7 * width) - 1)
 
@@ -75,7 +75,9 @@ def _ape_size(link: Link) -> int:
     for after in (0, 128):
         footer = link.at(link.size - after - 32, 32)
         if footer.startswith(b"APETAGEX"):
-            size = after + int.from_bytes(footer[12:16], "little") + 32 * (footer[23] >> 7)
+            size = after + int.from_bytes(footer[12:16], "little")
+            if footer[23] >> 7:  # it has a header too
+                size += 32
             return size if size < link.size else 0
     return 0
 
@@ -104,7 +106,7 @@ def _find(file: Link, sign: bytes) -> Iterator[int]:
 
 
 def _ogg_starts(file: Link) -> Iterator[int]:
-    """A link opens with the first page of each of its streams, one after another."""
+    """Where an Ogg file's links start: at each run of its streams' first pages."""
     last_end = -1
     for start in _find(file, _OGG_FIRST_PAGE):
         if start != last_end:
@@ -114,7 +116,7 @@ def _ogg_starts(file: Link) -> Iterator[int]:
 
 
 def _mp3_starts(file: Link) -> Iterator[int]:
-    """A link opens with an ID3 tag, or else with the empty frame that states its length."""
+    """Where an MP3's links start: at an ID3 tag, or the empty frame that states a length."""
     after_tags = {0}
     for start in _find(file, b"ID3"):
         head = file.at(start, 64)
@@ -137,7 +139,7 @@ def _by_stated_size(file: Link, end_of: Callable[[Link, int], int | None]) -> It
 
 
 def _mp4_end(file: Link, start: int) -> int | None:
-    """After the last box, which is followed by another file's `ftyp` or by something else."""
+    """Where an MP4 ends: before another file's `ftyp`, or before anything that is no box."""
     at, has_index = start, False
     while at < file.size:
         if file.at(at, 3) == b"TAG":  # an ID3v1 tag, which some taggers add to any file
@@ -161,7 +163,7 @@ def _has_fragments(file: Link, start: int) -> bool:
 
 
 def _matroska_end(file: Link, start: int) -> int | None:
-    """After the header and the segment. A live recorder states no size for its segment."""
+    """Where a Matroska file's segment ends. A live recorder states no size for it."""
     at = start
     for element in (_MATROSKA, b"\x18\x53\x80\x67"):
         header = file.at(at, 12)
@@ -172,7 +174,7 @@ def _matroska_end(file: Link, start: int) -> int | None:
 
 
 def _iff_end(file: Link, start: int) -> int | None:
-    """WAV and AIFF state their size, in opposite byte orders."""
+    """Where a WAV or AIFF file ends. They state their size in opposite byte orders."""
     header = file.at(start, 8)
     end = start + 8 + int.from_bytes(header[4:], "little" if header[:4] == b"RIFF" else "big")
     return end if header[:4] in (b"RIFF", b"FORM") and _starts_file(file, end) else None

@@ -20,7 +20,7 @@ STEP = 2 * FRAME  # samples that the VAD takes at once, however the client cuts 
 
 
 class RawDecoder:
-    """Headerless mono audio. A chunk may end in the middle of a sample."""
+    """A decoder of headerless mono audio. A chunk may end in the middle of a sample."""
 
     def __init__(self, codec: Codec, rate: int) -> None:
         self._width = 2 if codec == "pcm_s16le" else 1

@@ -23,7 +23,7 @@ def without_offset(block: Samples) -> Samples:
 
 
 def downmix(block: Samples, channel_names: list[str]) -> Samples:
-    """(channels, samples) to (samples,). A channel in opposite phase is inverted first."""
+    """Mix (channels, samples) to (samples,). A channel in opposite phase is inverted first."""
     if len(block) == 1:
         return np.asarray(block[0])
     surround = "FC" in channel_names

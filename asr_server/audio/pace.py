@@ -55,7 +55,7 @@ _turns = _Turns(max(2, usable_cores() // 2))
 
 
 class Pace:
-    """For one recording, on a thread of its own. Only `stop` may come from another."""
+    """The CPU budget for reading one recording. Only `stop` may come from another thread."""
 
     def __init__(self, most_cost: float = math.inf) -> None:
         """`most_cost` is in seconds of CPU time for each second of audio."""
@@ -74,7 +74,7 @@ class Pace:
         self._credit = min(MOST_CREDIT, self._credit + audio_seconds)
 
     def goes_on(self) -> bool:
-        """False once reading must end. It waits for others first, if this turn is over."""
+        """Whether reading may go on. If this turn is over, it first waits for the next."""
         if time.perf_counter() > self._turn_ends and not self.is_stopped:
             self._end_turn()
             self._start_turn()
@@ -110,7 +110,7 @@ class Pace:
 
 
 class PacedFile:
-    """It reads as ended once the pace has stopped, since an error cannot pass through FFmpeg."""
+    """A file that reads as ended once its pace has stopped. No error can pass through FFmpeg."""
 
     def __init__(self, file: BinaryIO, pace: Pace) -> None:
         self._file, self._pace = file, pace
@@ -120,5 +120,6 @@ class PacedFile:
     def read(self, count: int) -> bytes:
         data = self._file.read(count) if self._pace.goes_on() else b""
         self._unpaid -= len(data)
-        self._pace.earn(len(data) * CREDIT_PER_BYTE * (self._unpaid > 0))
+        if self._unpaid > 0:
+            self._pace.earn(len(data) * CREDIT_PER_BYTE)
         return data

@@ -22,7 +22,10 @@ ONE_SPEAKER = (
 
 
 class Recording:
-    """`read` and `close` block, so belong in one thread. `pace.stop` hurries them from another."""
+    """A file, read as windows of speech.
+
+    `read` and `close` block, so belong in one thread. `pace.stop` hurries them from another.
+    """
 
     def __init__(
         self,
@@ -45,7 +48,7 @@ class Recording:
         self._survey: ChannelSurvey | None = None  # where channels hold different speakers
 
     def rewound(self) -> "Recording":
-        """For a second pass, which gives the same windows."""
+        """The same recording from its start, for a second pass that gives the same windows."""
         again = Recording(self._file, self._options, self._window_seconds, self._limits)
         again._is_surveyed, again._survey = self._is_surveyed, self._survey
         return again

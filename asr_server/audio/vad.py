@@ -23,7 +23,7 @@ _FRESH = np.zeros((1, 1, 128), np.float32)
 
 @cache
 def session() -> Any:
-    """Shared by all recordings: it holds weights, and no state."""
+    """The detector's model. It holds no state, so all recordings share it."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
@@ -34,7 +34,7 @@ def session() -> Any:
 
 
 class SpeechDetector:
-    """The state of one recording. Feed it whole frames, until the last call."""
+    """A detector of speech in one recording. Feed it whole frames, until the last call."""
 
     def __init__(self) -> None:
         self._state = (_FRESH, _FRESH)

@@ -125,7 +125,7 @@ class Window:
 
 
 def framed(samples: Samples) -> Samples:
-    """(frames, FRAME), the last frame padded with zeros."""
+    """The samples as (frames, FRAME), the last frame padded with zeros."""
     return np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME)
 
 

@@ -36,7 +36,7 @@ class WindowCutter:
 
     @property
     def next_start(self) -> int:
-        """No window that is still to come starts before this frame."""
+        """The earliest frame at which a window that is still to come can start."""
         if self._kept:
             return int(self._kept.positions[0])
         return self._frames - (len(self._recent) - self._judged if self._recent else 0)
@@ -58,7 +58,7 @@ class WindowCutter:
         yield from self._flush()
 
     def _lower_threshold_if_silent(self, whole: Window) -> None:
-        """The VAD can miss a lone word, which is likely what so brief a recording was made for."""
+        """Listen harder to a brief recording with no speech found. The VAD can miss a lone word."""
         if not self._speech_in(whole).any():
             self._detection = replace(self._detection, threshold=self._detection.threshold / 2)
 

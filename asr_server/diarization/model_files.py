@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def find_speaker_model(name: str | None) -> SpeakerModel:
-    """Fetches what is missing. Only where no model is named may the second stand in."""
+    """The speaker model, fetched if need be. With no `name`, Resemblyzer may replace CAM++."""
     try:
         return _named(name) if name else _default()
     except ModelLoadError as error:
@@ -93,7 +93,7 @@ def _from_modelscope() -> bytes:
 
 
 def _resemblyzer() -> Path:
-    """Only the weights are used, so the package's own dependencies are not needed."""
+    """Resemblyzer's weights. The package is never imported, so it needs no dependencies."""
     try:
         package = metadata.distribution("resemblyzer")
         file = Path(str(package.locate_file("resemblyzer/pretrained.pt")))

@@ -44,7 +44,7 @@ class WorkerClient:
         self.stage_seconds: Counter[str] = Counter()
 
     async def start(self) -> None:
-        """Always follow with `close`, also after a failure."""
+        """Start the worker. Always follow with `close`, also after a failure."""
         self._stopped = False
         await self._start_process()
         self._supervising = asyncio.create_task(self._supervise())
@@ -57,7 +57,7 @@ class WorkerClient:
         await self._process.kill()
 
     async def watch(self) -> None:
-        """Raises ModelLoadError once no new worker will start. Until then it does not return."""
+        """Wait until no new worker will start, and then raise ModelLoadError."""
         raise await self._failures.get()
 
     async def wait_until_healthy(self) -> None:
@@ -70,11 +70,11 @@ class WorkerClient:
             raise EngineUnavailable("The model is not running just now. Try again shortly.")
 
     def waiting(self) -> int:
-        """The items that are queued or running."""
+        """How many items are queued or running."""
         return len(self._pending)
 
     def waiting_seconds(self) -> float:
-        """Of the audio that is queued or running."""
+        """The seconds of audio that are queued or running."""
         return sum(pending.item.seconds for pending in self._pending.values())
 
     async def run(
@@ -83,7 +83,10 @@ class WorkerClient:
         owner: object,
         on_vote: Callable[[str | None], None] = lambda code: None,
     ) -> tuple[Outcome, ...]:
-        """`owner` is the same for one recording's items. Cancelling the call cancels the item."""
+        """Have the worker do an item. Cancelling the call cancels the item.
+
+        `owner` is the same for all of one recording's items.
+        """
         if self._stopped or item.options.priority.is_live:
             self.require_healthy()
         pending = _Pending(item, owner, asyncio.get_running_loop().create_future(), on_vote)
@@ -99,7 +102,7 @@ class WorkerClient:
                 self._dispatch()
 
     def _dispatch(self) -> None:
-        """Lost items are resent one recording at a time, and alone, so a crash shows the cause."""
+        """Send what waits. Lost items go one recording at a time, so a crash shows its cause."""
         if not self.healthy:
             return
         lost = [pending for pending in self._pending.values() if pending.lost]
@@ -129,7 +132,7 @@ class WorkerClient:
             log.info("%s is running again.", self._load.checkpoint.name)
 
     async def _listen(self) -> str | None:
-        """Until the worker has gone or has stalled. Returns the cause, if that is known."""
+        """Handle messages until the worker ends or stalls, and return the cause if it is known."""
         patience = self._load.settings.stall_seconds
         while True:
             try:

@@ -56,7 +56,7 @@ class WorkerProcess:
         self._last_lines: deque[str] = deque(maxlen=30)
 
     async def start(self) -> Ready:
-        """Returns once a warm-up clip has gone through the engine. Always follow with `kill`."""
+        """Start the process, and wait until it has warmed up. Always follow with `kill`."""
         try:
             await self._spawn()
             self.send(self._load)

@@ -23,7 +23,7 @@ from asr_server.transcriber import Transcriber
 async def load_async(
     model: str | os.PathLike[str] | None = None, **settings: Any
 ) -> AsyncIterator["AsyncModel"]:
-    """For `async with`. It takes what `load` takes."""
+    """Fetch and start a model, for `async with`. It takes what `load` takes."""
     flags = known(settings, [*Settings.model_fields, "config"])
     file = flags.pop("config", None)
     flags |= {"model": os.fspath(model)} if model else {}

@@ -30,12 +30,12 @@ class Home:
             raise EngineUnavailable(_ELSEWHERE)
 
     def __reduce__(self) -> NoReturn:
-        """multiprocessing pickles what it sends to a child."""
+        """Refuse to be pickled, which is how multiprocessing sends a model to a child."""
         raise EngineUnavailable(_ELSEWHERE)
 
 
 def _keep_inherited_tasks() -> None:
-    """Collecting them in the child would run the clean-up of the parent's work."""
+    """Keep a child from collecting inherited tasks, which would clean up the parent's work."""
     if _homes:
         gc.freeze()
 

@@ -14,7 +14,7 @@ OPTIONS = [*(name for name in fields.names(Options) if name != "model"), "task",
 
 
 def options_in(keywords: Mapping[str, Any]) -> Options:
-    """It blocks, to read any voice samples."""
+    """The options that the keywords give. It blocks, to read any voice samples."""
     given = known(keywords, OPTIONS)
     if (task := given.get("task", "transcribe")) not in ("transcribe", "translate"):
         raise InvalidOption('task must be "transcribe" or "translate".', "task")

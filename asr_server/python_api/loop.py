@@ -1,4 +1,8 @@
-"""An event loop in a thread, for callers that block."""
+"""An event loop in a thread, for callers that block.
+
+anyio's blocking portal does not fit. It cancels a task again at every `await`, which cuts short the
+clean-up that ends a worker, and a forked child that inherits one hangs as it exits.
+"""
 
 import asyncio
 import selectors
@@ -28,7 +32,7 @@ class BackgroundLoop:
         self._thread.start()
 
     def run(self, work: Coroutine[Any, Any, Value]) -> Value:
-        """Ctrl-C cancels the work."""
+        """Run the work on the loop, and wait for its result. Ctrl-C cancels it."""
         future = self._start(work)
         try:
             return future.result()
@@ -38,7 +42,7 @@ class BackgroundLoop:
             future.cancel()
 
     def iterate(self, source: AsyncGenerator[Value]) -> Iterator[Value]:
-        """The work goes on while the caller is busy, and ends when the caller stops asking."""
+        """The values of `source`, which runs ahead of the caller until the caller stops asking."""
         found: SimpleQueue[tuple[Value] | None] = SimpleQueue()
 
         async def pump() -> None:
@@ -60,7 +64,7 @@ class BackgroundLoop:
                 future.cancel()
 
     def close(self) -> None:
-        """Whatever still runs is cancelled, and may clean up."""
+        """End the loop. Whatever still runs is cancelled, and may clean up."""
         if not self._home.is_here:
             return
         self._is_closed = True

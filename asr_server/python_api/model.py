@@ -26,7 +26,7 @@ async def _held(
 
 
 class Model:
-    """Any number of threads may use it at once."""
+    """A loaded model. Any number of threads may use it at once."""
 
     def __init__(self, name: str | os.PathLike[str] | None, settings: dict[str, Any]) -> None:
         self._loop = BackgroundLoop()
@@ -40,7 +40,7 @@ class Model:
             raise
 
     def transcribe(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Result:
-        """`audio` is a path, bytes, a binary file, or an array with its `sample_rate`."""
+        """Transcribe a path, bytes, a binary file, or an array with its `sample_rate`."""
         return self._loop.run(self._model.transcribe(audio, sample_rate=sample_rate, **options))
 
     def stream(

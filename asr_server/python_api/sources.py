@@ -18,7 +18,7 @@ Audio: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO | ArrayLike | tuple
 
 @contextmanager
 def opened(audio: Any, sample_rate: int | None = None) -> Iterator[BinaryIO]:
-    """It blocks. A file that the caller opened is left open."""
+    """The audio as a seekable file. It blocks. A file that the caller opened is left open."""
     if isinstance(audio, tuple) and len(audio) == 2 and isinstance(audio[1], int | np.integer):
         audio, sample_rate = audio
     with ExitStack() as stack:
@@ -54,7 +54,7 @@ def _as_file(audio: Any, sample_rate: int | None, stack: ExitStack) -> BinaryIO:
 
 
 def _samples(audio: Any) -> np.ndarray[Any, Any]:
-    """(samples,) or (samples, channels). Libraries differ on the order, so the longer is time."""
+    """An array as (samples,) or (samples, channels). The longer axis is taken for time."""
     try:
         samples = np.asarray(audio.detach().cpu() if hasattr(audio, "detach") else audio)
     except (TypeError, ValueError):
@@ -77,7 +77,7 @@ def _samples(audio: Any) -> np.ndarray[Any, Any]:
 
 
 def _as_floats(integers: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """The values give the scale, since an int32 may hold samples of 16, 24 or 32 bits."""
+    """Integer samples as floats, scaled by their values: an int32 may hold 16, 24 or 32 bits."""
     floats = integers.astype(np.float32)
     if integers.dtype.kind == "u":
         # Silence is mid-range, unless signed samples were read as unsigned and jump at each zero.

@@ -1,4 +1,8 @@
-"""Bounds on connections, before and beneath any request. Uvicorn's own protocols have none."""
+"""Bounds on connections, before and beneath any request.
+
+Uvicorn's options do not reach these. It has no deadline for headers, answers large ones with 400,
+and with `limit_concurrency` lets idle connections lock everyone else out.
+"""
 
 import asyncio
 import logging
@@ -59,7 +63,7 @@ def server_config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
 
 
 def set_socket_options(listener: socket.socket, settings: Settings) -> None:
-    """Connections inherit these."""
+    """Set the listener's TCP options, which its connections inherit."""
     patience = settings.dead_peer_seconds
     options = {
         "TCP_NODELAY": 1,  # without it, an answer's body waits 40 ms for its header's ACK
@@ -73,7 +77,7 @@ def set_socket_options(listener: socket.socket, settings: Settings) -> None:
 
 
 def _most_connections(settings: Settings) -> int:
-    """Takes all the descriptors that the system allows, and fits the limit to them."""
+    """The limit on connections, fitted to the most descriptors that the system allows."""
     working = settings.max_requests + settings.max_live_connections
     wanted = settings.max_connections or working + SPARE_CONNECTIONS
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -89,7 +93,7 @@ def _most_connections(settings: Settings) -> int:
 
 @contextmanager
 def _fitting_reads(transport: Any) -> Iterator[None]:
-    """One read can hold thousands of tiny chunks or frames. Such a peer is read in small parts."""
+    """Shrink a peer's reads while they are slow to parse, as thousands of tiny frames are."""
     started = time.perf_counter()
     yield
     is_slow = time.perf_counter() - started > SLOW_PARSE_SECONDS
@@ -97,6 +101,8 @@ def _fitting_reads(transport: Any) -> Iterator[None]:
 
 
 class _Http(H11Protocol):
+    """HTTP with `max_connections`, `header_seconds` and `max_header_kb`."""
+
     def __init__(
         self, settings: Settings, most_connections: int, lingering: deque[Any], **given: Any
     ) -> None:
@@ -118,7 +124,7 @@ class _Http(H11Protocol):
         return not has_work and self.loop.time() > self.idle_since + GRACE_SECONDS
 
     def connection_made(self, transport: Any) -> None:
-        """At the limit, the connection that has waited longest with no request gives way."""
+        """Admit a connection. At the limit, the one that has been idle longest gives way."""
         super().connection_made(transport)
         transport.max_size = 8 * SMALLEST_READ
         self._await_request()
@@ -169,7 +175,7 @@ class _Http(H11Protocol):
             self.transport.close()
 
     def _await_request(self) -> None:
-        """More bytes do not move the deadline, which also ends the body of a refused request."""
+        """Set the deadline for headers, or a refused request's body. More bytes do not move it."""
         if self._deadline is None and not self.is_serving:
             self._deadline = self.loop.call_later(self._settings.header_seconds, self._time_out)
 
@@ -209,7 +215,7 @@ class _WebSocket(WebSocketsSansIOProtocol):
             super().data_received(data)
 
     def keepalive_timeout(self) -> None:
-        """A pong may wait behind audio, so any bytes are a sign of life."""
+        """Drop a silent peer. A pong may wait behind audio, so any bytes are a sign of life."""
         if self.read_paused or self._heard_at > self.ping_sent_at:
             self.pong_timer = None
             self.schedule_ping()
@@ -218,14 +224,14 @@ class _WebSocket(WebSocketsSansIOProtocol):
             self.transport.abort()
 
     def handle_ping(self) -> None:
-        """Pongs for a peer that does not read them would pile up."""
+        """Answer a ping, unless the peer reads nothing, so that pongs would pile up."""
         if self.writable.is_set():
             super().handle_ping()
         else:
             self.conn.data_to_send()
 
     def handle_cont(self, event: Frame) -> None:
-        """A list of tiny fragments would take many times the message's size."""
+        """Join fragments as they come. A list of tiny ones takes many times their size."""
         if len(self.frames) == 1:
             self.frames.append(bytearray())  # type: ignore[arg-type]
         self.frames[1] += event.data

@@ -38,7 +38,7 @@ class Uploads:
         self._reference_bytes = 0
 
     async def read(self, http: HttpRequest) -> AsyncIterator[Upload]:
-        """The request holds its place, and its file, until the response has ended in any way."""
+        """`receive` as a dependency, which holds its place and file until the response ends."""
         async with self.receive(http) as upload:
             yield upload
 
@@ -50,7 +50,10 @@ class Uploads:
         needs_model: bool = True,
         part: str = "file",
     ) -> AsyncIterator[Upload]:
-        """`own` names the route's own fields, and `part` the one that holds the recording."""
+        """Admit a request, and read its form.
+
+        `own` names the route's own fields, and `part` the one that holds the recording.
+        """
         with ExitStack() as held:
             held.enter_context(self._admission.admit("max_requests", needs_model))
             if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
@@ -70,7 +73,7 @@ class Uploads:
 
     @asynccontextmanager
     async def body(self, http: HttpRequest, most_kb: int) -> AsyncIterator[bytes]:
-        """Of a request that is not a multipart form. The request holds its place meanwhile."""
+        """The body of a request that is not a multipart form. It holds a place meanwhile."""
         body = bytearray()
         with self._admission.admit("max_requests", needs_model=False):
             async for chunk in self._chunks(http):
@@ -96,7 +99,7 @@ class Uploads:
 
     @contextmanager
     def _reference_counter(self) -> Iterator[Callable[[int], None]]:
-        """Voice samples are far larger than other fields, so they have limits of their own."""
+        """A function that counts one request's bytes of voice samples against their limits."""
         own, most_mb = 0, self._settings.max_reference_mb
 
         def count(size: int) -> None:
@@ -202,7 +205,7 @@ def _close_files(form: FormData) -> None:
 
 
 class _Parser(MultiPartParser):
-    """Starlette bounds each field alone. This bounds their sum, which is held in memory."""
+    """A parser that bounds the sum of the fields in memory. Starlette bounds each alone."""
 
     def __init__(
         self,
@@ -236,7 +239,7 @@ class _Parser(MultiPartParser):
         super().on_part_data(data, start, end)
 
     def on_part_end(self) -> None:
-        """Most clients send fields first, so a refusal comes before the recording is read."""
+        # Most clients send fields first, so a refusal comes before the recording is read.
         if self._current_part.field_name == "priority" and self._current_part.data == b"low":
             self._on_low_priority()
         super().on_part_end()

@@ -88,7 +88,7 @@ def unsupported(card: str, capability: Sequence[int]) -> Problem:
 
 
 def toolchain_problems() -> list[Problem]:
-    """Triton compiles a small C extension when vLLM first starts on a GPU."""
+    """What stops Triton from compiling its C extension, when vLLM first starts on a GPU."""
     found = []
     if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
         remedy = f"Install one (on Debian: apt install gcc libc6-dev), or {CPU_BUILD}."

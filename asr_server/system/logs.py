@@ -29,7 +29,7 @@ def configure(log_format: str, verbose: bool) -> None:
 
 
 def _plain(value: str) -> str:
-    """Quoted where it could pass for more fields, or another line."""
+    """A field's value, quoted where it could pass for more fields or another line."""
     return (
         value
         if re.fullmatch(r"[\w./:@{}+-]+", value)

@@ -46,12 +46,12 @@ def cpu_name() -> str:
 
 
 def cpu_has_bfloat16() -> bool:
-    """Without these instructions bfloat16 is emulated, and several times slower than float32."""
+    """Whether the CPU has bfloat16 instructions. Emulation is far slower than float32."""
     return bool(cpu_flags() & {"avx512_bf16", "amx_bf16", "bf16"})
 
 
 def cpu_has_amx() -> bool:
-    """Intel's matrix units, from Sapphire Rapids on."""
+    """Whether the CPU has Intel's matrix units, as from Sapphire Rapids on."""
     return "amx_bf16" in cpu_flags()
 
 

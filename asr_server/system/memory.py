@@ -13,7 +13,7 @@ def trim_heap() -> None:
 
 
 def discard(address: int, size: int) -> None:
-    """The whole pages in that range of the heap read as zeros, and cost nothing until written."""
+    """Give back the whole pages in a range of the heap. They then read as zeros."""
     start = address + -address % mmap.PAGESIZE
     length = (address + size - start) // mmap.PAGESIZE * mmap.PAGESIZE
     if _libc and length > 0:

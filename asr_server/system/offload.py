@@ -82,7 +82,7 @@ async def _in_process(work: Callable[[], Result]) -> Result:
 
 
 def _pickled(value: object) -> bytes:
-    """Each frame goes through a Python function, at which other threads get their turn."""
+    """Pickle a value frame by frame, so that other threads get their turn in between."""
     frames: list[bytes] = []
     file: Any = SimpleNamespace(write=lambda frame: frames.append(bytes(frame)))
     pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
