@@ -55,5 +55,8 @@ class Replica:
 
 
 def build(arguments: dict[str, Any]) -> Any:
-    """`arguments` are settings, and `config` for a settings file on each node."""
+    """Build the Ray Serve application.
+
+    `arguments` are settings, and `config` for a settings file on each node.
+    """
     return serve.deployment(name="asr")(serve.ingress()(Replica)).bind(dict(arguments))

@@ -101,7 +101,7 @@ class Outcome:
 
 
 def wordless_warnings(times: Sequence[str]) -> list[str]:
-    """One for a whole recording. Conversation has many such sounds, which would bury the others."""
+    """One warning for all of a recording's brief sounds, whose number would bury other warnings."""
     warning = (
         'These brief sounds have no text. Most are hesitations such as "um", but some may be '
         "words: "

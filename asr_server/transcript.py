@@ -22,7 +22,7 @@ class Span(NamedTuple):
 
     @property
     def times(self) -> str:
-        """As messages give it."""
+        """The span as messages give it."""
         return f"{seconds(self.start):.1f}-{seconds(self.end):.1f} s"
 
 

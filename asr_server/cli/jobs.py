@@ -15,7 +15,7 @@ from asr_server.text import keys
 
 
 def run(arguments: Namespace) -> int:
-    """It works beside a running server."""
+    """List, hand over or erase jobs. It works beside a running server."""
     settings, action = configure(arguments), arguments.action
     if action != "list" and not arguments.ids and not arguments.owner:
         raise InvalidOption(f"Name the jobs to {action.replace('-', ' ')}, by ID or with --owner.")

@@ -54,7 +54,7 @@ def create_engine(settings: Settings) -> sa.Engine:
 
 
 def migrate(engine: sa.Engine, folder: Path, may_change: bool = True) -> None:
-    """All or nothing. `folder` is for the jobs' files."""
+    """Bring the schema up to date. All or nothing. `folder` is for the jobs' files."""
     is_sqlite = engine.name == "sqlite"
     with engine.begin() as connection:
         lock = (
@@ -101,7 +101,10 @@ def empty_log(engine: sa.Engine) -> bool:
 
 
 def _private(file: Path) -> Path:
-    """It holds corrections, and data_dir may be open to other users. Its log takes its mode."""
+    """Let only this user read the database's file.
+
+    It holds corrections, and data_dir may be open to other users. Its log takes its mode.
+    """
     if not file.exists():
         file.touch(0o600)
     for each in file.parent.glob(f"{file.name}*"):

@@ -64,7 +64,10 @@ class Eraser:
         self._is_log_empty = False
 
     def erase(self, job: Job) -> None:
-        """An upload that has since been accepted stays."""
+        """Hide the job, and remove its files and its row.
+
+        An upload that has since been accepted stays.
+        """
         still = [JOBS.c.status == "uploading"] if job.status == "uploading" else []
         hide = partial(
             self._store.change, JOBS.c.id == job.id, *still, status="erasing", idempotency_key=None
@@ -97,7 +100,10 @@ class Eraser:
         self._tidy()
 
     def _tidy(self) -> None:
-        """A job that has ended names its replica until its files have been tidied."""
+        """Remove the files that ended jobs no longer need.
+
+        A job that has ended names its replica until its files have been tidied.
+        """
         named = self._store.select(JOBS.c.replica.is_not(None), limit=10 * MOST_AT_ONCE)
         if ended := [job for job in named if job.status in ("completed", "cancelled")]:
             for job in ended:
@@ -115,7 +121,10 @@ class Eraser:
         self._is_log_empty = False
 
     def _empty_log(self) -> None:
-        """After a failure, the next sweep tries again."""
+        """Empty SQLite's log if rows have been removed.
+
+        After a failure, the next sweep tries again.
+        """
         if not self._is_log_empty:
             self._is_log_empty = True  # first, since another thread may remove a row meanwhile
             is_done = False

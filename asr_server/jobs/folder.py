@@ -70,7 +70,10 @@ class Folder:
         return status
 
     def write_request(self, asked: dict[str, Any]) -> None:
-        """Voice samples go in a file of their own, which is erased when the job ends."""
+        """Store the job's options and layout.
+
+        Voice samples go in a file of their own, which is erased when the job ends.
+        """
         self.work.mkdir(exist_ok=True)
         request = {"format_version": FORMAT_VERSION} | asked
         if samples := request.pop(_REFERENCES, None):
@@ -102,7 +105,7 @@ class Folder:
         return sum(file.stat().st_size for file in files if file.exists())
 
     def filed_corrections(self, segments: int) -> dict[int, Correction]:
-        """Those that version 1 of the schema kept in a file, for so many segments."""
+        """The corrections that version 1 of the schema kept in a file, for so many segments."""
         with self._reading("corrections"):
             filed = _read_json(self._corrections)["segments"]
             found = {int(number): Correction(**each) for number, each in filed.items()}

@@ -23,7 +23,10 @@ class NoIndex(Exception):
 
 
 def write_index(file: Path, transcript: Transcript) -> None:
-    """Each block is a stored transcript of its own. On a full disk, no file is made."""
+    """Write the transcript's index.
+
+    Each block is a stored transcript of its own. On a full disk, no file is made.
+    """
     pending = file.with_name(f".{secrets.token_hex(8)}.part")
     with suppress(OSError):
         with ZipFile(pending, "w", ZIP_DEFLATED, compresslevel=1) as blocks:
@@ -37,7 +40,7 @@ def write_index(file: Path, transcript: Transcript) -> None:
 
 
 def read_index(file: Path, numbers: set[int]) -> tuple[dict[int, Segment], int]:
-    """Those of these segments that there are, by number, and the recording's duration."""
+    """Read the segments with these numbers, where they exist, and the recording's duration."""
     segments: dict[int, Segment] = {}
     duration = 0
     try:

@@ -30,7 +30,7 @@ class Intake:
         self._uploading: dict[str, int] = {}  # bytes, by job
 
     def submit(self, given: Submission) -> Job:
-        """It returns once the job would survive a power cut."""
+        """Store and queue a job. It returns once the job would survive a power cut."""
         self._check_webhook(given.caller.owner, given.order)
         key = given.idempotency_key
         fingerprint = given.fingerprint() if key else None

@@ -24,7 +24,7 @@ class Lanes:
         self.changed = asyncio.Event()  # there may be a job to take, or room for one
 
     async def step(self) -> None:
-        """Only one call may run at a time."""
+        """Start as many jobs as there is room for. Only one call may run at a time."""
         await self._agree_with_database()
         for is_long in (False, True):
             while self._room(is_long) > 0 and (job := await self._claim(is_long)):
@@ -37,7 +37,7 @@ class Lanes:
         await asyncio.gather(*self._working, return_exceptions=True)
 
     def _room(self, is_long: bool) -> int:
-        """Zero while the default model is loading or being replaced, so another replica goes on.
+        """How many more jobs this lane may start. None may while the default model is away.
 
         A job for another model that is away waits in the queue, and holds up no other.
         """

@@ -52,7 +52,10 @@ def attach_keys(store: Store, callers: Collection[Caller]) -> None:
 
 
 def hand_over(store: Store, ids: Collection[str], owner: str, key_digest: str | None) -> None:
-    """With no `key_digest`, the jobs follow the same key as another job of that owner."""
+    """Give these jobs to another owner.
+
+    With no `key_digest`, the jobs follow the same key as another job of that owner.
+    """
     with store.engine.begin() as connection:
         if owner.startswith(f"{keys.UNNAMED}:"):
             key_digest = owner.partition(":")[2]
@@ -65,7 +68,10 @@ def hand_over(store: Store, ids: Collection[str], owner: str, key_digest: str | 
 
 
 def _move(connection: sa.Connection, which: Condition, owner: str, key_digest: str | None) -> None:
-    """Where both owners have used an Idempotency-Key, the new owner's job keeps it."""
+    """Change the owner of some jobs.
+
+    Where both owners have used an Idempotency-Key, the new owner's job keeps it.
+    """
     others = JOBS.alias("others")
     is_taken = sa.exists().where(
         others.c.idempotency_key == JOBS.c.idempotency_key,

@@ -18,7 +18,10 @@ class Receivers:
         )
 
     def allowed_url(self, text: str) -> httpx.URL:
-        """It is checked by the parser that will send to it, so the two cannot disagree."""
+        """Parse a webhook's URL, and refuse a host that is not listed.
+
+        It is checked by the parser that will send to it, so the two cannot disagree.
+        """
         try:
             url = httpx.URL(text)
             host = url.host and url.raw_host.decode()  # reading `host` checks its Punycode
@@ -39,7 +42,9 @@ class Receivers:
         )
 
     def secrets_of(self, owner: str) -> list[str]:
-        """There are two while one replaces the other.
+        """The secrets that sign this owner's events.
+
+        There are two while one replaces the other.
 
         Whoever holds a secret can forge events with it. So one with no name serves one caller only.
         """

@@ -15,7 +15,9 @@ log = logging.getLogger(__name__)
 
 
 class Replicas:
-    """Each counts up a row of its own. Silence is timed by the watcher, so clocks need not agree.
+    """The replicas' heartbeats.
+
+    Each counts up a row of its own. Silence is timed by the watcher, so clocks need not agree.
 
     Taking a slow replica for dead costs only work: it can no longer change the jobs that it had.
     """
@@ -47,7 +49,7 @@ class Replicas:
                 self._recover(replica)
 
     def start_afresh(self) -> None:
-        """After an outage, in which the others could not count either."""
+        """Forget how long each replica has been silent. In an outage, none could count."""
         self._seen.clear()
 
     def leave(self) -> None:

@@ -62,7 +62,7 @@ class Runner:
         await persistently(self._end, job, "completed", warnings=transcript.warnings, **facts)
 
     def _end(self, job: Job, status: Status, **values: Any) -> None:
-        """One blocking call, which cancelling the job's task cannot cut short."""
+        """Record the job's end, in one blocking call that cancelling its task cannot cut short."""
         if ended := self._store.finish(job, status, **values):
             self._on_end(ended)
             with suppress(OSError):  # the sweep does it then

@@ -36,7 +36,10 @@ class Service:
     reaching = staticmethod(storage.reaching)
 
     def __init__(self, pool: Pool, settings: Settings, keyring: Keyring, tallies: Tallies) -> None:
-        """It blocks, and raises JobsUnavailable. Follow it with `start`, and in the end `close`."""
+        """Open the storage.
+
+        It blocks, and raises JobsUnavailable. Follow it with `start`, and in the end `close`.
+        """
         self._keyring, self._tallies, self._replica = keyring, tallies, secrets.token_hex(8)
         self._root = root = settings.data_folder / "jobs"
         self._opened = ExitStack()
@@ -96,7 +99,7 @@ class Service:
         return job
 
     async def cancel(self, job: Job) -> Job:
-        """A job that has ended stays as it is."""
+        """Cancel the job, and erase its audio. A job that has ended stays as it is."""
         if cancelled := await self.call(self.eraser.cancel, job, self._replica):
             self._tallies.note_end(cancelled)
             self._lanes.changed.set()
@@ -106,7 +109,10 @@ class Service:
         return Folder(self._root, job)
 
     async def follow_keys(self) -> None:
-        """Once the keys have changed, no job may be looked up by its owner before this returns."""
+        """Give the jobs the owners that the present keys call for.
+
+        Once the keys have changed, no job may be looked up by its owner before this returns.
+        """
         if self._keyring.callers() == self._followed:
             return
         async with self._following:

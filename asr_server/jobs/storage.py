@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def opened(settings: Settings, to_serve: bool) -> Iterator[Store]:
-    """It blocks. Only one server at a time may run the jobs of an SQLite file."""
+    """Open and check the storage.
+
+    It blocks. Only one server at a time may run the jobs of an SQLite file.
+    """
     root = settings.data_folder / "jobs"
     with ExitStack() as held:
         with _opening():

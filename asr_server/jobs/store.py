@@ -28,7 +28,10 @@ Condition = sa.ColumnElement[bool]
 
 
 def is_shown() -> Condition:
-    """A job is gone from its time of expiry on, also while a full disk keeps its row."""
+    """Whether callers can see a job.
+
+    A job is gone from its time of expiry on, also while a full disk keeps its row.
+    """
     is_current = sa.or_(JOBS.c.expires_at.is_(None), JOBS.c.expires_at >= time.time())
     return sa.and_(JOBS.c.status.not_in(["uploading", "erasing"]), is_current)
 
@@ -93,7 +96,10 @@ class Store:
             connection.execute(sa.insert(JOBS).values(job.model_dump()))
 
     def accept(self, job: Job, key: str | None) -> Job | None:
-        """Raises IntegrityError if the owner has another job with that key."""
+        """Queue a job whose upload is complete.
+
+        Raises IntegrityError if the owner has another job with that key.
+        """
         if key:  # an expired job that is not yet erased gives its key up
             taken = JOBS.c.owner == job.owner, JOBS.c.idempotency_key == key
             self.change(*taken, JOBS.c.expires_at < time.time(), idempotency_key=None)
@@ -223,7 +229,10 @@ class Store:
         return sa.case((is_kept, sa.null()), else_=touched_at + 3600.0 * DEFAULT_RETENTION_HOURS)
 
     def _end(self, condition: Condition, status: Status, values: dict[str, Any]) -> Job | None:
-        """Its event falls due in the same statement, so that a crash cannot lose that."""
+        """End a job.
+
+        Its event falls due in the same statement, so that a crash cannot lose that.
+        """
         now = time.time()
         return self.change(
             condition,

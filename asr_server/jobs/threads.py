@@ -21,5 +21,5 @@ async def blocking(
 
 
 async def chore(function: Callable[..., Result], *arguments: object) -> Result:
-    """Never behind callers' work, or a busy replica would be taken for dead."""
+    """Run upkeep in threads of its own. Behind callers' work, a busy replica would seem dead."""
     return await asyncio.get_running_loop().run_in_executor(_chore_threads, function, *arguments)

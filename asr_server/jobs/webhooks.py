@@ -73,7 +73,7 @@ class Webhooks:
         return self._store.select(is_due, others, is_shown(), order=JOBS.c.webhook_due_at, limit=4)
 
     async def _deliver(self, job: Job) -> None:
-        """One try. Whatever goes wrong in it, the next is arranged."""
+        """Try once to send the event. Whatever goes wrong, the next try is arranged."""
         cause, asked_pause, due_at = None, 0.0, None
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):

@@ -66,7 +66,7 @@ class Recognizer(Protocol):
         """
 
     def release_memory(self) -> None:
-        """Called when there has been no work for a while."""
+        """Give spare memory back. Called when there has been no work for a while."""
 
 
 class Family(Protocol):
@@ -82,4 +82,4 @@ class Family(Protocol):
     def capabilities(self, checkpoint: Checkpoint) -> Capabilities: ...
 
     def load(self, checkpoint: Checkpoint, settings: Settings, scheduler: Scheduler) -> Recognizer:
-        """Called in the worker. Only this function may import a runtime."""
+        """Load the model, in the worker. Only this function may import a runtime."""

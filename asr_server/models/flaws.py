@@ -35,6 +35,6 @@ class Flaw(NamedTuple):
 
 
 def warnings_for(flaws: Sequence[Flaw]) -> tuple[str, ...]:
-    """One for each kind, with all of its times."""
+    """A warning for each kind of flaw, with all of its times."""
     listed = {kind: [flaw.span.times for flaw in flaws if flaw.kind == kind] for kind in _WARNINGS}
     return tuple(_WARNINGS[k].format(", ".join(times)) for k, times in listed.items() if times)

@@ -54,7 +54,10 @@ class Stretch:
 
 
 def find_stretches(window: Window, words: Sequence[SpeltWord], any_language: bool) -> list[Stretch]:
-    """In order, and not overlapping. With `any_language`, unsure words are suspect too."""
+    """Find the suspect stretches.
+
+    In order, and not overlapping. With `any_language`, unsure words are suspect too.
+    """
     uncovered = window.is_speech & ~_covered(window, words)
     in_runs, middles, found = _in_runs(window, words), middle_frames(window, words), []
     spans = utterances(window)
@@ -125,7 +128,7 @@ def _frames(window: Window, span: Span) -> tuple[int, int]:
 
 
 def _covered(window: Window, words: Sequence[SpeltWord]) -> NDArray[np.bool_]:
-    """By tokens, because one written word, such as a phone number, can span several pauses."""
+    """The frames that words cover. It goes by tokens, since a phone number can span pauses."""
     covered = np.zeros(len(window), bool)
     for token, span in (pair for w in words for pair in zip(w.tokens, w.spans, strict=True)):
         if token.is_spoken:

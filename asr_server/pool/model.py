@@ -40,7 +40,10 @@ class ServedModel:
         self.penalties_overridden = 0
 
     async def start(self) -> None:
-        """Always follow with `close`, also after a failure. It can then be started again."""
+        """Start the workers.
+
+        Always follow with `close`, also after a failure. It can then be started again.
+        """
         first, *others = self.workers
         await first.start()  # it fills the caches of merged weights and compiled kernels
         starting = [asyncio.create_task(worker.start()) for worker in others]
@@ -55,7 +58,7 @@ class ServedModel:
         await asyncio.gather(*(worker.close() for worker in self.workers))
 
     async def watch(self) -> None:
-        """Raises ModelLoadError once any worker cannot be replaced."""
+        """Supervise the workers. Raises ModelLoadError once any worker cannot be replaced."""
         await asyncio.gather(*(worker.watch() for worker in self.workers))
 
     @asynccontextmanager
@@ -82,7 +85,10 @@ class ServedModel:
             self.least_busy().require_healthy()
 
     def has_time_for_partial(self) -> bool:
-        """Partial results for live turns give way to finished turns."""
+        """Whether a partial result may be decoded now.
+
+        Partial results for live turns give way to finished turns.
+        """
         if not self.healthy or self.leases[Priority.LIVE]:
             return False
         return self.leases[Priority.PARTIAL] < max(1, self.slots // SLOTS_PER_PARTIAL)
@@ -144,5 +150,8 @@ class Lease:
     async def run(
         self, item: WorkItem, on_vote: Callable[[str | None], None] = lambda language: None
     ) -> tuple[Outcome, ...]:
-        """Windows do not depend on each other, so even one recording uses all the workers."""
+        """Send an item to the least busy worker.
+
+        Windows do not depend on each other, so even one recording uses all the workers.
+        """
         return await self._model.least_busy().run(item, self, on_vote)

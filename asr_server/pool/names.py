@@ -19,7 +19,7 @@ class Target:
 
 
 def is_hosted(name: str) -> bool:
-    """OpenAI's names all mean the default model."""
+    """Whether it is one of OpenAI's names, which all mean the default model."""
     return name in HOSTED_NAMES or name.startswith(HOSTED_PREFIXES)
 
 

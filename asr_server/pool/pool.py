@@ -17,7 +17,10 @@ from asr_server.settings import Settings
 
 
 class Pool:
-    """A model is fetched when it is first needed. None is started unless the owner does that."""
+    """The served models.
+
+    A model is fetched when it is first needed. None is started unless the owner does that.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._revisions = settings, settings.named_models()
@@ -55,11 +58,14 @@ class Pool:
 
     @property
     def first_models(self) -> list[ServedModel]:
-        """Those that a server starts with."""
+        """The models that a server starts with."""
         return self._named_models[: self._settings.max_loaded_models]
 
     def load_on_demand(self) -> None:
-        """Call once the first models have started."""
+        """Start loading and unloading models as they are needed.
+
+        Call once the first models have started.
+        """
         self._plan_residency()
         if self._residency:
             self._managing = asyncio.create_task(self._residency.run())
@@ -78,7 +84,9 @@ class Pool:
         return self._settings.translator
 
     def find(self, name: str, translate: bool = False) -> ServedModel:
-        """A translation goes to the first model that can translate, if the named one cannot.
+        """The model for a name.
+
+        A translation goes to the first model that can translate, if the named one cannot.
 
         That may be the translator, which can take minutes to fetch: call this in a thread.
         """
@@ -98,7 +106,7 @@ class Pool:
             model.limits = replace(model.limits, reading_cost=math.inf)
 
     def quality(self, name: str) -> Quality:
-        """For requests to this name that choose none."""
+        """The quality for requests to this name that choose none."""
         preset = self.names.find(name).preset
         return (preset and preset.quality) or self._settings.quality
 
@@ -111,7 +119,7 @@ class Pool:
         return model, checked(options, model.checkpoint.name, model.capabilities)
 
     async def watch(self) -> None:
-        """Raises once any model's worker cannot be replaced."""
+        """Supervise all models. Raises once any model's worker cannot be replaced."""
         managing = [asyncio.shield(self._managing)] if self._managing else []
         watching = [model.watch() for model in self._named_models]
         await asyncio.gather(*managing, *watching, self._watch_translator())

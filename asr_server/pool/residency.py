@@ -26,7 +26,10 @@ class _Claim:
 
 
 class Residency:
-    """Only `run` loads and unloads, one model at a time. A caller who hangs up cannot stop that."""
+    """Decides which models are loaded.
+
+    Only `run` loads and unloads, one model at a time. A caller who hangs up cannot stop that.
+    """
 
     def __init__(self, models: list[ServedModel], settings: Settings) -> None:
         """The caller starts the first models, and then `run`. Claims on the others wait."""

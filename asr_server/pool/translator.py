@@ -24,7 +24,10 @@ class LazyTranslator:
         self.model: ServedModel | None = None
 
     def get(self) -> ServedModel:
-        """It blocks. Callers share one download, and a failure is tried again."""
+        """The translator, fetched if it must be.
+
+        It blocks. Callers share one download, and a failure is tried again.
+        """
         if self.model:
             return self.model
         if not self._places.acquire(blocking=False):

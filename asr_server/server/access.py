@@ -19,14 +19,14 @@ class Access:
         self.needs_key = keyring.needs_key
 
     def caller(self, connection: HTTPConnection) -> Caller | None:
-        """None where a key is needed, and no valid one was sent."""
+        """Whose key the request has. None where a key is needed, and no valid one was sent."""
         if not self.needs_key:
             return Caller()
         key = _key_in(connection)
         return self._keyring.holder_of(key) if key else None
 
     async def check_key(self, connection: HTTPConnection) -> None:
-        """Leaves the `caller` and its `key_name` in the connection's state."""
+        """Refuse a request with no valid key. Put its `caller` and `key_name` in its state."""
         if caller := self.caller(connection):
             connection.state.caller, connection.state.key_name = caller, caller.name
         elif _key_in(connection) is None:
@@ -35,7 +35,7 @@ class Access:
             raise Unauthorized("The API key is not valid. Ask the server's operator for one.")
 
     async def check_key_or_network(self, connection: HTTPConnection) -> None:
-        """For clients that cannot send a key."""
+        """As `check_key`, but the listed networks pass, for clients that cannot send a key."""
         networks = self._settings.keyless_asr_networks
         with suppress(ValueError):
             address = ip_address(connection.client.host if connection.client else "")

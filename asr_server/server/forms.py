@@ -38,7 +38,10 @@ class Asked:
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> "Asked":
-        """Unknown fields are no error, since clients send those of other servers."""
+        """Check the fields.
+
+        Unknown fields are no error, since clients send those of other servers.
+        """
         stream = fields.validated(_Streaming, given).stream
         return cls(fields.parse(Options, given), fields.parse(Layout, given), stream)
 
@@ -88,7 +91,10 @@ def read_fields(form: FormData) -> dict[str, Any]:
 
 
 def _voice_sample(given: object, number: int, names: list[Any]) -> bytes:
-    """OpenAI's clients send one as a data URL. With curl, a file is easier."""
+    """A voice sample's bytes.
+
+    OpenAI's clients send one as a data URL. With curl, a file is easier.
+    """
     try:
         return given if isinstance(given, bytes) else from_data_url(str(given))
     except ValueError:
@@ -112,7 +118,10 @@ def fields_of_body(body: bytes) -> list[tuple[str, str]]:
 
 
 def _from_json(value: str, kind: type) -> Any:
-    """Some clients put a list or an object in one part, as JSON."""
+    """Parse a part as JSON of that kind, or give None.
+
+    Some clients put a list or an object in one part, as JSON.
+    """
     try:
         parsed = json.loads(value)
     except (ValueError, RecursionError):
@@ -123,7 +132,7 @@ def _from_json(value: str, kind: type) -> Any:
 def form_schema(
     own: dict[str, str] | None = None, without: Iterable[str] = (), has_file: bool = True
 ) -> dict[str, Any]:
-    """For /docs, since FastAPI does not read the form. `own` describes a route's own fields."""
+    """A form's schema for /docs, which FastAPI cannot see. `own` has a route's own fields."""
     parts = {name: {"type": "string", "description": text} for name, text in (own or {}).items()}
     for name, field in _parts().items():
         if name not in without:
@@ -144,7 +153,7 @@ def query_schema(names: Iterable[str]) -> dict[str, Any]:
 
 
 def body_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """For a JSON body that the route reads for itself. Its lists may hold one other model."""
+    """The schema of a JSON body that a route reads for itself. Lists may hold one other model."""
     schema = model.model_json_schema()
     [inner] = schema.pop("$defs").values()
     for field in schema["properties"].values():

@@ -45,7 +45,10 @@ class Guarded:
             raise HeadersTooLarge(self._settings.max_header_kb)
 
     def _check_hosts(self, headers: Headers) -> None:
-        """A rebound page has no key, so a server with keys minds names only if it lists some."""
+        """Refuse a public name that is not listed.
+
+        A rebound page has no key, so a server with keys minds names only if it lists some.
+        """
         if self._needs_key and not self._settings.allowed_hosts:
             return
         # A proxy that replaces Host passes on the name that the browser used.

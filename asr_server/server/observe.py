@@ -24,7 +24,10 @@ log = logging.getLogger("asr_server.requests")
 
 
 class Observed:
-    """A route may leave `failure` (a status), `key_name` and `logged` (fields) in its state."""
+    """The middleware that logs and counts requests.
+
+    A route may leave `failure` (a status), `key_name` and `logged` (fields) in its state.
+    """
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app

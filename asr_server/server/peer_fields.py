@@ -66,7 +66,10 @@ def _is_off(value: Any) -> bool:
 
 
 def _refuse_hiding(key: str, value: Any, depth: int = 4) -> None:
-    """Some services take all their options in one field, as a JSON object."""
+    """Refuse a field that asks to hide text, at any depth.
+
+    Some services take all their options in one field, as a JSON object.
+    """
     if _HIDING.search(key.lower()) and not _SHOWING.match(key.lower()) and not _is_off(value):
         raise InvalidOption(
             f"{key[:60]} asks to hide part of the text, which this server cannot do. Remove "

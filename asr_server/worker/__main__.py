@@ -35,7 +35,10 @@ class _Forward(logging.Handler):
 def _read(
     connection: socket.socket, loop: asyncio.AbstractEventLoop, inbox: asyncio.Queue[Any]
 ) -> None:
-    """Runs in a thread, to notice the front's exit even while the model loads or hangs."""
+    """Pass the front's messages to the loop.
+
+    Runs in a thread, to notice the front's exit even while the model loads or hangs.
+    """
     try:
         stream = connection.makefile("rb")
         while header := stream.read(HEADER.size):

@@ -32,7 +32,7 @@ class Checkpoint:
         return read_json(file)
 
     def weight_files(self) -> list[Path]:
-        """Of the whole model, and so of an adapter's base."""
+        """The files with the whole model's weights. For an adapter, those are its base's."""
         if self.base:
             return self.base.weight_files()
         names = layout.weights_among(os.listdir(self.folder), self.json)

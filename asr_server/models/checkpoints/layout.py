@@ -58,7 +58,10 @@ def has_tokenizer(names: Collection[str]) -> bool:
 
 
 def is_adapter(names: Collection[str]) -> bool:
-    """A folder that also has a whole model is taken for that: people merge in place."""
+    """Whether the files are a LoRA adapter.
+
+    A folder that also has a whole model is taken for that: people merge in place.
+    """
     return ADAPTER_CONFIG in names and not (_has_weights(names) and has_known_config(names))
 
 

@@ -42,7 +42,10 @@ def _revision(parts: list[object]) -> str:
 
 
 def _digest(file: Path) -> str:
-    """A large file's digest is cached while the file is untouched: hashing takes seconds."""
+    """A file's digest.
+
+    A large file's digest is cached while the file is untouched: hashing takes seconds.
+    """
     try:
         status = file.stat()
         if status.st_size < _LARGE_BYTES:

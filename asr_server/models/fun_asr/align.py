@@ -46,7 +46,10 @@ class CtcAligner:
         )
 
     def align(self, states: Tensor, tokens: Sequence[Token]) -> list[Span] | None:
-        """`states` is the encoder's output, (rows, width). None if the text cannot fit it."""
+        """Time the tokens with the CTC head.
+
+        `states` is the encoder's output, (rows, width). None if the text cannot fit it.
+        """
         if not torchaudio_import.load():
             return None
         text = b"".join(token.data for token in tokens)

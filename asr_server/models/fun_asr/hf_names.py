@@ -20,7 +20,7 @@ _PARTS = {
 
 
 def hf_names(name: str, size: EncoderSize) -> list[str]:
-    """One name, or three for the fused query, key and value."""
+    """A tensor's name in transformers, or three names for the fused query, key and value."""
     first = {"encoders0": 0, "encoders": 1, "tp_encoders": size.num_blocks}
     name = re.sub(
         r"\.(encoders0|encoders|tp_encoders)\.(\d+)",

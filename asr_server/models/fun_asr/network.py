@@ -55,7 +55,7 @@ class MemoryAttention(nn.Module):
         return self.linear_out(_attend(q, k, v, self.heads, clips)) + memory
 
     def _convolved(self, v: Tensor) -> Tensor:
-        """As an image with its channels last, which spares transposing it there and back."""
+        """Convolve as an image with its channels last, which spares transposing there and back."""
         weight = self.fsmn_block.weight[:, :, None]
         image = v[:, None].permute(0, 3, 1, 2)
         return F.conv2d(image, weight, padding="same", groups=len(weight))[:, :, 0].mT

@@ -17,7 +17,7 @@ def tokenizer_folder(checkpoint: Checkpoint, subfolder: str = "") -> Path:
 
 
 def added_tokens(folder: Path) -> list[AddedToken]:
-    """Each release of transformers has saved them in another way."""
+    """Read the added tokens. Each release of transformers has saved them in another way."""
     config = read_json(folder / "tokenizer_config.json")
     special = {
         entry["content"] if isinstance(entry, dict) else entry

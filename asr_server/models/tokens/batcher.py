@@ -54,7 +54,10 @@ class Batcher:
         pairing: Quality | None = None,
         searched: bool = False,
     ) -> Encoded:
-        """With `pairing`, a model that can pairs its rows as far as that quality allows."""
+        """Encode one window, in turn with the rest.
+
+        With `pairing`, a model that can pairs its rows as far as that quality allows.
+        """
         work = _Encoding(samples, short, pairing, searched)
         encoded: Encoded = await self._to_encode.submit(work, rank)
         return encoded
@@ -72,7 +75,10 @@ class Batcher:
         return [t.rank for t in self._decoding.values()] + [t.rank for t in self._to_decode.tickets]
 
     async def step(self) -> None:
-        """Raises only if the engine does, after which the process must end."""
+        """Align, encode, and take one step of the engine.
+
+        Raises only if the engine does, after which the process must end.
+        """
         scheduler = self._scheduler
         with scheduler.timed("align"):
             for ticket in self._to_align.take(ALIGNMENTS_PER_STEP):

@@ -63,7 +63,10 @@ def export_decoder(
     head: str,
     vocabulary: Vocabulary,
 ) -> DecoderSpec:
-    """`body` and `head` are the prefixes of the decoder's tensors in `tensors`."""
+    """Write the decoder into the cache, as a model that vLLM loads.
+
+    `body` and `head` are the prefixes of the decoder's tensors in `tensors`.
+    """
     config = decoder_config(text)
 
     def write(folder: Path) -> None:

@@ -83,7 +83,10 @@ class TokenRecognizer:
 
 
 def _tuning(settings: Settings) -> Tuning:
-    """A number format that the operator chose is kept, unless int8 is asked for as well."""
+    """The shortcuts that the settings ask for.
+
+    A number format that the operator chose is kept, unless int8 is asked for as well.
+    """
     unasked = None if settings.dtype == "auto" else False
     int8 = unasked if settings.int8_encoder is None else settings.int8_encoder
     return Tuning(settings.short_context, int8)

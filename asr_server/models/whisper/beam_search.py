@@ -63,7 +63,10 @@ class Search:
     is_over: bool = False
 
     def advance(self, choices: list[list[tuple[int, float]]], stops: tuple[int, ...]) -> None:
-        """`choices` has the likeliest next tokens of each beam, with their log-probabilities."""
+        """Extend the beams by one token.
+
+        `choices` has the likeliest next tokens of each beam, with their log-probabilities.
+        """
         ranked = sorted(
             (-self.beams[parent].total - logprob, parent, token, logprob)
             for parent, own in enumerate(choices)
@@ -97,7 +100,10 @@ class Search:
 
 
 class WithBeamSearch(Engine):
-    """Searches share no state with the engine, so their failures do not end the worker."""
+    """An engine that also runs beam searches.
+
+    Searches share no state with the engine, so their failures do not end the worker.
+    """
 
     def __init__(self, engine: Engine, decoder: BeamDecoder, most_searches: int) -> None:
         super().__init__(engine.spec, engine.placement, engine.slots)
@@ -170,7 +176,10 @@ class WithBeamSearch(Engine):
 
 
 def most_searches(engine: Engine) -> int:
-    """Each keeps its keys and values outside the engine's cache, in memory that is still free."""
+    """How many searches may run at once.
+
+    Each keeps its keys and values outside the engine's cache, in memory that is still free.
+    """
     spec, placement = engine.spec, engine.placement
     is_gpu = placement.device.type == "cuda"
     free = torch.cuda.mem_get_info()[0] if is_gpu else machine.usable_memory()

@@ -15,7 +15,7 @@ from asr_server.models.whisper.tensors import transformers_whisper
 
 
 def merged(adapter: Checkpoint) -> Checkpoint:
-    """`adapter` itself if it is a whole model."""
+    """The adapter merged into its base, or `adapter` itself if it is a whole model."""
     if not (base := adapter.base):
         return adapter
 

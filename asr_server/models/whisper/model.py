@@ -114,7 +114,10 @@ class Model(SupportsTranscription):
         self._paired_after = MEASURED.get(fingerprint(tensors), {})
 
     def _tune(self, asked: Tuning, measured: bool) -> Tuning:
-        """By default, shortcuts are taken only for checkpoints where their cost was measured."""
+        """Choose the shortcuts.
+
+        By default, shortcuts are taken only for checkpoints where their cost was measured.
+        """
         short = measured if asked.short_context is None else asked.short_context
         wanted = measured if asked.int8_encoder is None else asked.int8_encoder
         if quantized := wanted and int8.is_possible(self._device, self._dtype):
@@ -185,7 +188,10 @@ class Model(SupportsTranscription):
         return Prompt(tuple(tokens), audio.rows)
 
     def default_prompt(self, options: Options, language: str | None) -> str:
-        """Left alone, Whisper changes between the two Chinese scripts from window to window."""
+        """A prompt that fixes the script of Chinese.
+
+        Left alone, Whisper changes between the two Chinese scripts from window to window.
+        """
         if language != "zh" or options.task != "transcribe":
             return ""
         return "這是一段國語錄音。" if options.traditional else "这是一段普通话录音。"

@@ -28,7 +28,10 @@ class FlatLayer:
         self._fc1, self._fc2 = _linear(mlp.fc1), _linear(mlp.fc2)
 
     def add_to(self, x: Tensor, rows: Tensor | None) -> None:
-        """`rows` is the audio of the prompts that start in this step."""
+        """Add this layer's output to `x`.
+
+        `rows` is the audio of the prompts that start in this step.
+        """
         x += self._own_out(self._attend(*self._qkv(self._own_norm(x)).chunk(3, -1)))
         k, v = (None, None) if rows is None else self._kv(rows).chunk(2, -1)
         x += self._cross_out(self._listen(self._q(self._cross_norm(x)), k, v))

@@ -72,7 +72,7 @@ class _EmbeddingsInfo(whisper.WhisperProcessingInfo):
 
 
 class _UnusedProcessor(whisper.WhisperMultiModalProcessor):
-    """vLLM insists on one, though `engine_input` leaves it nothing to do."""
+    """A processor of audio. vLLM insists on one, though `engine_input` leaves it nothing to do."""
 
     requires_tokenizer = False
 
@@ -95,7 +95,10 @@ class WhisperFromEmbeddings(whisper.WhisperForConditionalGeneration):
             self.proj_out = ParallelLMHead(self.config.vocab_size, self.config.d_model)
 
     def load_weights(self, unread: Iterable[tuple[str, torch.Tensor]]) -> set[str]:
-        """vLLM would read every weight file in the folder, and so also stale or stray ones."""
+        """Load the decoder from the files that we choose.
+
+        vLLM would read every weight file in the folder, and so also stale or stray ones.
+        """
         tensors = weights.read_folder(self._folder)
         decoder = (item for item in tensors.items() if item[0].startswith("model.decoder."))
         loaded: set[str] = super().load_weights(decoder)
@@ -104,7 +107,7 @@ class WhisperFromEmbeddings(whisper.WhisperForConditionalGeneration):
         return loaded | {HEAD}
 
     def map_embeddings(self) -> None:
-        """For after loading. On a CPU, vLLM then holds three copies of them, and needs one."""
+        """Keep one copy of the token embeddings. After loading on a CPU, vLLM holds three."""
         table, head = self.model.decoder.embed_tokens, self.proj_out
         if table.weight.device.type != "cpu":
             return

@@ -105,7 +105,7 @@ def _webhook_url_in(form: FormData) -> str | None:
 
 
 def _metadata_in(form: FormData) -> dict[str, Any]:
-    """From one part that holds JSON, or from parts such as `metadata[name]`."""
+    """The metadata, from one part that holds JSON, or from parts such as `metadata[name]`."""
     pairs = {key[9:].removesuffix("]"): _text(form, key) for key in form if key[:9] == "metadata["}
     with suppress(ValueError):
         metadata = _OBJECT.validate_json(_text(form, "metadata") or "{}") | pairs

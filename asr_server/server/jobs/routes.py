@@ -81,7 +81,7 @@ def job_routes(pool: Pool, jobs: Jobs, uploads: Uploads) -> APIRouter:
 
     @router.post("/{job_id}/cancel")
     async def cancel_job(http: HttpRequest, job_id: str) -> JobBody:
-        """A job that has ended stays as it is."""
+        """Stop the work, and erase the audio. A job that has ended stays as it is."""
         service = await jobs.service()
         job = await service.call(service.store.owned, http.state.caller.owner, job_id)
         return (await service.cancel(job)).body()

@@ -118,7 +118,7 @@ class EventStream(Response):
 
 
 def last_frame(error: Exception) -> Message:
-    """For a stream that is cut off from outside."""
+    """The error event for a stream that is cut off from outside."""
     event = ServerSentEvent(json.dumps({"type": "error"} | describe(error)[1]), sep="\n")
     return {"type": "http.response.body", "body": event.encode()}
 

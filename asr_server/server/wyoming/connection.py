@@ -35,7 +35,10 @@ class Connection:
         self._utterance: Utterance | None = None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """An error is sent, and then the connection is closed, which Home Assistant notices."""
+        """Answer the client's events.
+
+        An error is sent, and then the connection is closed, which Home Assistant notices.
+        """
         try:
             try:
                 with self._admission.admit("max_live_connections", needs_model=False):

@@ -23,7 +23,7 @@ LOWEST_RATE = 8000
 
 
 class Utterance:
-    """Always follow with `close`."""
+    """The audio and the text of one spoken request. Always follow with `close`."""
 
     def __init__(self, transcriber: Transcriber, options: Options, admission: Admission) -> None:
         self._options = options

@@ -16,7 +16,7 @@ class Callers:
         self._awaited: dict[asyncio.Task[Any] | None, Sequence[asyncio.Future[Any]]] = {}
 
     def spawn(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
-        """`work` may wait only through `wait` and `gather`."""
+        """Start a task that uses the model. `work` may wait only through `wait` and `gather`."""
         task = asyncio.create_task(work)
         self._awaited[task] = ()
         task.add_done_callback(self._awaited.pop)
@@ -27,7 +27,10 @@ class Callers:
         return await result
 
     async def gather(self, work: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
-        """If one fails, the others are cancelled."""
+        """Run several such tasks, and return their results.
+
+        If one fails, the others are cancelled.
+        """
         tasks = list(map(self.spawn, work))
         self._note(tasks)
         try:

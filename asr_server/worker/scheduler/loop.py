@@ -46,7 +46,10 @@ class Scheduler:
         self._models.append(model)
 
     async def run_speaker_model(self, compute: Callable[[], Result], rank: Rank) -> Result:
-        """It takes as long as an encoder, and gives way like one."""
+        """Run the speaker model in its turn.
+
+        It takes as long as an encoder, and gives way like one.
+        """
         result: Result = await self._for_speakers.submit(compute, rank)
         return result
 

@@ -30,7 +30,9 @@ class FairClock:
         self._now = dict.fromkeys(Priority, 0.0)
 
     def rank(self, priority: Priority, seconds: float, backlog: float, bulk: bool = False) -> Rank:
-        """`backlog` is the seconds of the same recording that are in flight before these.
+        """The rank of new work.
+
+        `backlog` is the seconds of the same recording that are in flight before these.
 
         A new clip thus goes before a long file's queued windows, but cannot put them off for ever.
         """

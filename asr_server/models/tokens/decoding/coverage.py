@@ -146,7 +146,7 @@ async def _recheck(
 
 
 def _is_worth_decoding(whole: Window, stretch: Stretch, share: float = 1) -> bool:
-    """`share` scales the least length."""
+    """Whether decoding the stretch alone could help. `share` scales the least length."""
     window = whole[stretch.start : stretch.end]
     if window.speech_seconds >= whole.speech_seconds:
         return False  # it would give the same words again

@@ -83,6 +83,9 @@ def _is_noise(window: Window, audio: Encoded, hypothesis: Hypothesis, limits: Th
 
 
 def doubts_language(audio: Encoded, limits: Thresholds) -> bool:
-    """For a model that never predicts that nobody speaks, this is the nearest sign."""
+    """Whether the model is unsure of every language.
+
+    For a model that never predicts that nobody speaks, this is the nearest sign.
+    """
     top = max(audio.languages.values(), default=1)
     return audio.no_speech_prob is None and top < limits.language_of_speech

@@ -70,7 +70,10 @@ def confirms(plain: Hypothesis, hinted: Hypothesis, options: Options) -> bool:
 
 
 def _skips_opening(plain: Hypothesis, hinted: Hypothesis, options: Options) -> bool:
-    """Whisper skips speech that opens with the hints' words, as if it had written them already."""
+    """Whether the hinted text lacks an opening that is like the hints.
+
+    Whisper skips speech that opens with the hints' words, as if it had written them already.
+    """
     words, written = split_words(plain.text), bare(hinted.text)
     count = min(
         range(len(words) + 1),

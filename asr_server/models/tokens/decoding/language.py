@@ -61,7 +61,10 @@ def contests(window: Window, audio: Encoded, candidates: Sequence[str], chosen: 
 def for_stretch(
     stretch: Window, audio: Encoded, whole: Encoded, candidates: Sequence[str], spoken: str | None
 ) -> Choices:
-    """`whole` is the encoding of the stretch's window, which was decoded in `spoken`."""
+    """The languages to try for a stretch.
+
+    `whole` is the encoding of the stretch's window, which was decoded in `spoken`.
+    """
     if len(candidates) == 1 or not audio.languages:
         return dict.fromkeys(contenders(stretch, audio, candidates, None), 0)
     allowed = candidates or list(audio.languages)

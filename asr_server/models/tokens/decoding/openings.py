@@ -47,7 +47,7 @@ def _phrases(window: Window) -> list[Window]:
 
 
 async def _opening(passes: Passes, phrase: Window) -> str | None:
-    """Its letters, or None for a sound that need not have any."""
+    """The letters of a phrase's opening, or None for a sound that need not have any."""
     window = phrase[:OPENING_FRAMES]
     if not is_clear_speech(window):
         return None

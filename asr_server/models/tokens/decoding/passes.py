@@ -43,7 +43,10 @@ class Passes:
 
     @property
     def quality(self) -> Quality:
-        """A partial result is replaced within a second, so it is not worth a beam search."""
+        """The quality to work at.
+
+        A partial result is replaced within a second, so it is not worth a beam search.
+        """
         asked = self.options.quality or "balanced"
         is_partial = self.options.priority is Priority.PARTIAL
         return "balanced" if is_partial and asked == "accurate" else asked
@@ -53,10 +56,12 @@ class Passes:
         return self.quality == "accurate" and self._model.beams > 1
 
     async def first_encoding(self, window: Window) -> Encoded:
-        """Only this one may have paired rows. What is heard again is heard in full detail.
+        """Encode a window for the first time.
 
-        Only English is paired. Other languages come out worse, and are retried so often that
-        they take longer too.
+        Only this one may have paired rows. What is heard again is heard in full detail.
+
+        Only English is paired. Other languages come out worse, and are retried so often that they
+        take longer too.
         """
         is_english = (self.options.languages or (self.voted,)) == ("en",)
         return await self.encode(
@@ -78,7 +83,7 @@ class Passes:
         return audio
 
     def without_hints(self) -> "Passes":
-        """It shares this one's rank and counts."""
+        """Passes that use no hints, and share this one's rank and counts."""
         plain = copy.copy(self)
         plain.options, plain._follows = self.unhinted, None
         return plain
@@ -86,7 +91,7 @@ class Passes:
     async def first_decoding(
         self, window: Window, audio: Encoded, choices: language.Choices | None = None
     ) -> Decoded:
-        """With the caller's hints, in the language that suits the window best."""
+        """Decode with the caller's hints, in the language that suits the window best."""
 
         async def best_of(choices: language.Choices) -> Hypothesis:
             found = await self.gather(
@@ -166,7 +171,10 @@ class Passes:
         )
 
     def _preceding(self, language: str | None) -> str:
-        """Text in another language is left out, because it would lead the model to translate."""
+        """The last words of the previous live piece.
+
+        Text in another language is left out, because it would lead the model to translate.
+        """
         if not (
             self._follows and self._follows.language == language and self._model.continues_prompt
         ):

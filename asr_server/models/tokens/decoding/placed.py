@@ -18,7 +18,7 @@ class PlacedWord(SpeltWord):
 
 
 def place_words(decoded: Decoded, spans: Sequence[Span], options: Options) -> list[PlacedWord]:
-    """`spans` has each token's samples in the window."""
+    """Give a decoding's words their times. `spans` has each token's samples in the window."""
     window, tokens, untimed = (
         decoded.window,
         decoded.hypothesis.tokens,

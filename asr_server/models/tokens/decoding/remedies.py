@@ -70,7 +70,10 @@ async def decode_window(
 
 
 async def _use_full_context(case: Case) -> Decoded:
-    """A short context can mislead the model, and understates its no-speech probability."""
+    """Encode again with the full context.
+
+    A short context can mislead the model, and understates its no-speech probability.
+    """
     return await _encode_again(case, full_context=True)
 
 
@@ -111,7 +114,10 @@ async def _may_skip_opening(case: Case) -> bool:
 
 
 async def _drop_partial(case: Case) -> list[Decoded]:
-    """A partial result is not worth a retry, because a better one follows within a second."""
+    """Give no text.
+
+    A partial result is not worth a retry, because a better one follows within a second.
+    """
     return []
 
 
@@ -168,7 +174,10 @@ def _can_split(case: Case) -> bool:
 
 
 def _needs_full_context(case: Case) -> bool:
-    """Text that is only unsure comes out much the same with it. Then it is only to find noise."""
+    """Whether the short context may be at fault.
+
+    Text that is only unsure comes out much the same with it. Then it is only to find noise.
+    """
     window, audio = case.decoded.window, case.decoded.audio
     if not audio.short or (case.faults & Fault.LOOP and window.seconds >= LITTLE_PADDING_SECONDS):
         return False

@@ -15,7 +15,10 @@ LONGEST_CUT_WORDS = 2
 
 
 def joined(before: Sequence[PlacedWord], after: Sequence[PlacedWord]) -> list[PlacedWord]:
-    """If `before` ends with the words that `after` starts with, one copy may be dropped."""
+    """Join two runs of words.
+
+    If `before` ends with the words that `after` starts with, one copy may be dropped.
+    """
     ending, opening = ([bare(each.word.text) for each in words] for words in (before, after))
     is_seam = before and after and before[-1].source is not after[0].source
     counts = range(min(len(before), len(after)) if is_seam else 0, 0, -1)
@@ -38,7 +41,9 @@ def joined(before: Sequence[PlacedWord], after: Sequence[PlacedWord]) -> list[Pl
 
 
 def cut_numbers(words: Sequence[PlacedWord], borders: Sequence[int]) -> Iterator[PlacedWord]:
-    """One written number can span several stretches. Each gets the digits that were said in it.
+    """Cut written numbers at the borders of stretches.
+
+    One written number can span several stretches. Each gets the digits that were said in it.
 
     `borders` are in samples of the recording.
     """

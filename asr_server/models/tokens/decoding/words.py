@@ -57,7 +57,10 @@ def group_tokens(tokens: Sequence[Token], script: Script | None = None) -> list[
 def timed(
     words: Sequence[TokenWord], tokens: Sequence[Token], spans: Sequence[Span], window: Window
 ) -> list[Word]:
-    """`spans` has each token's samples in the window. The words come out in order."""
+    """Place words in the recording.
+
+    `spans` has each token's samples in the window. The words come out in order.
+    """
     sounds = np.array(window.sounds())
     found: list[Word] = []
     taken = 0  # the end of the last word's stretch of sound

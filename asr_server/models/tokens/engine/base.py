@@ -36,7 +36,7 @@ class Engine(ABC):
         return True
 
     def release_memory(self) -> None:  # noqa: B027
-        """Only for when nothing is being decoded."""
+        """Give the cache's memory back. Call it only while nothing is being decoded."""
 
     def add(self, key: str, prompt: Prompt, sampling: Sampling) -> None:
         """Start decoding, or raise InvalidPrompt and leave the engine as it was."""

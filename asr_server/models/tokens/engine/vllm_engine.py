@@ -72,7 +72,10 @@ class VllmEngine(Engine):
             self._engine.apply_model(plugin.after_loading)
 
     def release_memory(self) -> None:
-        """vLLM reuses the blocks that were freed last, so a CPU's cache grows only as it must."""
+        """Discard the cache's pages on a CPU.
+
+        vLLM reuses the blocks that were freed last, so a CPU's cache grows only as it must.
+        """
         if self.placement.device.type != "cpu" or self._engine.has_unfinished_requests():
             return
         layers = self._engine.vllm_config.compilation_config.static_forward_context.values()
@@ -126,7 +129,10 @@ class VllmEngine(Engine):
 
 
 def check_no_preemption(cache: Any, block_size: int, blocks: int) -> None:
-    """When its cache runs out vLLM preempts, and resumes prompts on other callers' audio."""
+    """Refuse a cache that a full batch could exhaust.
+
+    When its cache runs out vLLM preempts, and resumes prompts on other callers' audio.
+    """
     if cache.block_size != block_size or cache.num_gpu_blocks < blocks:
         raise ModelLoadError(
             f"vLLM made a cache of {cache.num_gpu_blocks} blocks of {cache.block_size}, and a full "

@@ -60,7 +60,7 @@ class Int8Linear(nn.Module):
         return y if add is None else y.add_(add)
 
     def _product(self, x: Tensor, bias: Tensor | None, activation: str) -> Tensor:
-        """It overwrites `x`."""
+        """The quantised product. It overwrites `x`."""
         low, high = map(float, x.aminmax())
         if not math.isfinite(high - low):
             return x.new_full((*x.shape[:-1], len(self._steps)), math.nan)
@@ -78,7 +78,9 @@ class Int8Linear(nn.Module):
 
 @torch.inference_mode()
 def quantize(network: nn.Module, exercise: Callable[[], object], sparse: str) -> None:
-    """`exercise` runs the network once. Maps named `sparse` are not calibrated.
+    """Put the network's linear maps into 8 bits.
+
+    `exercise` runs the network once. Maps named `sparse` are not calibrated.
 
     Their inputs vary too much from one sound to another.
     """

@@ -16,7 +16,10 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
-    """All of (batch, heads, length, head width). `bias`, (batch, length), is added by key."""
+    """Scaled dot-product attention.
+
+    All of (batch, heads, length, head width). `bias`, (batch, length), is added by key.
+    """
     if q.dtype == torch.bfloat16 and len(q) == 1 and _has_onednn(q) and not machine.cpu_has_amx():
         mixed = _attention_by_head(q[0], k[0], v[0], None if bias is None else bias[0].to(q.dtype))
         if mixed is not None:
@@ -26,10 +29,12 @@ def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Te
 
 
 def _attention_by_head(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor | None:
-    """Without AMX, torch's fused kernel leaves the CPU's bfloat16 instructions unused.
+    """Attention as plain products, a head at a time.
 
-    Centring the keys puts each query's mean score at 0, so softmax needs no search for the
-    largest. None if that was not enough to keep it in range.
+    Without AMX, torch's fused kernel leaves the CPU's bfloat16 instructions unused.
+
+    Centring the keys puts each query's mean score at 0, so softmax needs no search for the largest.
+    None if that was not enough to keep it in range.
     """
     q = (q * q.shape[-1] ** -0.5).contiguous()
     k = (k - k.mean(1, keepdim=True)).contiguous()

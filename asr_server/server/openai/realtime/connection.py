@@ -63,7 +63,7 @@ class Connection:
             self._socket.state.logged = {"audio_seconds": seconds(self._transcribed)}
 
     async def _close_when_due(self) -> None:
-        """Once the session is idle, or its key has been revoked."""
+        """Close the session once it is idle, or its key has been revoked."""
         patience = self._settings.live_idle_seconds
         try:
             while self._live.owes_text or time.monotonic() < self._used_at + patience:
@@ -117,7 +117,7 @@ class Connection:
                 )
 
     def _update(self, session: Session) -> None:
-        """An update that is refused changes nothing."""
+        """Apply a session.update. An update that is refused changes nothing."""
         self._live.update(session.options, session.rules)
         if session.audio.input.format != self._session.audio.input.format:
             self._decoder = RawDecoder(*session.audio.input.format.encoding)
@@ -159,7 +159,7 @@ class Connection:
         await self._send(kind, session=self._session.wire(self._id, model))
 
     async def _send(self, kind: str, **fields: Any) -> None:
-        """Waits while the client does not read, so nothing queues up for it."""
+        """Send a frame. Waits while the client does not read, so nothing queues up for it."""
         try:
             await self._socket.send_text(events.frame(kind, **fields))
         except RuntimeError:  # how Starlette and uvicorn refuse a send after the close

@@ -29,7 +29,10 @@ BETA = (
 
 
 class EmptyCommit(InvalidOption):
-    """It has a class of its own because clients test for its error code."""
+    """A commit with too little audio.
+
+    It has a class of its own because clients test for its error code.
+    """
 
 
 def new_id(kind: str) -> str:

@@ -34,5 +34,8 @@ class Inbox:
 
 
 def _size(message: Message) -> int:
-    """One wide character makes a whole string take four bytes for each."""
+    """The memory that a message takes.
+
+    One wide character makes a whole string take four bytes for each.
+    """
     return 300 + sys.getsizeof(message.get("text") or message.get("bytes"))  # 300: the dict itself

@@ -23,7 +23,10 @@ def realtime_route(
 
     @router.websocket("/v1/realtime")
     async def realtime(socket: WebSocket) -> None:
-        """An error raised before `accept` refuses the handshake, with its usual status and body."""
+        """Serve one live session.
+
+        An error raised before `accept` refuses the handshake, with its usual status and body.
+        """
         await access.check_key(socket)
         with admission.admit("max_live_connections"):
             connection = Connection(socket, transcriber, access, admission, metrics, settings)

@@ -18,7 +18,10 @@ _SILENCE_MS = {"low": 1200, "medium": 700, "auto": 700, "high": 400}  # by eager
 
 
 class _Part(BaseModel):
-    """Unknown keys are ignored, because voice agents treat any error as fatal."""
+    """A part of a session's settings.
+
+    Unknown keys are ignored, because voice agents treat any error as fatal.
+    """
 
     model_config = ConfigDict(allow_inf_nan=False, frozen=True)
 
@@ -70,7 +73,10 @@ class Session(_Part):
 
     @property
     def options(self) -> Options:
-        """A turn that a low threshold lets in must not be thrown out later by the usual one."""
+        """The options for each turn.
+
+        A turn that a low threshold lets in must not be thrown out later by the usual one.
+        """
         threshold = min(self.rules.threshold if self.rules else 1, Chunking.threshold)
         options = fields.parse(Options, self.audio.input.transcription.model_dump())
         return replace(options, chunking_strategy=Chunking(threshold=threshold))
@@ -81,7 +87,7 @@ class Session(_Part):
         return detection.rules if detection else None
 
     def updated(self, changes: Any) -> "Session":
-        """An omitted key keeps its value, and null clears it."""
+        """The session after an update. An omitted key keeps its value, and null clears it."""
         if not isinstance(changes, dict):
             raise InvalidOption("session.update needs a session object.", "session")
         merged = _merged(self.model_dump(), changes)
