@@ -173,7 +173,7 @@ class Options(SamplingRequest):
     traditional: bool = False
 
     def __repr__(self) -> str:
-        """The options without the script and the voice samples. A job's journal is keyed by this."""
+        """The options without the script and the voice samples, which key a job's journal."""
         hidden = {"script": "", "known_speaker_references": ()}
         return f"Options({vars(self) | hidden})"
 

@@ -68,7 +68,7 @@ class Transcripts:
             return await self._unless_deleted(job, run, work)
 
     async def _rows(self, job: Job, run: offload.Run, must_move: bool = False) -> content.Rows:
-        """All of the job's corrections. Those in a file of version 1 are moved into the database."""
+        """The job's corrections. Those in a file of version 1 are moved into the database."""
         if job.correction:
             folder = Folder(self._root, job)
             try:
