@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from asr_server.audio.decode import Decoder
+from asr_server.audio.decode import FileReader
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
 from asr_server.transcript import SAMPLE_RATE, AudioLimits
@@ -96,5 +96,5 @@ def samples_of(clip: Clip) -> np.ndarray:
 def decoded(path: Path) -> np.ndarray:
     """Mono, at 16 kHz."""
     with path.open("rb") as file:
-        blocks = Decoder(file, TrackWish(), Pace(), AudioLimits()).blocks()
+        blocks = FileReader(file, TrackWish(), Pace(), AudioLimits()).blocks()
         return np.concatenate([block.mean(axis=0) for block in blocks])

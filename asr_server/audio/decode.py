@@ -26,7 +26,7 @@ LOWEST_RATE = 2000  # Hz; less holds no speech, and would swell without bound wh
 SMALLEST_UNREAD_BYTES = 4096  # less after the end of a file is padding or a tag
 
 
-class Decoder:
+class FileReader:
     """One pass over one audio track. `warnings` is complete once `blocks` has ended."""
 
     def __init__(self, file: BinaryIO, wish: TrackWish, pace: Pace, limits: AudioLimits) -> None:

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 
 class Headerless(io.BufferedReader):
-    """A file of bare samples. Its type tells the decoder the format, which its bytes cannot."""
+    """A file of bare samples. Its type tells the reader the format, which its bytes cannot."""
 
 
 def as_headerless(file: Any) -> BinaryIO:

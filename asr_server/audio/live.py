@@ -19,8 +19,8 @@ Codec = Literal["pcm_s16le", "pcm_mulaw", "pcm_alaw"]
 STEP = 2 * FRAME  # samples that the VAD takes at once, however the client cuts its audio
 
 
-class RawDecoder:
-    """A decoder of headerless mono audio. A chunk may end in the middle of a sample."""
+class RawReader:
+    """A reader of headerless mono audio. A chunk may end in the middle of a sample."""
 
     def __init__(self, codec: Codec, rate: int) -> None:
         self._width = 2 if codec == "pcm_s16le" else 1

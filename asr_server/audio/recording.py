@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import BinaryIO
 
-from asr_server.audio.decode import Decoder
+from asr_server.audio.decode import FileReader
 from asr_server.audio.mix import downmix, without_offset
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
@@ -85,16 +85,16 @@ class Recording:
                 covered = max(covered, window.positions[-1] + 1)
             return ready
 
-        with closing(self._decoder()) as decoder:
-            for block in map(without_offset, decoder.blocks()):
-                self.duration = decoder.samples
+        with closing(self._reader()) as reader:
+            for block in map(without_offset, reader.blocks()):
+                self.duration = reader.samples
                 voices = (
-                    survey.separated(block) if survey else [downmix(block, decoder.channel_names)]
+                    survey.separated(block) if survey else [downmix(block, reader.channel_names)]
                 )
                 for (channel, cutter), voice in zip(cutters.items(), voices, strict=True):
                     held += (self._tagged(window, channel) for window in cutter.feed(voice))
                 yield release(min(cutter.next_start for cutter in cutters.values()))
-            self.warnings += decoder.warnings
+            self.warnings += reader.warnings
         held += (self._tagged(w, channel) for channel in cutters for w in cutters[channel].finish())
         last = release(float("inf"))
         self.skipped = max(0, self.duration - kept)
@@ -104,8 +104,8 @@ class Recording:
     def _survey_channels(self) -> Generator[list[Window], None, ChannelSurvey | None]:
         """A first pass over the file, to learn whether its channels hold different people."""
         survey = None
-        with closing(self._decoder()) as decoder:
-            for block in decoder.blocks():
+        with closing(self._reader()) as reader:
+            for block in reader.blocks():
                 if len(block) == 1:
                     break
                 survey = survey or ChannelSurvey(len(block))
@@ -119,9 +119,9 @@ class Recording:
             self.warnings.append(ONE_SPEAKER)
         return None
 
-    def _decoder(self) -> Decoder:
+    def _reader(self) -> FileReader:
         wish = TrackWish(self._options.audio_track, self._options.languages)
-        return Decoder(self._file, wish, self.pace, self._limits)
+        return FileReader(self._file, wish, self.pace, self._limits)
 
     def _tagged(self, window: Window, channel: int) -> Window:
         by_channel = self._survey or (self._options.has_speakers and not self._options.by_voice)

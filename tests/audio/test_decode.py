@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 
-from asr_server.audio.decode import Decoder
+from asr_server.audio.decode import FileReader
 from asr_server.audio.headerless import as_headerless
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
@@ -32,9 +32,9 @@ def test_bytes_that_are_not_audio_are_refused(data):
 @pytest.mark.parametrize("size", [0, 1, 200_001])
 def test_headerless_audio_is_read_whatever_it_looks_like(opening, size):
     data = (opening + np.random.default_rng(0).bytes(size))[:size]
-    decoder = Decoder(as_headerless(io.BytesIO(data)), TrackWish(), Pace(), AudioLimits())
-    samples = [sample for block in decoder.blocks() for sample in block[0] * 2**15]
-    assert samples == list(np.frombuffer(data, "<i2", size // 2)) and not decoder.warnings
+    reader = FileReader(as_headerless(io.BytesIO(data)), TrackWish(), Pace(), AudioLimits())
+    samples = [sample for block in reader.blocks() for sample in block[0] * 2**15]
+    assert samples == list(np.frombuffer(data, "<i2", size // 2)) and not reader.warnings
 
 
 def test_a_video_without_sound_is_refused():
@@ -130,7 +130,7 @@ def test_more_than_eight_channels(speech):
 
 def test_the_decoder_stops_when_told(speech):
     pace = Pace()
-    blocks = Decoder(io.BytesIO(wav(speech)), TrackWish(), pace, AudioLimits()).blocks()
+    blocks = FileReader(io.BytesIO(wav(speech)), TrackWish(), pace, AudioLimits()).blocks()
     next(blocks)
     pace.stop()
     assert list(blocks) == []

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr_server.audio.live import Boundary, RawDecoder, TurnFinder, TurnRules
+from asr_server.audio.live import Boundary, RawReader, TurnFinder, TurnRules
 from asr_server.audio.window import FRAME, Window
 from asr_server.messages import Outcome
 from asr_server.pipeline.agreement import LocalAgreement
@@ -61,8 +61,8 @@ def test_guesses_that_grow_lose_and_double_nothing(lengths):
 
 def test_turns_do_not_depend_on_how_the_client_cuts_its_audio():
     def boundaries(size):
-        decoder, finder = RawDecoder("pcm_s16le", 24_000), TurnFinder(RULES)
-        chunks = (decoder.decode(data[at : at + size]) for at in range(0, len(data), size))
+        reader, finder = RawReader("pcm_s16le", 24_000), TurnFinder(RULES)
+        chunks = (reader.decode(data[at : at + size]) for at in range(0, len(data), size))
         return [f for chunk in chunks for f in finder.feed(chunk) if isinstance(f, Boundary)]
 
     data = pcm(talk(SENTENCES[:3], pause=1))

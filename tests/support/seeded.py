@@ -11,7 +11,7 @@ import yaml
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from asr_server.models.fun_asr.card import AdaptorSize, EncoderSize, Layout
+from asr_server.models.fun_asr.card import AdaptorSize, CheckpointLayout, EncoderSize
 from asr_server.models.fun_asr.hf_names import hf_names
 from asr_server.models.fun_asr.model import audio_network
 
@@ -76,7 +76,7 @@ def write_tokenizer(folder):
 def fun_asr_shapes(encoder, adaptor, text):
     """Every tensor of an original checkpoint, on the meta device."""
     with torch.device("meta"):
-        model = audio_network(Layout("original", encoder, adaptor, text, "", True, ()))
+        model = audio_network(CheckpointLayout("original", encoder, adaptor, text, "", True, ()))
         model["llm"] = transformers.Qwen3ForCausalLM(transformers.Qwen3Config(**text))
     return model.state_dict()
 

@@ -51,7 +51,7 @@ class CtcSize:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CheckpointLayout:
     kind: Literal["original", "vllm", "hf"]
     encoder: EncoderSize
     adaptor: AdaptorSize
@@ -91,7 +91,7 @@ def load(checkpoint: Checkpoint, settings: Settings, scheduler: Scheduler) -> Re
     return TokenRecognizer(Model, checkpoint, settings, scheduler)
 
 
-def read_layout(checkpoint: Checkpoint) -> Layout:
+def read_layout(checkpoint: Checkpoint) -> CheckpointLayout:
     config = checkpoint.json("config.json")
     kind: Literal["original", "vllm", "hf"]
     folder = ""
@@ -117,7 +117,7 @@ def read_layout(checkpoint: Checkpoint) -> Layout:
     stated = adaptor.get("use_low_frame_rate", config.get("use_low_frame_rate"))
     low_frame_rate = (kind != "original" and not multilingual) if stated is None else stated
     known = tuple(LANGUAGE_NAMES)[: 3 if low_frame_rate and not multilingual else None]
-    return Layout(
+    return CheckpointLayout(
         kind,
         EncoderSize(**_fields(EncoderSize, config["audio_encoder_conf"])),
         AdaptorSize(**_fields(AdaptorSize, adaptor) | {"llm_dim": text["hidden_size"]}),

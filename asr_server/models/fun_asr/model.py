@@ -11,7 +11,7 @@ from asr_server.models.checkpoints import weights
 from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.models.fun_asr import network
 from asr_server.models.fun_asr.align import CtcAligner
-from asr_server.models.fun_asr.card import Layout, ctc_size, read_layout
+from asr_server.models.fun_asr.card import CheckpointLayout, ctc_size, read_layout
 from asr_server.models.fun_asr.features import features
 from asr_server.models.fun_asr.hf_names import as_original
 from asr_server.models.fun_asr.prompt import SYSTEM, instruction
@@ -26,7 +26,7 @@ from asr_server.transcript import Span, Token
 _SCRIPTS = {"ja": r"[\p{Hiragana}\p{Katakana}]", "zh": r"\p{Han}", "en": r"\p{Latin}"}
 
 
-def audio_network(layout: Layout) -> nn.ModuleDict:
+def audio_network(layout: CheckpointLayout) -> nn.ModuleDict:
     adaptor = network.Adaptor(layout.encoder.output_size, layout.adaptor)
     return nn.ModuleDict(
         {"audio_encoder": network.Encoder(layout.encoder), "audio_adaptor": adaptor}

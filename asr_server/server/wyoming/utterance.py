@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from wyoming.audio import AudioChunk, AudioChunkConverter
 
-from asr_server.audio.live import RawDecoder, TurnRules
+from asr_server.audio.live import RawReader, TurnRules
 from asr_server.audio.window import Samples
 from asr_server.errors import AsrError, InvalidOption, TooLarge
 from asr_server.options import Options
@@ -29,7 +29,7 @@ class Utterance:
         self._options = options
         self._session = transcriber.live(options, RULES, admission, self._note, partials=False)
         self._reporting = asyncio.create_task(self._session.report())
-        self._decoder: RawDecoder | None = None
+        self._reader: RawReader | None = None
         self._converter = AudioChunkConverter(width=2, channels=1)
         self._cut_off = b""  # the start of a sample whose rest is in the next chunk
         self._opening: list[Samples] = []
@@ -46,9 +46,9 @@ class Utterance:
         data = self._cut_off + chunk.audio
         whole = len(data) - len(data) % (chunk.width * chunk.channels)
         chunk, self._cut_off = replace(chunk, audio=data[:whole]), data[whole:]
-        if not self._decoder or self._decoder.bytes_per_second != 2 * chunk.rate:
-            self._decoder = RawDecoder("pcm_s16le", chunk.rate)
-        samples = self._decoder.decode(self._converter.convert(chunk).audio)
+        if not self._reader or self._reader.bytes_per_second != 2 * chunk.rate:
+            self._reader = RawReader("pcm_s16le", chunk.rate)
+        samples = self._reader.decode(self._converter.convert(chunk).audio)
         self.samples += len(samples)
         if seconds(self.samples) > limits.seconds:
             raise TooLarge("The audio is too long. Stop sooner, or raise max_audio_seconds.")

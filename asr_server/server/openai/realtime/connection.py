@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from asr_server.audio.live import RawDecoder
+from asr_server.audio.live import RawReader
 from asr_server.errors import AsrError, Idle, InvalidOption, Unauthorized
 from asr_server.pipeline import live
 from asr_server.pool.admission import Admission
@@ -43,7 +43,7 @@ class Connection:
         self._session = session = Session().updated({"audio": {"input": {"transcription": named}}})
         self._live = transcriber.live(session.options, session.rules, admission, self._relay)
         self._inbox = Inbox()
-        self._decoder = RawDecoder(*session.audio.input.format.encoding)
+        self._reader = RawReader(*session.audio.input.format.encoding)
         self._buffered_seconds = 0.0  # since the last commit
         self._transcribed = 0  # samples
         self._used_at = time.monotonic()
@@ -120,15 +120,15 @@ class Connection:
         """Apply a session.update. An update that is refused changes nothing."""
         self._live.update(session.options, session.rules)
         if session.audio.input.format != self._session.audio.input.format:
-            self._decoder = RawDecoder(*session.audio.input.format.encoding)
+            self._reader = RawReader(*session.audio.input.format.encoding)
         self._session = session
 
     async def _append(self, data: bytes) -> None:
-        size = self._decoder.bytes_per_second // 4  # a few milliseconds of work
+        size = self._reader.bytes_per_second // 4  # a few milliseconds of work
         for chunk in (data[at : at + size] for at in range(0, len(data), size)):
-            self._buffered_seconds += len(chunk) / self._decoder.bytes_per_second
+            self._buffered_seconds += len(chunk) / self._reader.bytes_per_second
             self._used_at = time.monotonic()
-            await self._live.hear(self._decoder.decode(chunk))
+            await self._live.hear(self._reader.decode(chunk))
 
     async def _commit(self) -> None:
         if self._buffered_seconds < SHORTEST_COMMIT_SECONDS - 1e-6:
