@@ -132,7 +132,7 @@ def _predecessor(record: Record, holder: Entry, taken: set[str]) -> Predecessor 
 
 
 def _has_moved(holder: Entry, folder: str, item: Item) -> bool:
-    """New names for a replaced film's outputs, such as Film~avi.en.srt, which players ignore."""
+    """Whether it is the same recording under a new path, as in an archive mounted elsewhere."""
     old = os.path.normpath(os.path.join(folder, holder.source))
     try:
         if item.spool or os.path.exists(old):
