@@ -29,6 +29,16 @@ def test_untouched_words_keep_their_times():
     assert new["station,"] == old["station"] and new["So"][0] < new["So"][1] == old["I"][0]
 
 
+@pytest.mark.parametrize("is_shorter", [True, False])
+def test_a_segment_that_is_written_anew_keeps_its_time(is_shorter):
+    long, short = "a b c d e f g h i j k l m n o p", "Dr. Smyth will see you now."
+    before = transcript(long if is_shorter else short)
+    after = corrected(before, {0: Correction(text=short if is_shorter else long)})
+    (old,), (new,) = before.segments, after.segments
+    assert (new.start, new.end) == (old.start, old.end)
+    assert all(word.start < word.end for word in new.words)
+
+
 texts = st.lists(st.sampled_from([*PIECES, "\n", " ...", "\0"]), max_size=30).map("".join)
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from asr_server.errors import InvalidOption
 from asr_server.text.words import split_words, tidy
 from asr_server.transcript import Segment, Span, Transcript, Word
+from asr_server.transcripts.editing.matching import as_rewordings
 from asr_server.transcripts.editing.retiming import Retiming
 
 
@@ -48,6 +49,8 @@ def timed(
     start = min(segment.start, (before + segment.start) // 2)
     room = Span(start, max(segment.end, (segment.end + after) // 2))
     retiming = Retiming(segment.words, split_words(text))
+    # A script may have words that nobody said, but a correction is what was said.
+    retiming.blocks = list(as_rewordings(retiming.blocks))
     words = retiming.rejoined(retiming.words(room, probability=1))
     found.words = tuple((word.start, word.end, word.text, word.probability) for word in words)
     return found

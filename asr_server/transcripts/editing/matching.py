@@ -35,6 +35,13 @@ def match(old: Sequence[str], new: Sequence[str]) -> list[Block]:
     return [block for block in blocks if block.old or block.new]
 
 
+def as_rewordings(blocks: Sequence[Block]) -> Iterator[Block]:
+    """The blocks, with extra words on both sides at one place taken for the same speech."""
+    for is_extra, run in groupby(blocks, lambda block: not block.old or not block.new):
+        parts = list(run)
+        yield from [_joined(parts)] if is_extra else parts
+
+
 def _joined(blocks: Sequence[Block]) -> Block:
     first, last = blocks[0], blocks[-1]
     old, new = range(first.old.start, last.old.stop), range(first.new.start, last.new.stop)
