@@ -19,9 +19,8 @@ log = logging.getLogger(__name__)
 def find_checkpoint(model: str, revision: str | None = None, update: bool = False) -> Checkpoint:
     """Find a model's files, and fetch those that are missing.
 
-    `model` is a folder, or a Hub name with an optional `@revision`. Fetches what is missing.
-
-    Only with `update` is the Hub asked about a model that is already on disk.
+    `model` is a folder, or a Hub name with an optional `@revision`. Only with `update` is the Hub
+    asked about a model that is already on disk.
     """
     checkpoint = _locate(model, revision, update)
     names = os.listdir(checkpoint.folder)

@@ -2,6 +2,7 @@
 
 import errno
 import glob
+import json
 import os
 import re
 import shutil
@@ -16,7 +17,7 @@ from asr_server.models.checkpoints import layout
 from asr_server.models.checkpoints.checkpoint import read_json
 
 _SMALL_FILE = re.compile(r"(?!checkpoint-\d+/)([^/]+/)?([^/]+\.(json|yaml|tiktoken)|merges\.txt)")
-_STORED_MARK = "asr-server-files-v1.json"  # of a whole download, in caches that 0.2.0 filled
+_STORED_MARK = "asr-server-files-v1.json"  # an earlier release's list of the files that it fetched
 
 
 def cached(name: str, revision: str | None) -> Path | None:
@@ -25,8 +26,10 @@ def cached(name: str, revision: str | None) -> Path | None:
 
     if not (folder := _folder_with_weights(name, revision)):
         return None
-    if (folder / _STORED_MARK).exists():
-        return folder
+    with suppress(OSError, ValueError):
+        marked = json.loads((folder / _STORED_MARK).read_bytes())
+        if all((folder / file).exists() for file in marked):
+            return folder
     with suppress(errors.CachedRepoTreeNotFoundError):
         listed = (file.path for file in get_cached_repo_tree(name, revision=folder.name))
         if all((folder / file).exists() for file in filter(_SMALL_FILE.fullmatch, listed)):
