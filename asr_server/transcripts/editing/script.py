@@ -14,6 +14,7 @@ _TIMES = re.compile(r"^[ \t]*-?\d+:[\d:,.]+[ \t]*[-–—]+ ?>[ \t]*-?\d+:\d.*",
 _NO_TIMES = "00:00:00,000 --> 00:00:00,000"
 _WEBVTT_NOTE = re.compile(r"\n\n(?:NOTE|STYLE|REGION)\b.*(?:\n.+)*")
 _WEBVTT_CUE_NAME = re.compile(rf"\n\n(?:.+\n)?(?={_NO_TIMES})")
+_CUE_NUMBER = re.compile(rf"\n\n(?:\d+\n+)?(?={_NO_TIMES})")
 _OTHER_MARKUP = re.compile(r"</?(?:font|ruby|rt|lang|[cv])\b[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}", re.I)
 _STYLE = re.compile(r"</?[ibu]>", re.I)
 
@@ -49,8 +50,9 @@ def _cues(text: str) -> list[str]:
     if is_webvtt:  # pysubs2 reads it as SubRip, which has no notes, and numbers for names
         text = _WEBVTT_CUE_NAME.sub("\n\n0\n", _WEBVTT_NOTE.sub("", text))
         has_stray_text = bool(re.search(r"\n\n(?!0?\n)", text[: text.rfind(_NO_TIMES)]))
-    # pysubs2 takes quadratic time over blank lines, and drops a number that ends the last cue.
-    text = re.sub(r"\n\s*\n", "\n\n", _OTHER_MARKUP.sub("", text)) + "\n\n0"
+    text = re.sub(r"\n\s*\n", "\n\n", _OTHER_MARKUP.sub("", text))  # or pysubs2 is quadratic
+    # pysubs2 takes a figure that ends a cue for the next cue's number, unless one follows it.
+    text = _CUE_NUMBER.sub("\n\n0\n", text) + "\n\n0"
     events = pysubs2.SSAFile.from_string(text, "srt", keep_html_tags=True)
     if has_stray_text or len(events) != count:
         raise InvalidOption(
