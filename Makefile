@@ -4,7 +4,7 @@ COMMA := ,
 PINS := scripts/install.sh $(wildcard requirements/*)
 INSTALLED_TARGET := $(shell cat $(VENV)/.target 2>/dev/null)
 
-.PHONY: run setup test lint fuzz check-model bench evidence image pins
+.PHONY: run setup test quick lint fuzz check-model bench evidence image pins
 
 # Asking for another build than the installed one installs again.
 ifneq ($(or $(TARGET),$(INSTALLED_TARGET)),$(INSTALLED_TARGET))
@@ -24,6 +24,11 @@ $(VENV)/.installed: pyproject.toml $(PINS)
 test: lint
 	@scripts/test-tools.sh
 	$(BIN)/pytest $(ARGS)
+
+# The tests that load no model and wait for nothing long.
+quick: setup
+	@scripts/test-tools.sh
+	$(BIN)/pytest --quick $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

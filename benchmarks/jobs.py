@@ -6,6 +6,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -28,7 +29,9 @@ def kills(engine: str, count: int, with_postgres: bool) -> None:
         (postgres if with_postgres else nullcontext)() as db,
     ):
         flags, variables = ["--model", MODEL, "--engine", engine], {"ASR_DATA_DIR": folder}
-        unfinished, texts = survive(flags, variables, clips, count, 7, db, longest_life=15)
+        unfinished, texts = survive(
+            partial(started, *flags), variables, clips, count, 7, db, longest_life=15
+        )
     print(f"Unfinished jobs at each kill: {unfinished}")
     print(f"All finished once. {sum(a == b for a, b in texts)} of 50 have a plain request's text.")
 

@@ -50,12 +50,20 @@ def test_detailed_answers_fit_the_sdks_types_and_name_their_source(server, clip,
 
 @pytest.mark.parametrize("format", ["json", "text", "verbose_json", "srt", "vtt", "diarized_json"])
 @pytest.mark.parametrize("stream", ["true", "false"])
-def test_silence_is_a_valid_answer_in_every_format(server, format, stream):
-    assert server.post(wav(silence(2)), response_format=format, stream=stream).status_code == 200
+def test_silence_is_a_valid_answer_in_every_format(stand_in, format, stream):
+    answer = stand_in.post(wav(silence(2)), response_format=format, stream=stream)
+    assert answer.status_code == 200
+    if answer.headers["content-type"].startswith("text/event-stream"):
+        done = json.loads(answer.text.rpartition("data: ")[2])
+        assert (done["type"], done["text"]) == ("transcript.text.done", "")
+    elif format.endswith("json"):
+        assert answer.json()["text"] == ""
+    else:
+        assert answer.text.strip() == ("WEBVTT" if format == "vtt" else "")
 
 
-def test_skipped_seconds_are_reported(server):
-    answer = server.transcribe(
+def test_skipped_seconds_are_reported(stand_in):
+    answer = stand_in.transcribe(
         wav([*silence(20), *talk(SENTENCES[:1])]), response_format="verbose_json"
     )
     assert 19 < answer.skipped_seconds < 21
@@ -134,12 +142,12 @@ def test_a_preset_supplies_its_defaults_and_replacements(server, clip):
     assert answer.text.endswith("has many SunBloom™ <b>.") and "never" not in answer.text
 
 
-def test_the_schema_describes_the_real_form(server):
-    schema = server.http.get("/openapi.json").json()
+def test_the_schema_describes_the_real_form(stand_in):
+    schema = stand_in.http.get("/openapi.json").json()
     body = schema["paths"]["/v1/audio/transcriptions"]["post"]["requestBody"]
     fields = body["content"]["multipart/form-data"]["schema"]["properties"]
     assert {"file", "keywords[]", "chunking_strategy[threshold]"} <= fields.keys()
-    assert "$ref" not in json.dumps(fields) and server.http.get("/docs").status_code == 200
+    assert "$ref" not in json.dumps(fields) and stand_in.http.get("/docs").status_code == 200
 
 
 def test_streamed_deltas_add_up_and_one_done_ends_them(server, long):
@@ -149,9 +157,9 @@ def test_streamed_deltas_add_up_and_one_done_ends_them(server, long):
     assert "".join(event.delta for event in deltas) == done.text == server.transcribe(long).text
 
 
-def test_a_bad_file_is_a_400_even_when_streamed(server):
+def test_a_bad_file_is_a_400_even_when_streamed(stand_in):
     with pytest.raises(openai.BadRequestError):
-        server.transcribe(b"not audio" * 99, stream=True)
+        stand_in.transcribe(b"not audio" * 99, stream=True)
 
 
 def test_voice_references_are_said_to_be_unused(server, clip):

@@ -33,24 +33,24 @@ def test_a_field_that_is_not_applied_gets_a_warning_that_names_ours(server, clip
 
 
 @pytest.mark.parametrize("name", ["redact", "redact[]", "redact_pii", "profanityFilter"])
-def test_a_field_that_asks_to_hide_text_is_refused(server, clip, name):
-    refusal = server.post(clip, **{name: "true"})
+def test_a_field_that_asks_to_hide_text_is_refused(stand_in, clip, name):
+    refusal = stand_in.post(clip, **{name: "true"})
     assert (refusal.status_code, refusal.json()["error"]["param"]) == (400, name)
-    assert server.post(clip, **{name: "false"}).status_code == 200
+    assert stand_in.post(clip, **{name: "false"}).status_code == 200
 
 
-def test_a_live_session_refuses_it_too(server):
-    with connected(server) as connection:
+def test_a_live_session_refuses_it_too(stand_in):
+    with connected(stand_in) as connection:
         session = {"audio": {"input": {"transcription": {"redact": ["pci"]}}}}
         connection.send({"type": "session.update", "session": session})
         assert connection.recv().error.param == "redact"
 
 
-def test_so_is_one_in_the_query_or_inside_json(server, clip):
-    url = f"{server.url}/v1/audio/transcriptions?redact=pci"
+def test_so_is_one_in_the_query_or_inside_json(stand_in, clip):
+    url = f"{stand_in.url}/v1/audio/transcriptions?redact=pci"
     assert httpx.post(url, files={"file": clip}).status_code == 400
-    assert server.post(clip, config='{"pii": {"on": true}}').status_code == 400
-    assert server.post(clip, prompt='{"redact": true}').status_code == 200
+    assert stand_in.post(clip, config='{"pii": {"on": true}}').status_code == 400
+    assert stand_in.post(clip, prompt='{"redact": true}').status_code == 200
 
 
 def test_a_field_counts_only_where_it_asks_for_a_change(server, clip):

@@ -14,7 +14,7 @@ from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.models.tokens.engine.loading import choose_placement
 from asr_server.settings import Settings
-from tests.support.digits import FOLDER, needs_espeak, recipe, unseen
+from tests.support.digits import FOLDER, needs_espeak, training, unseen
 from tests.support.media import wav
 from tests.support.models import model_class
 from tests.support.server import started
@@ -61,7 +61,7 @@ def test_every_format_has_the_words(digits_server, format):
 
 def test_word_times_come_from_the_ctc_head(digits_server):
     lead = np.zeros(22_050 * 3)
-    sounds = [soundfile.read(io.BytesIO(recipe.speak(["two", "seven", "nine"], 150)))[0]]
+    sounds = [soundfile.read(io.BytesIO(training().speak(["two", "seven", "nine"], 150)))[0]]
     voiced = np.flatnonzero(abs(sounds[0]) > 0.01) / 22_050 + 3
     answer = digits_server.timed(wav(np.hstack([lead, *sounds, lead]), 22_050))
     assert [word.word for word in answer.words] == ["two", "seven", "nine"]

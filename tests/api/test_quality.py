@@ -1,12 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
-from socket import IPPROTO_TCP, TCP_NODELAY, create_connection
 
 import openai
 import pytest
 
-from asr_server.cli.serve import _listen
 from asr_server.models.whisper.beam_search import MOST_SEARCHES
-from asr_server.settings import Settings
 from tests.support.media import wav
 from tests.support.speech import SENTENCES, chords, errors, say, talk
 
@@ -68,12 +65,3 @@ def test_callers_at_all_qualities_each_get_their_own_words(server):
     with ThreadPoolExecutor(len(clips)) as callers:
         answers = callers.map(lambda clip, q: ask(server, clip, quality=q), clips, qualities)
     assert all(errors(s, a.text) <= 2 for s, a in zip(SENTENCES, answers, strict=False))
-
-
-def test_connections_do_not_wait_for_nagles_algorithm():
-    with (
-        _listen("127.0.0.1", 0, "--", Settings()) as listener,
-        create_connection(listener.getsockname()),
-        listener.accept()[0] as accepted,
-    ):
-        assert accepted.getsockopt(IPPROTO_TCP, TCP_NODELAY)

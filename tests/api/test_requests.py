@@ -36,10 +36,10 @@ def test_a_bad_field_gets_openais_error_body(server, clip, field, value):
     assert (refusal.value.param, refusal.value.type) == (field, "invalid_request_error")
 
 
-def test_a_missing_file_and_an_unknown_route_have_that_body_too(server):
-    missing = server.http.post("/v1/audio/transcriptions", data={"model": "whisper-1"})
+def test_a_missing_file_and_an_unknown_route_have_that_body_too(stand_in):
+    missing = stand_in.http.post("/v1/audio/transcriptions", data={"model": "whisper-1"})
     assert (missing.status_code, missing.json()["error"]["param"]) == (400, "file")
-    assert "Not Found" in server.http.get("/v1/nothing").json()["error"]["message"]
+    assert "Not Found" in stand_in.http.get("/v1/nothing").json()["error"]["message"]
 
 
 def test_start_up_prints_a_few_readable_lines(server):

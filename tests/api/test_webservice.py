@@ -2,6 +2,7 @@
 
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import httpx
@@ -10,8 +11,9 @@ import pytest
 from asr_server import __version__
 from asr_server.server import bazarr as webservice_routes
 from tests.support.media import parse_subtitles, wav
-from tests.support.server import MODEL, started, wait_for
+from tests.support.server import started_stand_in, wait_for
 from tests.support.speech import SENTENCES, chords, errors, join, say, say_in, silence, talk
+from tests.support.stand_in import another
 
 GERMAN = "Guten Morgen, meine Damen und Herren. Heute sprechen wir über das Wetter in Deutschland."
 
@@ -75,11 +77,11 @@ def test_no_failure_can_be_taken_for_a_subtitle(server):
     assert refusal.json()["error"] and "\n" not in refusal.text
 
 
-def test_the_test_button_gets_the_version(server):
-    assert server.http.get("/status").json() == {"version": __version__}
+def test_the_test_button_gets_the_version(stand_in):
+    assert stand_in.http.get("/status").json() == {"version": __version__}
 
 
-def test_it_waits_for_the_model_and_is_open_only_where_the_operator_says():
+def test_it_waits_for_the_model_and_is_open_only_where_the_operator_says(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url, audio = f"http://127.0.0.1:{port}", {"audio_file": wav(say(SENTENCES[0]))}
@@ -89,9 +91,16 @@ def test_it_waits_for_the_model_and_is_open_only_where_the_operator_says():
         with suppress(httpx.TransportError):
             return httpx.get(f"{url}/health").status_code
 
-    with started("--model", MODEL, "--engine", "transformers", variables=variables, port=port):
+    model = another(tmp_path, SENTENCES, hangs=True)
+    with (
+        started_stand_in(model=model, variables=variables, port=port),
+        ThreadPoolExecutor() as pool,
+    ):
         assert wait_for(health) == 503
-        assert "garden" in httpx.post(f"{url}/asr", files=audio, timeout=240).text
+        answer = pool.submit(httpx.post, f"{url}/asr", files=audio, timeout=240)
+        assert not wait([answer], timeout=1).done
+        (model / "hangs").unlink()
+        assert "garden" in answer.result().text
         assert httpx.get(f"{url}/v1/models").status_code == 401
         elsewhere = {"X-Forwarded-For": "192.0.2.1"}
         assert httpx.get(f"{url}/status").status_code == 200

@@ -18,6 +18,7 @@ PLANS = st.lists(st.tuples(st.sampled_from(SENTENCES), st.floats(0, 10)), min_si
 
 @settings(max_examples=20)
 @given(plan=PLANS, longest=st.sampled_from([6, 15, 30]))
+@pytest.mark.slow
 def test_every_spoken_instant_is_in_exactly_one_window(plan, longest):
     audio = join(*(part for sentence, pause in plan for part in (silence(pause), say(sentence))))
     _, windows = read(wav(audio), longest)
@@ -54,6 +55,7 @@ def test_with_detection_off_all_but_digital_silence_is_kept():
     assert read(wav(silence(10)), vad_filter=False)[1] == []
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_length():
     def peak(repeats):
         file = io.BytesIO(wav(np.tile(talk(SENTENCES), repeats)))

@@ -1,8 +1,13 @@
+import fcntl
+import os
 import signal
 import subprocess
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from asr_server.batch import record
 from asr_server.cli import align, transcribe
 from asr_server.cli.main import main
 from asr_server.system import logs
@@ -25,15 +30,30 @@ def archive(tmp_path, monkeypatch):
         path.write_bytes(
             encode(say(sentence), format="mp3", codec="mp3") if mp3 else wav(say(sentence))
         )
+        os.utime(path, (1e9, 1e9))  # or a run would wait to see whether it grows
     return tmp_path / "in"
 
 
 @pytest.fixture
-def batch(server):
-    """The real command, on the shared server, which spares each run a model's start."""
+def in_process(tmp_path, monkeypatch):
+    """Let `main` run in this process, and in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(logs, "configure", lambda *_: None)
+    no_locks = SimpleNamespace(**vars(fcntl) | {"flock": lambda *_: None})
+    monkeypatch.setattr(record, "fcntl", no_locks)  # only an exit releases a folder's lock
 
-    def batch(*arguments, status=0, **options) -> subprocess.CompletedProcess:
-        result = run("transcribe", *arguments, "--server", server.url, **options)
+
+@pytest.fixture
+def batch(stand_in, in_process, capsys):
+    """`transcribe --server`. With any of `subprocess.run`'s options, it gets a process."""
+
+    def batch(*arguments, status=0, on=stand_in, **options) -> subprocess.CompletedProcess:
+        arguments = ["transcribe", *map(str, arguments), "--server", on.url]
+        if options:
+            result = run(*arguments, **options)
+        else:
+            result = subprocess.CompletedProcess(arguments, main(arguments), *capsys.readouterr())
         assert result.returncode == status and "Traceback" not in result.stderr, result.stderr
         return result
 
@@ -41,7 +61,13 @@ def batch(server):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def text_of(stand_in):
+    """What the stand-in writes for a recording, as a txt file has it."""
+    return lambda path: stand_in.post(Path(path).read_bytes(), response_format="text").text
+
+
+@pytest.fixture
+def command(in_process, monkeypatch, capsys):
     """Any command, in this process and in an empty folder, with a stand-in for the model."""
 
     def backend(arguments, settings, translate, fetch):
@@ -54,10 +80,6 @@ def command(tmp_path, monkeypatch, capsys):
         return printed
 
     command.heard = heard = []  # the recordings that the last command transcribed
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(logs, "configure", lambda *_: None)
-    monkeypatch.setattr(transcribe, "lock_folder", lambda _: None)  # only an exit releases it
     for module in (transcribe, align):
         monkeypatch.setattr(module, "local_backend", backend)
     return command

@@ -21,8 +21,8 @@ def done(archive, batch):
     batch(*COMMAND)
 
 
-def test_an_edit_remakes_the_other_formats_and_is_kept(done, batch, server):
-    before = server.metric("asr_audio_seconds_total")
+def test_an_edit_remakes_the_other_formats_and_is_kept(done, batch, stand_in):
+    before = stand_in.metric("asr_audio_seconds_total")
     for name in ("Ann", "Bea"):
         edit = correct(text=f"The garden of {name} has many flowers.", speaker=name)
         assert "your corrections" in batch(*COMMAND, "--prompt", "Hi.", status=1).stderr
@@ -31,7 +31,7 @@ def test_an_edit_remakes_the_other_formats_and_is_kept(done, batch, server):
             assert f"of {name}" in Path("out", file).read_text()
     assert "1 already done" in batch(*COMMAND).stderr
     assert "your corrections" in batch(*COMMAND, "--language", "en", status=1).stderr
-    assert RESULT.read_text() == edit and server.metric("asr_audio_seconds_total") == before
+    assert RESULT.read_text() == edit and stand_in.metric("asr_audio_seconds_total") == before
     batch(*COMMAND, "--overwrite")
     assert "Bea" not in RESULT.read_text() + Path("out/x.wav.txt").read_text()
 
@@ -44,7 +44,7 @@ def test_a_broken_edit_changes_nothing(done, batch):
 
 
 def test_render_needs_no_model(done):
-    correct(speaker="A")
+    correct(speaker="A", text="The garden behind the old house has many yellow flowers.")
     flags = ["--rename", "A=Zoë", "--replacements", "old house=manor", "--max-line-width", "80"]
     printed = run("render", RESULT, "-f", "srt", *flags, variables={"HF_HUB_CACHE": "/none"}).stdout
     assert "\nZoë: The garden behind the manor has many yellow flowers.\n" in printed
@@ -55,7 +55,10 @@ def test_render_needs_no_model(done):
 
 
 def test_replacements_are_a_flag_and_a_field(archive, batch, server):
-    assert "the manor has" in batch("in/a/x.wav", "--replacements", "old house=manor").stdout
+    assert (
+        "the manor has"
+        in batch("in/a/x.wav", "--replacements", "old house=manor", on=server).stdout
+    )
     clip = (archive / "a/x.wav").read_bytes()
     answer = server.post(clip, model="garden-centre", **{"replacements[house]": "[redacted]"})
     assert "[redacted] has many SunBloom" in answer.json()["text"]

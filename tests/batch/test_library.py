@@ -10,7 +10,7 @@ import av
 import pytest
 
 from tests.support.media import wav
-from tests.support.speech import SENTENCES, chords, say
+from tests.support.speech import SENTENCES, say, silence
 
 COMMAND = ["films", "--beside", "-f", "srt"]
 
@@ -59,7 +59,7 @@ def test_videos_with_subtitles_in_the_language_are_passed_over(batch, language):
 def test_a_file_with_no_speech_gets_no_subtitle_and_is_tried_once(batch):
     film("A.wav")
     batch(*COMMAND, "--language", "en")
-    film("A.wav", data=wav(chords(4)))
+    film("A.wav", data=wav(silence(4)))
     assert "No speech" in batch(*COMMAND, "--language", "en").stderr and not subtitles()
     assert "0 transcribed, 1 already done" in batch(*COMMAND, "--language", "en").stderr
 
@@ -72,6 +72,7 @@ def test_patterns_exclude_files_and_folders(batch):
     assert subtitles() == ["A.en.srt", "y/E.en.srt"]
 
 
+@pytest.mark.slow
 def test_a_growing_file_is_left_for_the_next_run(batch):
     path, done = film("A.wav"), threading.Event()
 
@@ -88,10 +89,11 @@ def test_a_growing_file_is_left_for_the_next_run(batch):
     assert "1 transcribed" in batch(*COMMAND).stderr
 
 
-def test_renamed_and_moved_files_are_not_transcribed_again(batch):
+def test_renamed_and_moved_files_are_not_transcribed_again(batch, text_of):
     paths = [film(name, number) for number, name in enumerate(["A.wav", "old/B.wav", "C.wav"])]
     batch(*COMMAND), batch("films", "-o", "out")
     Path("films/A.en.srt").write_text("corrected")
+    before = Path("films/old/B.en.srt").read_text()
     Path("films/new").mkdir()
     for path, name in zip(paths, ["A (1999).wav", "new/B.wav", "new/C2.wav"], strict=True):
         path.rename(f"films/{name}")
@@ -100,8 +102,8 @@ def test_renamed_and_moved_files_are_not_transcribed_again(batch):
     for command in (COMMAND, ["films", "-o", "out"]):
         assert "0 transcribed, 3 already done" in batch(*command).stderr
     assert Path("films/A (1999).en.srt").read_text() == "corrected"
-    assert "station" in Path("films/new/B.en.srt").read_text()
-    assert "station" in Path("out/new/B.wav.txt").read_text()
+    assert Path("films/new/B.en.srt").read_text() == before
+    assert Path("out/new/B.wav.txt").read_text() == text_of("films/new/B.wav")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import pytest
-import transformers
 
 from tests.support.speech import RATE, SENTENCES, say
 
@@ -7,11 +6,15 @@ from tests.support.speech import RATE, SENTENCES, say
 @pytest.fixture
 def original(checkpoint):
     """transformers' own whisper-tiny, for a test to change and save."""
+    import transformers
+
     return transformers.WhisperForConditionalGeneration.from_pretrained(checkpoint.folder)
 
 
 @pytest.fixture
 def processor(checkpoint):
+    import transformers
+
     return transformers.WhisperProcessor.from_pretrained(checkpoint.folder)
 
 

@@ -3,9 +3,6 @@ import asyncio
 import pytest
 
 from asr_server.messages import Outcome, WorkItem
-from asr_server.models.tokens.batcher import Batcher
-from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.transcribe import transcribe_windows
 from asr_server.options import Options
 from asr_server.worker.scheduler import Rank, Scheduler
 from asr_server.worker.service import outcome_of
@@ -15,6 +12,9 @@ from tests.support.media import read, wav
 @pytest.fixture
 def decode(whisper, plain_engine):
     """Transcribe with the real model. `fault(number, generation)` may spoil each decoding."""
+    from asr_server.models.tokens.batcher import Batcher
+    from asr_server.models.tokens.decoding.passes import Passes
+    from asr_server.models.tokens.decoding.transcribe import transcribe_windows
 
     def decode(
         audio,

@@ -72,6 +72,6 @@ def test_prometheus_accepts_the_rules_and_they_fire(arguments):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_the_rules_name_metrics_that_exist(server):
+def test_the_rules_name_metrics_that_exist(stand_in):
     named = set(re.findall(r"asr_\w+", (DOCKER / "prometheus/alerts.yml").read_text()))
-    assert named <= set(re.findall(r"asr_\w+", server.http.get("/metrics").text))
+    assert named <= set(re.findall(r"asr_\w+", stand_in.http.get("/metrics").text))

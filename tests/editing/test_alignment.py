@@ -111,6 +111,7 @@ def test_subtitles_keep_their_cues_and_get_new_times(server):
     assert [start for start, _, _ in parse_subtitles(text)] == pytest.approx(STARTS, abs=0.2)
 
 
+@pytest.mark.model
 def test_the_command(tmp_path):
     (tmp_path / "a.wav").write_bytes(wav(talk(SPOKEN)))
     (tmp_path / "a.txt").write_text("\n".join([*SPOKEN[:2], SENTENCES[9], *SPOKEN[2:]]))

@@ -116,6 +116,7 @@ def test_a_batch_on_a_server_expects_the_translators_answers(small_pair, checkpo
     assert remote.identity().revision == checkpoint.revision
 
 
+@pytest.mark.model
 def test_on_a_small_card_the_translator_takes_the_defaults_place(small_pair):
     """The workers are real, and compute on the CPU."""
     clip = wav(say_in("de", "Guten Morgen, meine Damen und Herren."))

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from asr_server import transcriber
-from asr_server.jobs import runner
+from asr_server.jobs import runner, service
 from tests.support.jobs import Served, StandIn
 from tests.support.postgres import postgres
 
@@ -13,6 +13,10 @@ from tests.support.postgres import postgres
 def model(monkeypatch):
     monkeypatch.setattr(transcriber, "recording", stand_in := StandIn())
     monkeypatch.setattr(runner, "PAUSES", (0,))
+    repeat = service.Service._repeat  # the chores come round ten times as often
+    monkeypatch.setattr(
+        service.Service, "_repeat", lambda self, seconds, *rest: repeat(self, seconds / 10, *rest)
+    )
     return stand_in
 
 
@@ -39,6 +43,6 @@ def postgresql(cluster):
     return {"database_url": cluster.url}
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def either(request):
     return {} if request.param == "sqlite" else request.getfixturevalue("postgresql")

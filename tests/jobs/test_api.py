@@ -7,6 +7,7 @@ from tests.support.media import wav
 from tests.support.receiver import receiving
 from tests.support.server import wait_for
 from tests.support.speech import SENTENCES, conversation, say, say_in, talk
+from tests.support.stand_in import HOLD
 
 JOBS = "/v1/audio/jobs"
 
@@ -17,17 +18,23 @@ def clip():
 
 
 @pytest.fixture(scope="module")
-def done(server, clip):
-    return server.ended(server.submit(clip, metadata='{"case": [17, "é"], "redact": true}'))
+def done(stand_in, clip):
+    return stand_in.ended(stand_in.submit(clip, metadata='{"case": [17, "é"], "redact": true}'))
 
 
-def test_a_completed_job_describes_itself(server, done, clip):
+@pytest.fixture(scope="module")
+def heard(server, clip):
+    """A job that the real model has done."""
+    return server.ended(server.submit(clip))
+
+
+def test_a_completed_job_describes_itself(stand_in, done, clip):
     assert (done["status"], done["progress"], done["error"]) == ("completed", 1, None)
     assert done["metadata"] == {"case": [17, "é"], "redact": True}
     assert done["created_at"] <= done["started_at"] <= done["finished_at"]
     assert done["expires_at"] - done["finished_at"] == 7 * 24 * 3600
-    assert server.http.get(f"{JOBS}/{done['id']}/audio").content == clip
-    assert server.http.post(f"{JOBS}/{done['id']}/cancel").json() == done
+    assert stand_in.http.get(f"{JOBS}/{done['id']}/audio").content == clip
+    assert stand_in.http.post(f"{JOBS}/{done['id']}/cancel").json() == done
 
 
 @pytest.mark.parametrize(
@@ -40,22 +47,22 @@ def test_a_completed_job_describes_itself(server, done, clip):
         {"response_format": "vtt"},
     ],
 )
-def test_every_format_is_what_a_plain_request_gives(server, done, clip, layout):
-    assert server.content(done["id"], **layout).text == server.post(clip, **layout).text
+def test_every_format_is_what_a_plain_request_gives(server, heard, clip, layout):
+    assert server.content(heard["id"], **layout).text == server.post(clip, **layout).text
 
 
-def test_words_and_logprobs_can_be_asked_for_later(server, done):
+def test_words_and_logprobs_can_be_asked_for_later(server, heard):
     query = {"timestamp_granularities[]": "word", "include[]": "logprobs"}
-    body = server.content(done["id"], response_format="verbose_json", **query).json()
+    body = server.content(heard["id"], response_format="verbose_json", **query).json()
     assert body["words"][0]["word"] == "The" and body["logprobs"][0]["token"] == " The"
-    assert server.content(done["id"], response_format="tsv").text.startswith("start\tend\ttext")
+    assert server.content(heard["id"], response_format="tsv").text.startswith("start\tend\ttext")
 
 
 @pytest.mark.parametrize(
     "query", [{"response_format": "diarized_json"}, {"response_format": "x"}, {"max_line_width": 1}]
 )
-def test_what_was_not_stored_is_not_made_up(server, done, query):
-    assert server.content(done["id"], **query).json()["error"]["param"] in query
+def test_what_was_not_stored_is_not_made_up(stand_in, done, query):
+    assert stand_in.content(done["id"], **query).json()["error"]["param"] in query
 
 
 def test_speakers_and_translation(server):
@@ -79,7 +86,6 @@ def test_speakers_and_translation(server):
         {"metadata": "[1]"},
         {"metadata": '{"a": NaN}'},
         {"metadata": '{"a": "\\ud800"}'},
-        {"metadata": json.dumps({"a": "x" * 9000})},
         {"webhook_url": "file:///etc/passwd"},
         {"webhook_url": "http://127.0.0.1:99999/"},
         {"webhook_url": "http://other.invalid/"},
@@ -87,93 +93,108 @@ def test_speakers_and_translation(server):
         {"webhook_url": "http://127.0.0.1.other.invalid/"},
     ],
 )
-def test_a_bad_field_is_refused_at_once(server, clip, fields):
-    response = server.post(clip, "jobs", **fields)
-    assert response.status_code in (400, 413) and response.json()["error"]["param"] in fields
+def test_a_bad_field_is_refused_at_once(stand_in, clip, fields):
+    response = stand_in.post(clip, "jobs", **fields)
+    assert response.status_code == 400 and response.json()["error"]["param"] in fields
 
 
-def test_a_file_that_is_not_audio_fails_with_the_cause(server):
-    job = server.ended(server.submit(b"not audio" * 50))
+def test_metadata_has_a_limit(stand_in, clip):
+    response = stand_in.post(clip, "jobs", metadata=json.dumps({"a": "x" * 9000}))
+    assert (response.status_code, response.json()["error"]["param"]) == (413, "metadata")
+
+
+def test_a_file_that_is_not_audio_fails_with_the_cause(stand_in):
+    job = stand_in.ended(stand_in.submit(b"not audio" * 50))
     assert (job["status"], job["error"]["code"]) == ("failed", "invalid_audio")
-    refusal = server.content(job["id"])
+    refusal = stand_in.content(job["id"])
     assert refusal.status_code == 409 and job["error"]["message"] in refusal.text
-    assert server.http.get(f"{JOBS}/{job['id']}/audio").content == b"not audio" * 50
+    assert stand_in.http.get(f"{JOBS}/{job['id']}/audio").content == b"not audio" * 50
 
 
-def test_a_job_that_its_options_failed_is_retried_with_others(server, clip):
-    growing = json.dumps({"The": "0 0"} | {str(n): f"{n + 1} {n + 1}" for n in range(40)})
-    id = server.submit(clip, replacements=growing, response_format="text")
-    assert server.ended(id)["error"]["param"] == "replacements"
-    assert server.http.post(f"{JOBS}/{id}/retry", data={"replacements": "{}"}).status_code == 202
-    assert server.ended(id)["status"] == "completed"
-    assert server.content(id).text == server.post(clip, response_format="text").text
+def test_a_job_that_its_options_failed_is_retried_with_others(stand_in, clip):
+    first = stand_in.transcribe(clip).text.split()[0]
+    growing = json.dumps({first: "0 0"} | {str(n): f"{n + 1} {n + 1}" for n in range(40)})
+    id = stand_in.submit(clip, replacements=growing, response_format="text")
+    assert stand_in.ended(id)["error"]["param"] == "replacements"
+    assert stand_in.http.post(f"{JOBS}/{id}/retry", data={"replacements": "{}"}).status_code == 202
+    assert stand_in.ended(id)["status"] == "completed"
+    assert stand_in.content(id).text == stand_in.post(clip, response_format="text").text
 
 
 @pytest.mark.parametrize("route", ["content", "audio"])
-def test_a_wish_to_hide_text_is_refused(server, done, route):
-    refusal = server.http.get(f"{JOBS}/{done['id']}/{route}", params={"redact": "pci"})
+def test_a_wish_to_hide_text_is_refused(stand_in, done, route):
+    refusal = stand_in.http.get(f"{JOBS}/{done['id']}/{route}", params={"redact": "pci"})
     assert (refusal.status_code, refusal.json()["error"]["param"]) == (400, "redact")
 
 
-def test_one_key_gives_one_job(server, clip):
+def test_one_key_gives_one_job(stand_in, clip):
     key = {"Idempotency-Key": "first"}
     with ThreadPoolExecutor() as threads:
-        [id] = set(threads.map(lambda _: server.submit(clip, key), range(6)))
+        [id] = set(threads.map(lambda _: stand_in.submit(clip, key), range(6)))
     assert (
-        server.ended(id)
-        == server.http.get(JOBS, params={"idempotency_key": "first"}).json()["data"][0]
+        stand_in.ended(id)
+        == stand_in.http.get(JOBS, params={"idempotency_key": "first"}).json()["data"][0]
     )
-    assert server.post(wav(say("Other.")), "jobs", key).status_code == 409
-    server.http.delete(f"{JOBS}/{id}")
-    assert server.submit(clip, key) != id
+    assert stand_in.post(wav(say("Other.")), "jobs", key).status_code == 409
+    stand_in.http.delete(f"{JOBS}/{id}")
+    assert stand_in.submit(clip, key) != id
 
 
-def test_pages_hold_while_jobs_are_deleted(server):
-    ids = [server.submit(b"x") for _ in range(5)]
-    server.ended(ids[-1]), server.ended(ids[0])
-    page = server.http.get(JOBS, params={"limit": 2}).json()
+def test_pages_hold_while_jobs_are_deleted(stand_in):
+    ids = [stand_in.submit(b"x") for _ in range(5)]
+    stand_in.ended(ids[-1]), stand_in.ended(ids[0])
+    page = stand_in.http.get(JOBS, params={"limit": 2}).json()
     assert [job["id"] for job in page["data"]] == [ids[4], ids[3]] and page["has_more"]
-    server.http.delete(f"{JOBS}/{page['last_id']}")
-    assert server.http.get(JOBS, params={"after": page["last_id"]}).json()["first_id"] == ids[2]
-    failed = server.http.get(JOBS, params={"status": "failed", "order": "asc", "limit": 100}).json()
+    stand_in.http.delete(f"{JOBS}/{page['last_id']}")
+    assert stand_in.http.get(JOBS, params={"after": page["last_id"]}).json()["first_id"] == ids[2]
+    failed = stand_in.http.get(
+        JOBS, params={"status": "failed", "order": "asc", "limit": 100}
+    ).json()
     assert {job["status"] for job in failed["data"]} == {"failed"} and failed["last_id"] == ids[4]
     for query in ({"limit": 0}, {"status": "erasing"}, {"after": "x"}):
-        assert server.http.get(JOBS, params=query).json()["error"]["param"] in query
-    assert server.job("job_%00")["error"]["code"] == "job_not_found"
+        assert stand_in.http.get(JOBS, params=query).json()["error"]["param"] in query
+    assert stand_in.job("job_%00")["error"]["code"] == "job_not_found"
 
 
 @pytest.mark.parametrize("action", ["cancel", "delete"])
-def test_the_work_stops_and_the_files_go(server, action):
-    id = server.submit(wav(talk(SENTENCES * 40)), prompt="A secret")
-    wait_for(lambda: server.job(id)["progress"])
-    assert server.content(id).status_code == 409 and server.metric("asr_jobs_running") <= 1
-    assert server.transcribe(wav(say(SENTENCES[0]))).text and server.job(id)["status"] == "running"
-    before, folder = server.metric("asr_audio_seconds_total"), server.data_dir / "jobs" / id
+def test_the_work_stops_and_the_files_go(stand_in, action):
+    id = stand_in.submit(wav(talk(SENTENCES[:1] * 40)), keywords=HOLD, language="en")
+    wait_for(lambda: stand_in.job(id)["progress"] and stand_in.metric("asr_queue_depth"))
+    assert stand_in.content(id).status_code == 409
+    wait_for(lambda: stand_in.metric("asr_jobs_running") == 1, 30)  # it is counted each second
+    assert (
+        stand_in.transcribe(wav(say(SENTENCES[0]))).text and stand_in.job(id)["status"] == "running"
+    )
+    before, folder = stand_in.metric("asr_audio_seconds_total"), stand_in.data_dir / "jobs" / id
     if action == "cancel":
-        assert server.http.post(f"{JOBS}/{id}/cancel").json()["status"] == "cancelled"
+        assert stand_in.http.post(f"{JOBS}/{id}/cancel").json()["status"] == "cancelled"
         assert not (folder / "audio").exists()
     else:
-        assert server.http.delete(f"{JOBS}/{id}").json()["deleted"] and not folder.exists()
-        assert server.job(id)["error"]["code"] == "job_not_found"
-    wait_for(lambda: not server.metric("asr_queue_depth"))
-    assert server.metric("asr_audio_seconds_total") == before  # it did not run to its end
+        assert stand_in.http.delete(f"{JOBS}/{id}").json()["deleted"] and not folder.exists()
+        assert stand_in.job(id)["error"]["code"] == "job_not_found"
+    wait_for(
+        lambda: not (stand_in.metric("asr_queue_depth") or stand_in.metric("asr_jobs_running"))
+    )
+    assert stand_in.metric("asr_audio_seconds_total") == before  # it did not run to its end
 
 
-def test_a_webhook_is_signed_and_retried_and_follows_no_redirect(server, clip):
+def test_a_webhook_is_signed_and_retried_and_follows_no_redirect(stand_in, clip):
     with receiving(307) as receiver:
-        job = server.ended(server.submit(clip, webhook_url=receiver.url, **{"metadata[a]": "b"}))
+        job = stand_in.ended(
+            stand_in.submit(clip, webhook_url=receiver.url, **{"metadata[a]": "b"})
+        )
         wait_for(lambda: len(receiver.events) == 2)
     first, second = receiver.events
     assert first == second and (first["type"], first["path"]) == ("job.completed", "/hook")
     assert first["data"] == job and job["metadata"] == {"a": "b"}
 
 
-def test_a_transcript_is_corrected_and_its_original_stays(server, clip):
-    id = server.ended(server.submit(clip))["id"]
-    original = server.content(id, response_format="srt").text
+def test_a_transcript_is_corrected_and_its_original_stays(stand_in, clip):
+    id = stand_in.ended(stand_in.submit(clip))["id"]
+    original = stand_in.content(id, response_format="srt").text
 
     def patch(revision, **edit):
-        return server.http.patch(f"{JOBS}/{id}/content", json={"revision": revision} | edit)
+        return stand_in.http.patch(f"{JOBS}/{id}/content", json={"revision": revision} | edit)
 
     assert (
         patch(0, segments=[{"id": 0, "text": ""}, {"id": 1, "speaker": "A"}]).json()["revision"]
@@ -185,10 +206,10 @@ def test_a_transcript_is_corrected_and_its_original_stays(server, clip):
     with ThreadPoolExecutor() as threads:
         racing = threads.map(lambda _: patch(2, speakers={"A": "Ann"}).status_code, range(4))
         assert sorted(racing) == [200, 409, 409, 409]
-    now = server.content(id, response_format="verbose_json")
+    now = stand_in.content(id, response_format="verbose_json")
     assert [(s["id"], s.get("speaker")) for s in now.json()["segments"]] == [(1, "Ann"), (2, None)]
-    assert now.headers["etag"] == '"3"' and server.job(id)["revision"] == 3
-    assert "&lt;b&gt;." in server.content(id, response_format="vtt").text
-    assert server.content(id, response_format="srt", original=True).text == original
+    assert now.headers["etag"] == '"3"' and stand_in.job(id)["revision"] == 3
+    assert "&lt;b&gt;." in stand_in.content(id, response_format="vtt").text
+    assert stand_in.content(id, response_format="srt", original=True).text == original
     for bad in ({"segments": [{"id": 9}]}, {"speakers": {"Z": "x"}}, {"text": "x"}):
         assert patch(3, **bad).status_code == 400

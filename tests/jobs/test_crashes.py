@@ -11,10 +11,11 @@ from tests.support.crashes import survive
 from tests.support.media import wav
 from tests.support.postgres import postgres
 from tests.support.receiver import WEBHOOKS, receiving
-from tests.support.server import COMMAND, MODEL, run, started, wait_for
+from tests.support.server import COMMAND, MODEL, run, started, started_stand_in, wait_for
 from tests.support.speech import SENTENCES, conversation, errors, talk
+from tests.support.stand_in import SLOW
 
-FLAGS = ["--model", MODEL, "--engine", "transformers"]  # it starts sooner than vLLM
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -28,21 +29,25 @@ def clips():
 
 
 def test_jobs_survive_kills(stored, clips):
-    unfinished, texts = survive(FLAGS, stored, clips, kills=2, seed=1, longest_life=0.5)
+    unfinished, texts = survive(
+        started_stand_in, stored, clips, kills=2, seed=1, longest_life=0.5, keywords=SLOW
+    )
     assert unfinished[0] and all(ours == plain for ours, plain in texts)
 
 
 def test_jobs_survive_a_lost_replica_and_a_restart_of_postgresql(stored, clips):
     with postgres() as database:
-        unfinished, texts = survive(FLAGS, stored, clips, 1, 2, database, longest_life=0)
+        unfinished, texts = survive(
+            started_stand_in, stored, clips * 3, 1, 2, database, longest_life=0, keywords=SLOW
+        )
     assert unfinished[0] and all(ours == plain for ours, plain in texts)
 
 
-def test_a_replica_that_freezes_in_a_transaction_is_taken_over_and_can_still_exit(stored, clips):
+def test_a_replica_that_freezes_in_a_transaction_is_taken_over_and_can_still_exit(stored):
     with postgres() as database, ExitStack() as stack:
         variables = stored | {"ASR_DATABASE_URL": database.url}
-        frozen = stack.enter_context(started(*FLAGS, variables=variables)).wait_until_ready()
-        id = frozen.submit(wav(talk(SENTENCES * 3)))
+        frozen = stack.enter_context(started_stand_in(variables=variables)).wait_until_ready()
+        id = frozen.submit(wav(talk(SENTENCES * 6)), keywords=SLOW)
         wait_for(lambda: frozen.job(id)["status"] == "running")
         # Its next write waits for our lock. By the time it gets that, it cannot commit.
         with psycopg.connect(database.url) as ours:
@@ -50,7 +55,7 @@ def test_a_replica_that_freezes_in_a_transaction_is_taken_over_and_can_still_exi
             wait_for(lambda: ours.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())
             frozen.process.send_signal(signal.SIGSTOP)
         stack.callback(frozen.process.send_signal, signal.SIGCONT)
-        other = stack.enter_context(started(*FLAGS, variables=variables)).wait_until_ready()
+        other = stack.enter_context(started_stand_in(variables=variables)).wait_until_ready()
         job = other.ended(id)
         frozen.process.send_signal(signal.SIGCONT)
         assert job["status"] == "completed" and wait_for(lambda: frozen.job(id) == job)
@@ -82,26 +87,27 @@ def test_a_long_job_and_its_webhook_go_on_from_where_they_were(stored, tmp_path)
     assert {segment["speaker"] for segment in segments} == {"A", "B"}
 
 
-def test_an_interrupted_batch_run_picks_its_job_up(server, tmp_path):
+def test_an_interrupted_batch_run_picks_its_job_up(stand_in, tmp_path):
     (tmp_path / "long.wav").write_bytes(wav(talk(SENTENCES * 4)))
     arguments = [
         "transcribe",
         tmp_path / "long.wav",
         "-o",
         tmp_path / "out",
+        f"--keywords={SLOW}",
         "--server",
-        server.url,
+        stand_in.url,
     ]
 
     def ours():
-        listed = server.http.get("/v1/audio/jobs").json()["data"]
+        listed = stand_in.http.get("/v1/audio/jobs").json()["data"]
         return [job["id"] for job in listed if job["filename"] == "long.wav"]
 
     with subprocess.Popen([*COMMAND, *arguments]) as first:
         [id] = wait_for(ours)
         first.kill()
-    text = server.ended(id) and server.content(id, response_format="text").text
-    before = server.metric("asr_audio_seconds_total")
+    text = stand_in.ended(id) and stand_in.content(id, response_format="text").text
+    before = stand_in.metric("asr_audio_seconds_total")
     assert run(*arguments).returncode == 0
     assert (tmp_path / "out/long.wav.txt").read_text() == text
-    assert server.metric("asr_audio_seconds_total") == before and not ours()
+    assert stand_in.metric("asr_audio_seconds_total") == before and not ours()

@@ -20,6 +20,7 @@ def completed(served, model, repeats):
 
 
 @pytest.mark.parametrize("repeats", [4, 40], ids=["in a thread", "in a process"])
+@pytest.mark.slow
 def test_edits_one_by_one_give_what_they_give_together(either, serve, model, repeats):
     id, chance, wanted = completed(served := serve(**either), model, repeats), random.Random(1), {}
     original = stored.read(served.content(id, response_format="verbose_json").content)

@@ -98,6 +98,7 @@ def test_nothing_of_a_deleted_job_stays_in_the_files(serve, tmp_path):
     assert served.http.delete(f"{JOBS}/{id}").is_success and traces() == []
 
 
+@pytest.mark.slow
 def test_an_idle_server_writes_nothing(serve, tmp_path):
     served = serve().work()
     served.http.delete(f"{JOBS}/{served.ended(served.submit())['id']}")

@@ -19,6 +19,7 @@ def serve(serve):
     return lambda **given: serve(**{"webhook_hosts": "127.0.0.1", "webhook_secret": SECRET} | given)
 
 
+@pytest.mark.slow
 def test_a_silent_receiver_delays_only_its_own_events(either, serve, monkeypatch):
     monkeypatch.setattr(webhooks, "TIMEOUT_SECONDS", 999)
     monkeypatch.setattr(webhooks, "MOST_AT_ONCE", 6)

@@ -9,8 +9,10 @@ from contextlib import AsyncExitStack
 
 import asr_server
 from asr_server.audio import pace
+from tests.support import stand_in
 
-NAME, CLIP = sys.argv[1:]
+stand_in.register()
+NAME, CLIP = str(stand_in.FOLDER), sys.argv[1]
 
 
 def is_child():
@@ -31,7 +33,7 @@ def attempt(call):
 
 async def use_async():
     async with AsyncExitStack() as stack:
-        model = await stack.enter_async_context(asr_server.load_async(NAME, engine="transformers"))
+        model = await stack.enter_async_context(asr_server.load_async(NAME))
         if is_child():
             attempt(lambda: asyncio.run(model.transcribe(CLIP)))
             attempt(lambda: asyncio.run(model.transcribe_many([CLIP])))
@@ -41,7 +43,7 @@ async def use_async():
         print((await model.transcribe(CLIP)).text, flush=True)
 
 
-model = asr_server.load(NAME, engine="transformers")
+model = asr_server.load(NAME)
 next(begun := model.stream(CLIP))
 if is_child():
     attempt(lambda: model.transcribe(CLIP))

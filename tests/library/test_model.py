@@ -14,6 +14,7 @@ import asr_server
 from tests.support.media import wav
 from tests.support.server import MODEL, has_ended, wait_for
 from tests.support.speech import RATE, SENTENCES, conversation, errors, resample, say, talk
+from tests.support.stand_in import FOLDER, another
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +23,13 @@ def model():
         yield loaded
 
 
+@pytest.fixture(scope="module")
+def stand_in_model(stand_in_family):
+    with asr_server.load(str(FOLDER)) as loaded:
+        yield loaded
+
+
+@pytest.mark.model
 def test_every_kind_of_input_gives_the_text(model, tmp_path):
     samples = say(SENTENCES[0])
     (path := tmp_path / "a.wav").write_bytes(data := wav(samples))
@@ -34,6 +42,7 @@ def test_every_kind_of_input_gives_the_text(model, tmp_path):
     assert [result.text for result in results] == [SENTENCES[0]] * len(inputs)
 
 
+@pytest.mark.model
 def test_samples_of_any_type_and_scale_give_the_text(model):
     whole = (say(SENTENCES[0]) * 32767).astype(np.int64)
     arrays = [(whole << bits).astype(np.int32) for bits in (0, 8, 16)]
@@ -47,9 +56,9 @@ def test_samples_of_any_type_and_scale_give_the_text(model):
     assert [result.text for result in model.transcribe_many(silent, sample_rate=RATE)] == ["", ""]
 
 
-def test_a_model_that_is_sent_to_another_process_says_what_to_do(model):
+def test_a_model_that_is_sent_to_another_process_says_what_to_do(stand_in_model):
     with pytest.raises(asr_server.AsrError, match="Load another in the child"):
-        pickle.dumps(model.transcribe)
+        pickle.dumps(stand_in_model.transcribe)
 
 
 def test_a_result_is_what_the_server_gives(model, server):
@@ -79,16 +88,19 @@ def test_a_result_is_what_the_server_gives(model, server):
         (b"", {"temperature": 9}, "temperature"),
     ],
 )
-def test_mistakes_are_named(model, audio, options, advice):
+def test_mistakes_are_named(stand_in_model, audio, options, advice):
     with pytest.raises(asr_server.AsrError, match=advice):
-        model.transcribe(audio, **options)
+        stand_in_model.transcribe(audio, **options)
 
 
-def test_a_bad_recording_need_not_cost_the_others(model):
-    bad, good = model.transcribe_many([b"x", wav(say(SENTENCES[1]))], return_errors=True)
-    assert isinstance(bad, asr_server.AsrError) and errors(SENTENCES[1], good.text) == 0
+def test_a_bad_recording_need_not_cost_the_others(stand_in_model):
+    clip = wav(say(SENTENCES[1]))
+    bad, good = stand_in_model.transcribe_many([b"x", clip], return_errors=True)
+    assert isinstance(bad, asr_server.AsrError) and "not audio" in str(bad)
+    assert good.text == stand_in_model.transcribe(clip).text != ""
 
 
+@pytest.mark.model
 def test_it_works_inside_an_event_loop_and_after_a_stream_is_dropped(model):
     async def cell():
         assert "garden" in next(model.stream(wav(talk(SENTENCES * 8)))).text
@@ -97,9 +109,9 @@ def test_it_works_inside_an_event_loop_and_after_a_stream_is_dropped(model):
     assert errors(SENTENCES[2], asyncio.run(cell())) == 0
 
 
-def test_the_async_form():
+def test_the_async_form(stand_in_model):
     async def use():
-        async with asr_server.load_async(MODEL, engine="transformers") as model:
+        async with asr_server.load_async(str(FOLDER)) as model:
             results = await asyncio.gather(*(model.transcribe(wav(say(s))) for s in SENTENCES[:2]))
             streamed = [segment.text async for segment in model.stream(wav(say(SENTENCES[0])))]
         with pytest.raises(asr_server.AsrError, match="closed"):
@@ -108,16 +120,19 @@ def test_the_async_form():
 
     before = psutil.Process().children()
     texts, streamed = asyncio.run(use())
-    assert errors(SENTENCES[:2], " ".join(texts)) == 0 and streamed == texts[:1]
+    assert texts == [stand_in_model.transcribe(wav(say(s))).text for s in SENTENCES[:2]]
+    assert streamed == texts[:1] != texts[1:]
     assert psutil.Process().children() == before
 
 
 def test_a_plain_script_that_never_closes_leaves_no_process(tmp_path):
     (tmp_path / "a.wav").write_bytes(wav(say(SENTENCES[0])))
+    another(tmp_path / "model", SENTENCES)
     (tmp_path / "script.py").write_text(
         "import sys, asr_server\n"
         "assert not {'numpy', 'pydantic', 'asyncio'} & set(sys.modules)\n"
-        f"model = asr_server.load('{MODEL}', engine='transformers')\n"
+        "from tests.support import stand_in; stand_in.register()\n"
+        "model = asr_server.load('./model')\n"
         "print(model.transcribe('a.wav').text)\n"
         "assert 'torch' not in sys.modules\n"
     )
@@ -128,11 +143,12 @@ def test_a_plain_script_that_never_closes_leaves_no_process(tmp_path):
     assert all(map(has_ended, children))
 
 
-def test_a_forked_child_is_told_what_to_do_and_harms_nothing(tmp_path):
+@pytest.mark.slow
+def test_a_forked_child_is_told_what_to_do_and_harms_nothing(tmp_path, stand_in_model):
     (clip := tmp_path / "a.wav").write_bytes(wav(say(SENTENCES[0])))
-    command = [sys.executable, Path(__file__).with_name("forking.py"), MODEL, clip]
+    command = [sys.executable, Path(__file__).with_name("forking.py"), clip]
     result = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert (result.returncode, result.stderr) == (0, "")
     *refusals, of_child, of_parent = result.stdout.splitlines()
     assert len(refusals) == 7 and all("Load another in the child" in line for line in refusals)
-    assert of_child == of_parent == SENTENCES[0]
+    assert of_child == of_parent == stand_in_model.transcribe(clip).text

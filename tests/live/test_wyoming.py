@@ -17,7 +17,7 @@ from asr_server.server.wyoming.connection import Connection
 from asr_server.settings import Settings
 from tests.support.assist import speak
 from tests.support.digits import FOLDER
-from tests.support.server import MODEL, started, wait_for
+from tests.support.server import MODEL, started_stand_in, wait_for
 from tests.support.speech import (
     AMBIGUOUS_NAME,
     RATE,
@@ -87,7 +87,7 @@ def test_audio_that_is_cut_at_any_byte_is_heard_with_its_names(port, channels):
 
 def test_it_listens_on_its_own_host_and_http_stays_where_it_was():
     """Both ports open before the model loads, so this does not wait for it."""
-    with started("--model", MODEL, "--wyoming-host", "127.0.0.2", "--wyoming-port", 0) as server:
+    with started_stand_in("--wyoming-host", "127.0.0.2", "--wyoming-port", 0) as server:
 
         def listening():
             found = psutil.Process(server.process.pid).net_connections()

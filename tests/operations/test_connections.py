@@ -5,13 +5,15 @@ import json
 import select
 import time
 from contextlib import ExitStack
+from socket import IPPROTO_TCP, TCP_NODELAY, create_connection
 
 import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from tests.support.digits import FOLDER
+from asr_server.cli.serve import _listen
+from asr_server.settings import Settings
 from tests.support.media import wav
-from tests.support.server import form_around, started, wait_for
+from tests.support.server import form_around, started_stand_in, wait_for
 from tests.support.speech import silence
 
 CONNECTIONS = 12
@@ -31,7 +33,7 @@ HANDSHAKE = (
 
 @pytest.fixture(scope="module")
 def strict():
-    with started("--model", FOLDER, "--engine", "transformers", variables=SETTINGS) as running:
+    with started_stand_in(variables=SETTINGS) as running:
         yield running.wait_until_ready()
     assert "Traceback" not in running.last_log
 
@@ -48,6 +50,7 @@ def test_large_headers_get_431(strict, size):
 
 
 @pytest.mark.parametrize("opening", [b"", HEALTH, HEALTH + b"\r\n" + HEALTH])
+@pytest.mark.slow
 def test_a_connection_that_sends_nothing_or_trickles_is_closed(strict, opening):
     with strict.connect() as connection:
         connection.sendall(opening)
@@ -62,6 +65,7 @@ def test_a_connection_that_sends_nothing_or_trickles_is_closed(strict, opening):
         assert b" 408 " in answers and b"header_seconds" in answers
 
 
+@pytest.mark.slow
 def test_a_slow_and_steady_upload_passes(strict):
     body = form_around(wav(silence(2)))
     with strict.raw(len(body), "Connection: close") as connection:
@@ -71,6 +75,7 @@ def test_a_slow_and_steady_upload_passes(strict):
         assert b" 200 " in all_of(connection)
 
 
+@pytest.mark.slow
 def test_idle_connections_give_way_and_working_ones_do_not(strict):
     def upload():
         connection = held.enter_context(strict.raw(1000, "Expect: 100-continue"))
@@ -87,6 +92,7 @@ def test_idle_connections_give_way_and_working_ones_do_not(strict):
     wait_for(lambda: strict.http.get("/health").is_success)
 
 
+@pytest.mark.slow
 def test_a_connection_outlives_the_body_of_a_refused_request(strict):
     with strict.raw(1000, "Origin: https://evil.example") as connection:
         refusal = b""
@@ -98,6 +104,7 @@ def test_a_connection_outlives_the_body_of_a_refused_request(strict):
         assert all_of(connection).startswith(b"HTTP/1.1 200")
 
 
+@pytest.mark.slow
 def test_a_live_peer_that_answers_no_ping_loses_its_slot(strict):
     with strict.connect() as connection:
         connection.sendall(HANDSHAKE)
@@ -106,6 +113,7 @@ def test_a_live_peer_that_answers_no_ping_loses_its_slot(strict):
     wait_for(lambda: not strict.metric("asr_live_connections"))
 
 
+@pytest.mark.slow
 def test_only_audio_keeps_a_live_session_open(strict):
     quiet = {"type": "input_audio_buffer.append", "audio": base64.b64encode(bytes(4800)).decode()}
     with strict.websocket() as idle, strict.websocket() as used:
@@ -150,3 +158,12 @@ def test_foreign_pages_and_names_are_refused(strict, headers, named):
 def test_a_foreign_page_cannot_open_a_live_session(strict):
     with pytest.raises(InvalidStatus, match="403"):
         strict.websocket(origin="https://evil.example")
+
+
+def test_connections_do_not_wait_for_nagles_algorithm():
+    with (
+        _listen("127.0.0.1", 0, "--", Settings()) as listener,
+        create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(IPPROTO_TCP, TCP_NODELAY)

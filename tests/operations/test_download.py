@@ -1,6 +1,8 @@
 import os
 import shutil
 
+import pytest
+
 from tests.support.digits import FOLDER
 from tests.support.server import MODEL, run
 
@@ -22,6 +24,7 @@ def test_a_damaged_file_is_fetched_again(checkpoint, tmp_path):
     assert result.returncode == 1 and "Traceback" not in result.stderr
 
 
+@pytest.mark.model
 def test_a_decoder_is_exported_ahead_of_time(tmp_path):
     result = run("download", "--model", FOLDER, env=os.environ | {"HF_HOME": str(tmp_path)})
     assert result.returncode == 0, result.stderr

@@ -10,10 +10,10 @@ import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from tests.support.digits import FOLDER
 from tests.support.media import encode, tiny_packets, wav
-from tests.support.server import MODEL, form_around, started, wait_for
-from tests.support.speech import SENTENCES, errors, say, silence
+from tests.support.server import form_around, started_stand_in, wait_for
+from tests.support.speech import SENTENCES, say, silence
+from tests.support.stand_in import FOLDER, another
 
 KEY, OTHER_KEY = "first-secret", "second-secret"
 AUTHORIZED = f"Authorization: Bearer {KEY}"
@@ -34,12 +34,16 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def guarded(checkpoint, tmp_path_factory):
+def default(tmp_path_factory):
+    return another(tmp_path_factory.mktemp("default"), ["The garden."], translates=False)
+
+
+@pytest.fixture(scope="module")
+def guarded(default, tmp_path_factory):
     keys = tmp_path_factory.mktemp("keys") / "keys.txt"
     keys.write_bytes(f"# the team's\r\n{OTHER_KEY}\r\n".encode("utf-16"))
-    arguments = ["--model", FOLDER, "--models", MODEL, "--engine", "transformers"]
-    arguments += ["--api-keys-file", keys, "--log-format", "json"]
-    with started(*arguments, variables=SETTINGS) as running:
+    arguments = ["--models", FOLDER, "--api-keys-file", keys, "--log-format", "json"]
+    with started_stand_in(*arguments, model=default, variables=SETTINGS) as running:
         yield running.wait_until_ready(KEY)
 
 
@@ -52,11 +56,14 @@ def opus(**options):
     return encode(silence(70), codec="libopus", **options)
 
 
-def test_models_are_chosen_by_name_and_a_translation_finds_one_that_can(guarded, clip):
-    assert errors(SENTENCES[0], guarded.transcribe(clip, model="whisper-tiny").text) == 0
-    assert guarded.post(clip, response_format="verbose_json").json()["model"] == str(FOLDER)
-    translated = guarded.post(clip, "translations", response_format="verbose_json").json()
-    assert translated["model"] == MODEL
+def test_models_are_chosen_by_name_and_a_translation_finds_one_that_can(guarded, default, clip):
+    def answered_by(route="transcriptions", **fields):
+        answer = guarded.post(clip, route, response_format="verbose_json", **fields).json()
+        return answer["model"], answer["text"] == "The garden."
+
+    assert answered_by() == (str(default), True)
+    assert answered_by(model=str(FOLDER)) == (str(FOLDER), False)
+    assert answered_by(model=FOLDER.name) == answered_by("translations") == (str(FOLDER), False)
 
 
 def test_every_key_opens_and_no_other(guarded):
@@ -72,6 +79,7 @@ def test_refusals_come_before_the_upload(guarded):
         assert b" 401 " in keyless.recv(4096) and b" 413 " in large.recv(4096)
 
 
+@pytest.mark.slow
 def test_a_full_server_says_so_at_once_and_stalled_uploads_give_up_their_places(guarded):
     with guarded.raw(1000, AUTHORIZED) as one, guarded.raw(1000, AUTHORIZED) as two:
         wait_for(lambda: guarded.metric("asr_requests_in_flight") == 2)
@@ -126,7 +134,7 @@ def test_an_upload_of_unstated_length_is_bounded_too(guarded):
 
 def test_a_sample_rate_that_would_swell_is_refused(guarded, clip):
     refusal = guarded.post(clip[:24] + struct.pack("<II", 1, 2) + clip[32:])
-    assert refusal.status_code in (400, 413)
+    assert refusal.status_code == 400 and "sample rate as 1 Hz" in refusal.text
 
 
 def test_an_upload_that_cannot_be_stored_is_a_clear_error(guarded, clip):
@@ -165,14 +173,15 @@ def test_keys_origins_and_limits_apply_to_live_connections(guarded):
         assert refused(origin=guarded.url, **browser) == 429
 
 
-def test_a_request_has_one_json_line_and_the_log_holds_no_secret(guarded, clip):
-    answer = guarded.post(clip, headers={"x-request-id": "mine-1"}, model=MODEL, prompt="Zanzibar")
+def test_a_request_has_one_json_line_and_the_log_holds_no_secret(guarded, default, clip):
+    answer = guarded.post(clip, headers={"x-request-id": "mine-1"}, prompt="Zanzibar")
+    assert "garden" in answer.text
     assert answer.headers["x-request-id"] == "mine-1"
     assert guarded.http.get(f"/{KEY}?key={KEY}", headers={"x-request-id": "a b"}).status_code == 404
     wait_for(lambda: '"status": 404' in guarded.log)
     lines = [json.loads(line) for line in guarded.log.splitlines()]
     [line] = [line for line in lines if line.get("request_id") == "mine-1"]
-    assert (line["status"], line["model"]) == (200, MODEL) and line["audio_seconds"] > 2
+    assert (line["status"], line["model"]) == (200, str(default)) and line["audio_seconds"] > 2
     assert not [
         word for word in ("secret", "garden", "Zanzibar", "Traceback") if word in guarded.log
     ]

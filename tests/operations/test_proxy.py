@@ -16,7 +16,7 @@ import pytest
 from tests.support import live
 from tests.support.media import wav
 from tests.support.server import wait_for
-from tests.support.speech import SENTENCES, errors, join, say, silence
+from tests.support.speech import SENTENCES, join, say, silence
 
 ROOT = Path(__file__).parents[2]
 NGINX = shutil.which("nginx", path=f"{ROOT}/.venv-tools/bin:{os.environ['PATH']}")
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(not NGINX, reason="nginx is not installed")
 
 
 @pytest.fixture(scope="module")
-def proxy(server, tmp_path_factory):
+def proxy(stand_in, tmp_path_factory):
     folder = tmp_path_factory.mktemp("nginx")
     [block] = re.findall(r"(?s)```nginx(.*?)```", (ROOT / "docs/deployment.md").read_text())
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -36,7 +36,7 @@ def proxy(server, tmp_path_factory):
         "daemon off; master_process off; pid pid; events {} http { access_log off;"
         + "".join(f"{kind}_temp_path {kind};" for kind in kinds)
         + f"server {{ listen 127.0.0.1:{port};"
-        + block.replace("http://127.0.0.1:8000", server.url)
+        + block.replace("http://127.0.0.1:8000", stand_in.url)
         + "} }"
     )
     with subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
@@ -52,25 +52,26 @@ def caller(url):
 
 
 @pytest.mark.parametrize("way", ["proxied", "direct"])
-def test_a_caller_cannot_forge_its_address(server, proxy, way):
+def test_a_caller_cannot_forge_its_address(stand_in, proxy, way):
     forged = {"X-Forwarded-For": "192.0.2.66", "x-request-id": f"forged-{way}"}
-    with caller(proxy if way == "proxied" else server.url) as http:
+    with caller(proxy if way == "proxied" else stand_in.url) as http:
         assert http.get("/v1/models", headers=forged).status_code == 200
-    assert wait_for(lambda: re.search(f"forged-{way} client=(\\S+)", server.log))[1] == CALLER
+    assert wait_for(lambda: re.search(f"forged-{way} client=(\\S+)", stand_in.log))[1] == CALLER
 
 
-def test_the_page_can_stream_a_large_upload_under_a_public_name(proxy):
+def test_the_page_can_stream_a_large_upload_under_a_public_name(stand_in, proxy):
     page = {"Host": "asr.example", "Origin": "https://asr.example"}
     form = {"files": {"file": wav(join(say(SENTENCES[0]), silence(60)))}, "data": {"stream": "1"}}
     with caller(proxy) as http:
         answer = http.post("/v1/audio/transcriptions", headers=page, timeout=240, **form)
         foreign = http.get("/v1/models", headers=page | {"Origin": "https://evil.example"})
     done = json.loads(answer.text.rpartition("data: ")[2])
-    assert errors(SENTENCES[0], done["text"]) == 0 and foreign.status_code == 403
+    assert done["text"] == stand_in.transcribe(form["files"]["file"]).text != ""
+    assert foreign.status_code == 403
 
 
 def test_a_live_session_passes(proxy):
     client = openai.OpenAI(base_url=f"{proxy}/v1", api_key="none")
     with live.connected(SimpleNamespace(client=client), turn_detection=None) as connection:
         last = live.manual_turn(connection, say(SENTENCES[0]))[-1]
-    assert errors(SENTENCES[0], last.transcript) == 0
+    assert last.type.endswith(".completed") and last.transcript

@@ -7,14 +7,15 @@ import httpx
 import pytest
 
 from tests.support import live
-from tests.support.digits import FOLDER
 from tests.support.media import wav
-from tests.support.server import MODEL, started, wait_for
-from tests.support.speech import SENTENCES, errors, say
+from tests.support.server import started_stand_in, wait_for
+from tests.support.speech import SENTENCES, say
+from tests.support.stand_in import FOLDER, another
 
+RECITED = "I am the default."
 SETTINGS = {
     "ASR_API_KEYS": "ops: secret-0, secret-1",
-    "ASR_IDLE_UNLOAD_SECONDS": "4",
+    "ASR_IDLE_UNLOAD_SECONDS": "2",
     "ASR_MAX_LOADED_MODELS": "1",
     "ASR_ALLOWED_HOSTS": "*.corp.example",
     "ASR_TRUSTED_PROXIES": "192.0.2.0/24",
@@ -28,9 +29,14 @@ def keys(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def shared(checkpoint, keys):
-    arguments = ["--model", MODEL, "--models", FOLDER, "--engine", "transformers"]
-    with started(*arguments, "--api-keys-file", keys, variables=SETTINGS) as running:
+def default(tmp_path_factory):
+    return another(tmp_path_factory.mktemp("default"), [RECITED])
+
+
+@pytest.fixture(scope="module")
+def shared(default, keys):
+    arguments = ["--models", FOLDER, "--api-keys-file", keys]
+    with started_stand_in(*arguments, model=default, variables=SETTINGS) as running:
         yield running.wait_until_ready("secret-0")
     assert "secret" not in running.last_log and "Traceback" not in running.last_log
 
@@ -39,18 +45,20 @@ def as_key(key):
     return {"Authorization": f"Bearer {key}"}
 
 
-def test_models_take_turns_and_no_request_is_lost(shared):
+@pytest.mark.slow
+def test_models_take_turns_and_no_request_is_lost(shared, default):
     clip, most_workers = wav(say(SENTENCES[0])), 0
-    names = [MODEL, str(FOLDER), MODEL, str(FOLDER)]
+    names = [str(default), str(FOLDER)] * 2
     with ThreadPoolExecutor(len(names)) as pool:
         answers = [pool.submit(shared.post, clip, model=name) for name in names]
         while not all(answer.done() for answer in answers):
             most_workers = max(most_workers, len(shared.workers()))
             assert wait_for(lambda: shared.http.get("/health")).status_code == 200
-    wrong = [errors(SENTENCES[0], answer.result().json()["text"]) for answer in answers]
-    assert [count == 0 for count in wrong] == [True, False, True, False] and most_workers == 1
+    by_default = [answer.result().json()["text"] == RECITED for answer in answers]
+    assert by_default == [True, False, True, False] and most_workers == 1
 
 
+@pytest.mark.slow
 def test_an_idle_model_is_unloaded_and_the_next_turn_waits_for_it(shared):
     wait_for(lambda: not shared.workers())
     assert shared.http.get("/health").status_code == 200
@@ -58,7 +66,7 @@ def test_an_idle_model_is_unloaded_and_the_next_turn_waits_for_it(shared):
     before = shared.metric("asr_key_audio_seconds_total", key_name="ops")
     with live.connected(shared, turn_detection=None) as connection:
         last = live.manual_turn(connection, say(SENTENCES[0]))[-1]
-    assert errors(SENTENCES[0], last.transcript) == 0
+    assert last.transcript == RECITED
     assert shared.metric("asr_worker_restarts_total") == 0
     after = shared.metric("asr_key_audio_seconds_total", key_name="ops")
     assert after - before == pytest.approx(last.usage.seconds)

@@ -1,6 +1,5 @@
-"""Real servers, whose real workers are killed, suspended or left without their model."""
+"""Servers whose workers are killed, suspended or left without their model."""
 
-import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,10 +7,10 @@ import openai
 import pytest
 
 from tests.support import live
-from tests.support.digits import FOLDER
 from tests.support.media import encode, wav
-from tests.support.server import MODEL, has_ended, started, wait_for
+from tests.support.server import MODEL, has_ended, started, started_stand_in, wait_for
 from tests.support.speech import SENTENCES, errors, pink_noise, say, talk
+from tests.support.stand_in import another
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +47,9 @@ def test_a_killed_worker_costs_no_words_and_sigterm_lets_requests_finish(long):
         assert "Traceback" not in server.log
 
 
-def test_a_hung_worker_is_noticed_and_the_server_exits_if_none_will_start(checkpoint, tmp_path):
-    model = shutil.copytree(checkpoint.folder, tmp_path / "model")
-    arguments = ("--model", model, "--engine", "transformers")
-    with started(*arguments, variables={"ASR_STALL_SECONDS": "3"}) as server:
+def test_a_hung_worker_is_noticed_and_the_server_exits_if_none_will_start(tmp_path):
+    model = another(tmp_path / "model")
+    with started_stand_in(model=model, variables={"ASR_STALL_SECONDS": "3"}) as server:
         [worker] = server.wait_until_ready().workers()
         (model / "model.safetensors").unlink()
         worker.suspend()
@@ -64,9 +62,8 @@ def test_a_hung_worker_is_noticed_and_the_server_exits_if_none_will_start(checkp
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_suspended_worker_outlives_neither_the_deadline_nor_the_front(number):
-    arguments = ("--model", MODEL, "--engine", "transformers")
     with (
-        started(*arguments, variables={"ASR_SHUTDOWN_SECONDS": "1"}) as server,
+        started_stand_in(variables={"ASR_SHUTDOWN_SECONDS": "1"}) as server,
         ThreadPoolExecutor() as pool,
     ):
         [worker] = server.wait_until_ready().workers()
@@ -86,7 +83,7 @@ def test_a_stream_in_a_long_silence_ends_with_an_error_event_on_sigterm():
     """The gaps in its timestamps make a small file hold many hours."""
     link = encode(pink_noise(2, 0.001), format="matroska", codec="flac", gap=(1, 3500))
     limits = {"ASR_SHUTDOWN_SECONDS": "0", "ASR_MAX_AUDIO_SECONDS": "1e9"}
-    with started("--model", FOLDER, "--engine", "transformers", variables=limits) as server:
+    with started_stand_in(variables=limits) as server:
         events = server.wait_until_ready().transcribe(link * 200, stream=True)
         server.process.terminate()
         with pytest.raises(openai.APIError, match="shutting down"):

@@ -7,6 +7,7 @@ import pytest
 from tests.support.media import wav
 from tests.support.server import form_around, wait_for
 from tests.support.speech import SENTENCES, errors, say, talk
+from tests.support.stand_in import HOLD
 
 
 @pytest.fixture(scope="module")
@@ -18,17 +19,28 @@ def idle(server):
     return not server.metric("asr_queue_depth") and not server.metric("asr_requests_in_flight")
 
 
-@pytest.mark.parametrize("stage", ["uploading", "decoding", "streaming"])
-def test_a_hang_up_frees_the_worker_and_the_upload(server, hour, stage):
+def hang_up(server, body, halfway=False):
+    """Go away in the middle of a request, and wait until the server has nothing left of it."""
     before = server.metric("asr_requests_total", outcome="hung_up")
-    done = server.metric("asr_finish_reasons_total")
-    body = form_around(hour, stream=stage == "streaming")
     with server.raw(len(body)) as connection:
-        connection.sendall(body[: len(body) // 2] if stage == "uploading" else body)
-        wait_for(lambda: server.metric("asr_queue_depth") or stage == "uploading")
+        connection.sendall(body[: len(body) // 2] if halfway else body)
+        wait_for(lambda: halfway or server.metric("asr_queue_depth"))
         wait_for(server.spooled_uploads)
     wait_for(lambda: idle(server) and not server.spooled_uploads(), 30)
     wait_for(lambda: server.metric("asr_requests_total", outcome="hung_up") == before + 1, 30)
+
+
+@pytest.mark.parametrize("stage", ["uploading", "decoding", "streaming"])
+def test_a_hang_up_frees_the_worker_and_the_upload(stand_in, stage):
+    endless = wav(talk(SENTENCES[:1] * 40))
+    body = form_around(endless, keywords=HOLD, stream=stage == "streaming")
+    hang_up(stand_in, body, halfway=stage == "uploading")
+    assert "Traceback" not in stand_in.log
+
+
+def test_a_hang_up_stops_the_engine(server, hour):
+    done = server.metric("asr_finish_reasons_total")
+    hang_up(server, form_around(hour))
     assert server.metric("asr_finish_reasons_total") < done + 60  # of some 120 windows
     assert "Traceback" not in server.log
 

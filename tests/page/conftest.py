@@ -7,7 +7,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.media import wav
 from tests.support.page import AWKWARD_NAME
+from tests.support.server import PRESETS, started_stand_in
 from tests.support.speech import SENTENCES, talk
+from tests.support.stand_in import another
 
 expect.set_options(timeout=120_000)
 
@@ -30,12 +32,25 @@ def browser(recording):
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
+@pytest.fixture(scope="session")
+def reciter(tmp_path_factory):
+    """A stand-in that writes the words of `recording`, whatever it hears."""
+    return another(tmp_path_factory.mktemp("reciter"), SENTENCES[:3])
+
+
+@pytest.fixture(scope="module")
+def site(reciter):
+    """The server whose page is opened."""
+    with started_stand_in("--config", PRESETS, model=reciter) as running:
+        yield running.wait_until_ready()
+
+
 @pytest.fixture
-def page(browser, server):
+def page(browser, site):
     """Starts with no jobs. Fails a test whose page throws, or fetches anything from elsewhere."""
-    while jobs := server.http.get("/v1/audio/jobs").json()["data"]:
+    while jobs := site.http.get("/v1/audio/jobs").json()["data"]:
         for job in jobs:
-            server.http.delete(f"/v1/audio/jobs/{job['id']}")
+            site.http.delete(f"/v1/audio/jobs/{job['id']}")
     with browser.new_context() as context:
         faults = []
         context.on("weberror", lambda fault: faults.append(fault.error))
@@ -45,7 +60,7 @@ def page(browser, server):
         )
         context.on("dialog", lambda dialog: dialog.accept())
         page = context.new_page()
-        page.goto(server.url)
+        page.goto(site.url)
         expect(page.locator("#model")).to_have_value("whisper-1")
         yield page
     assert faults == []

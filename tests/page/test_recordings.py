@@ -1,14 +1,16 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.media import encode, parse_subtitles, wav
-from tests.support.page import AWKWARD_NAME, downloaded, retype, shown, transcribe
-from tests.support.server import MODEL, started, wait_for
-from tests.support.speech import SENTENCES, errors, say, talk
+from tests.support.media import encode, wav
+from tests.support.page import downloaded, retype, shown, transcribe
+from tests.support.server import started_stand_in, wait_for
+from tests.support.speech import SENTENCES, say, talk
+from tests.support.stand_in import HOLD
 
 
 def upload(name, data):
@@ -21,28 +23,17 @@ def printed_by_the_calls(page, folder):
     return {subprocess.check_output(command, cwd=folder, text=True) for command in commands}
 
 
-def test_a_file_gives_words_to_click_and_downloads(page, recording):
-    assert errors(SENTENCES[:3], transcribe(page, recording)) <= 1
-    assert page.inner_text("#name") == AWKWARD_NAME and not page.locator("main img").count()
-    saved = {kind: downloaded(page, kind) for kind in ("txt", "md", "srt", "vtt", "json")}
-    assert saved["txt"] == shown(page) + "\n" and saved["md"].startswith("(0:00:00)")
-    assert len(parse_subtitles(saved["srt"])) == len(parse_subtitles(saved["vtt"])) >= 3
-    words = [word for segment in json.loads(saved["json"])["segments"] for word in segment["words"]]
-    page.locator(".word").nth(12).click()
-    assert page.evaluate("audio.currentTime") == pytest.approx(words[12]["start"], abs=0.01)
-    expect(page.locator(".word.now")).to_have_text(words[12]["word"].strip())
-    unsure = sum(word["probability"] < 0.6 for word in words)
-    assert page.locator("#transcript .doubtful").count() == unsure
-
-
-def test_several_files_are_there_after_the_tab_was_closed(page, server):
-    page.set_input_files("#file", [upload(f"{n}.wav", wav(say(SENTENCES[n]))) for n in range(3)])
-    wait_for(lambda: len(server.http.get("/v1/audio/jobs").json()["data"]) == 3)
+def test_several_files_are_there_after_the_tab_was_closed(page, site):
+    page.set_input_files(
+        "#file", [upload(f"{n}.wav", wav(talk(SENTENCES[: n + 1], 1))) for n in range(3)]
+    )
+    wait_for(lambda: len(site.http.get("/v1/audio/jobs").json()["data"]) == 3)
     again = page.context.new_page()
     page.close()
-    again.goto(server.url)
+    again.goto(site.url)
     again.locator("#jobs button", has_text="1.wav").click()
     expect(again.locator("#transcript")).to_contain_text("station")
+    assert shown(again) == " ".join(SENTENCES[:2])
     expect(again.locator("#player")).to_be_visible()
     again.click("#delete")
     expect(again.locator("#jobs li")).to_have_count(2)
@@ -84,14 +75,15 @@ def test_files_that_cannot_be_read_or_played_are_explained(page):
     expect(page.locator("#error")).to_be_hidden()
 
 
-def test_cancelling_frees_the_server(page, server, tmp_path):
-    (tmp_path / "long.wav").write_bytes(wav(talk(SENTENCES[:8] * 40)))
+def test_cancelling_frees_the_server(page, site, tmp_path):
+    (tmp_path / "long.wav").write_bytes(wav(talk(SENTENCES[:8] * 5)))
+    page.fill("#keywords", HOLD), page.select_option("#language", "en")
     page.set_input_files("#file", tmp_path / "long.wav")
     expect(page.locator("#status")).to_contain_text("Transcribing, ")
     page.click("#cancel")
     expect(page.locator("#status")).to_have_text("Cancelled")
     expect(page.locator("#name")).to_be_focused()
-    wait_for(lambda: not server.metric("asr_queue_depth"), 30)
+    wait_for(lambda: not site.metric("asr_queue_depth"), 30)
 
 
 def test_a_server_that_is_away_loses_no_file(page, recording):
@@ -107,28 +99,23 @@ def test_a_server_that_is_away_loses_no_file(page, recording):
     expect(page.locator("#error")).to_be_hidden()
 
 
-def test_a_key_and_the_microphone(page):
+def test_a_key_opens_the_page_and_the_microphone(page):
     key = "a/b+c=="
-    with started(
-        "--model", MODEL, "--engine", "transformers", variables={"ASR_API_KEYS": key}
-    ) as keyed:
+    with started_stand_in(variables={"ASR_API_KEYS": key}) as keyed:
         page.goto(keyed.wait_until_ready(key).url)
         page.fill("#key", "wrong"), page.keyboard.press("Enter")
         expect(page.locator("#error")).to_contain_text("enter it again")
         page.fill("#key", key), page.keyboard.press("Enter")
         expect(page.locator("#key-form")).to_be_hidden()
         page.click("#record")
-        expect(page.locator("#transcript")).to_contain_text("be cold")
-        page.dblclick("#record")
-        assert "be cold" in shown(page)
+        expect(page.locator("#transcript")).to_contain_text(re.compile(r"w\d+\."))
+        page.click("#record")
         expect(page.locator("#downloads")).to_be_visible()
-        expect(page.locator("#record")).to_have_text("Use the microphone")
-        assert errors(SENTENCES[:3], shown(page)) <= 4
 
 
 @pytest.mark.parametrize("route", ["transcriptions", "jobs"])
-def test_the_reference_needs_no_internet_and_its_form_works(page, server, recording, route):
-    page.goto(f"{server.url}/docs")
+def test_the_reference_needs_no_internet_and_its_form_works(page, site, recording, route):
+    page.goto(f"{site.url}/docs")
     page.click(f".opblock-post [data-path='/v1/audio/{route}']")
     page.get_by_role("button", name="Try it out").click()
     page.set_input_files("input[type=file]", recording)

@@ -6,23 +6,28 @@ from collections import Counter
 from contextlib import ExitStack
 
 from tests.support.receiver import WEBHOOKS, receiving
-from tests.support.server import started, wait_for
+from tests.support.server import wait_for
 
 
-def survive(flags, variables, clips, kills, seed, database=None, longest_life=4.0):
-    """With a `database` there are two replicas. One never comes back, and the database restarts."""
+def survive(launch, variables, clips, kills, seed, database=None, longest_life=4.0, **fields):
+    """`launch` is like `started`, and each job is submitted with `fields`.
+
+    With a `database` there are two replicas. One never comes back, and the database restarts.
+    """
     chance, variables = random.Random(seed), variables | WEBHOOKS
     variables |= {"ASR_DATABASE_URL": database.url} if database else {}
     with ExitStack() as stack:
         receiver, servers = stack.enter_context(receiving()), []
 
         def start():
-            servers.append(stack.enter_context(started(*flags, variables=variables)))
+            servers.append(stack.enter_context(launch(variables=variables)))
             return servers[-1].wait_until_ready()
 
         server, lost = start(), database and start()
         ids = [
-            (lost if lost and number % 2 else server).submit(clip, webhook_url=receiver.url)
+            (lost if lost and number % 2 else server).submit(
+                clip, webhook_url=receiver.url, **fields
+            )
             for number, clip in enumerate(clips)
         ]
         unfinished = []  # at each kill

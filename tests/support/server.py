@@ -16,12 +16,16 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.sync.client import connect
 
+from tests.support import stand_in
+
 MODEL = "openai/whisper-tiny"
 COMMAND = [sys.executable, "-m", "asr_server"]
+STAND_IN_COMMAND = [sys.executable, "-m", stand_in.__name__]
+PRESETS = Path(__file__).with_name("presets.toml")
 
 
-def run(*arguments, variables=None, **options):
-    command = [*COMMAND, *map(str, arguments)]
+def run(*arguments, variables=None, command=COMMAND, **options):
+    command = [*command, *map(str, arguments)]
     options.setdefault("env", os.environ | (variables or {}))
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
@@ -135,9 +139,9 @@ class Server:
 
 
 @contextmanager
-def started(*arguments, variables=None, port=0):
+def started(*arguments, variables=None, port=0, command=COMMAND):
     with tempfile.NamedTemporaryFile() as log, tempfile.TemporaryDirectory() as data_dir:
-        command = [*COMMAND, "serve", "--port", str(port), *map(str, arguments)]
+        command = [*command, "serve", "--port", str(port), *map(str, arguments)]
         environment = os.environ | {"ASR_DATA_DIR": data_dir} | (variables or {})
         process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         server = Server(process, log.name)
@@ -150,3 +154,7 @@ def started(*arguments, variables=None, port=0):
                 process.wait(40)
             process.kill()
             server.last_log = server.log
+
+
+def started_stand_in(*arguments, model=stand_in.FOLDER, **options):
+    return started("--model", model, *arguments, command=STAND_IN_COMMAND, **options)
