@@ -28,7 +28,7 @@ test: lint
 # The tests that load no model and wait for nothing long.
 quick: setup
 	@scripts/test-tools.sh
-	$(BIN)/pytest --quick $(ARGS)
+	$(BIN)/pytest --quick -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -54,7 +54,6 @@ class FileReader:
 
     def blocks(self) -> Iterator[Samples]:
         """The audio in arrays of (channels, BLOCK), whatever the codec. The last is shorter."""
-        self._check_length(self._container.known_seconds or 0)
         held: list[Samples] = []
         count = 0
         for piece in self._pieces():
@@ -125,7 +124,8 @@ class FileReader:
                 self.channel_names = [channel.name for channel in frame.layout.channels]
             kind = (frame.format.name, frame.layout.name, frame.sample_rate)
             if resampler is None or gap or kind != source:
-                self._check_kind(frame)
+                self._check_kind(frame)  # first, because a false rate gives a false length
+                self._check_length(container.known_seconds or 0)
                 yield from self._resample(resampler, None)
                 # Interleaved, because PyAV cannot address more than eight planes.
                 resampler = av.AudioResampler("flt", frame.layout, SAMPLE_RATE, frame_size=8192)

@@ -15,6 +15,7 @@ import pytest
 
 from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.models.checkpoints.hub import cached
 from tests.support.server import MODEL, run
 
 COMMIT, LATER_COMMIT = "1" * 40, "2" * 40
@@ -151,3 +152,16 @@ def test_only_a_whole_update_replaces_the_older_copy(hub, name, kept):
     hub.head = LATER_COMMIT
     called(hub, f"fetch('test/{name}', None, True)")
     assert called(hub, f"cached('test/{name}', None)").stdout.strip() == kept
+
+
+def test_an_earlier_download_that_has_lost_a_file_is_not_taken_for_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    folder = tmp_path / "models--test--small" / "snapshots" / COMMIT
+    folder.mkdir(parents=True)
+    files = ["config.json", "generation_config.json", "tokenizer.json", "model.safetensors"]
+    for file in files:
+        (folder / file).write_text("{}")
+    (folder / "asr-server-files-v1.json").write_text(json.dumps(dict.fromkeys(files, 2)))
+    assert cached("test/small", COMMIT) == folder
+    (folder / "generation_config.json").unlink()
+    assert cached("test/small", COMMIT) is None

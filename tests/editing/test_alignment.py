@@ -140,3 +140,10 @@ def test_a_long_skipped_part_delays_no_cue():
 
 def test_a_script_of_signs_is_read_at_once():
     assert split_words("-" * 100_000) == ["-" * 100_000]
+
+
+@pytest.mark.parametrize("number", ["", "2\n", "2\n\n"])
+def test_a_figure_that_ends_a_cue_is_not_taken_for_the_next_cue_s_number(number):
+    times = "00:00:01,000 --> 00:00:02,000"
+    script = f"{times}\nIt was in\n1984\n\n{number}{times}\nThe end"
+    assert [passage.text for passage in read_script(script)] == ["It was in 1984", "The end"]

@@ -35,8 +35,8 @@ def port(server):
     return int(re.search(r"Wyoming is on port (\d+)", server.log)[1])
 
 
-def request_for(settings, **asked):
-    return Connection(Pool(settings), None, settings)._request_for(Transcribe(**asked).event())
+def options_for(settings, **asked):
+    return Connection(Pool(settings), None, settings)._options_in(Transcribe(**asked).event())
 
 
 def test_it_describes_its_languages(port):
@@ -58,14 +58,14 @@ def test_a_language_goes_to_the_first_model_that_knows_it():
     pool = Pool(settings)
     default, other = pool.models
     for language, model in (("en", default), (None, default), ("de-CH", other)):
-        assert pool.resolve(request_for(settings, language=language))[0] is model
+        assert pool.resolve(options_for(settings, language=language))[0] is model
 
 
 def test_names_come_before_terms_and_too_many_are_no_error():
     settings = Settings(model=MODEL, max_list_items=8)
     terms = ["x" * 9999, *"abcdefghij"]
-    request = request_for(settings, transcript_names=["Jon"], transcript_terms=terms)
-    assert Pool(settings).resolve(request)[1].keywords == ("Jon", *"abcdefg")
+    options = options_for(settings, transcript_names=["Jon"], transcript_terms=terms)
+    assert Pool(settings).resolve(options)[1].keywords == ("Jon", *"abcdefg")
 
 
 @pytest.mark.parametrize("channels", [1, 2])

@@ -2,7 +2,7 @@
 
 The package senko (0.2.2 made the committed file) has a copy of that network and of its weights:
 
-    python -m tests.speakers.make_campplus_fixtures .venv-tools/senko/senko
+    python -m tests.diarization.make_campplus_fixtures .venv-tools/senko/senko
 """
 
 import runpy

@@ -15,9 +15,11 @@ LARGE, HUGE = 50_000, 5_000_000
 
 
 def helpers():
-    children = psutil.Process().children()
     return [
-        c for c in children if c.status() != "zombie" and "asr_server.system.offload" in c.cmdline()
+        process
+        for process in psutil.process_iter(["ppid", "cmdline"], ad_value=[])  # some end meanwhile
+        if process.info["ppid"] == os.getpid()
+        and "asr_server.system.offload" in process.info["cmdline"]
     ]
 
 

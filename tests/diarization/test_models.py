@@ -22,7 +22,7 @@ from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints import modelscope
 from asr_server.options import Options
 from asr_server.pipeline.speakers import SpeakerLabeller
-from tests.speakers import make_campplus_fixtures as recorded
+from tests.diarization import make_campplus_fixtures as recorded
 from tests.support.server import MODEL, run, started
 from tests.support.speech import SENTENCES, conversation, say
 
