@@ -137,7 +137,7 @@ class Options(SamplingRequest):
     replacements: Pairs = option(
         (), 'Whole words to write otherwise, as a JSON object such as {"live box": "Livebox"}'
     )
-    itn: bool = option(True, "Write numbers as figures. Only Fun-ASR can turn this off")
+    itn: bool = option(True, "Write amounts, dates, times and the like in figures, in one form")
     chunking_strategy: Literal["auto", "none"] | Chunking = option(
         "auto", "`none` turns speech detection off"
     )
@@ -200,6 +200,9 @@ class Options(SamplingRequest):
     @property
     def most_speakers(self) -> int | None:
         return (self.speakers or self.max_speakers) if self.by_voice else None
+
+    def written_language(self, spoken: str | None) -> str | None:
+        return "en" if self.task == "translate" else spoken
 
     def resolved(self, preset: Preset | None = None, quality: Quality = "balanced") -> "Options":
         """Add the preset, and spell each thing one way: `languages` then holds codes, and

@@ -37,7 +37,7 @@ class Recording:
         self._limits = limits
         self._file = file
         self._options = options
-        self._window_seconds = window_seconds
+        self.window_seconds = window_seconds
         self.pace = Pace(limits.reading_cost)
         self._steps = self._read()
         self.duration = 0  # samples read so far
@@ -49,7 +49,7 @@ class Recording:
 
     def rewound(self) -> "Recording":
         """The same recording from its start, for a second pass that gives the same windows."""
-        again = Recording(self._file, self._options, self._window_seconds, self._limits)
+        again = Recording(self._file, self._options, self.window_seconds, self._limits)
         again._is_surveyed, again._survey = self._is_surveyed, self._survey
         return again
 
@@ -69,7 +69,7 @@ class Recording:
             self._survey, self._is_surveyed = (yield from self._survey_channels()), True
         survey = self._survey
         cutters = {
-            channel: WindowCutter(self._window_seconds, self._options.detection, bool(survey))
+            channel: WindowCutter(self.window_seconds, self._options.detection, bool(survey))
             for channel in (survey.speakers() if survey else [0])
         }
         held: list[Window] = []  # until no other channel can have an earlier one

@@ -7,7 +7,7 @@ from asr_server.transcript import Span
 
 Kind = Literal[
     "noise", "length", "repetition", "sparse", "noisy", "doubtful", "untimed",
-    "missing", "crowded", "unsure", "foreign", "brief",
+    "missing", "crowded", "unsure", "foreign", "digits", "brief",
 ]  # fmt: skip
 
 _UNFINISHED = (
@@ -26,6 +26,7 @@ _WARNINGS: dict[Kind, str] = {
     "crowded": "The text for {} may have more words than were spoken.",
     "unsure": "The text for {} may be wrong: it took a second try, and the model is unsure of it.",
     "foreign": "The text for {} may be invented: the speech seems to be in another language.",
+    "digits": "A number in {} may have too many digits or too few: check it against the audio.",
 }
 
 

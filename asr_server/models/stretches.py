@@ -1,6 +1,5 @@
 """Find the stretches of a window whose words do not account for its speech. No model is needed."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -30,8 +29,6 @@ TOKEN_SECONDS, BYTE_SECONDS, DIGIT_SECONDS = 0.4, 0.08, 0.6
 UNSURE_LOGPROB = -0.6  # the mean over an utterance's tokens
 CROWD_WORDS, CROWD_SECONDS = 6, 0.36  # so many words cannot be spoken in so short a time
 RUN_WORDS = 6  # of one word in a row, from which the count is checked
-_RUN_OF_DIGITS = re.compile(r"(\d)\1{6,}")
-MOST_DIGITS_PER_SECOND = 6
 
 Reason = Literal["uncovered", "unsure", "crowded"]
 
@@ -106,11 +103,6 @@ def mean_logprob(words: Sequence[SpeltWord]) -> float:
 
 def is_crowded(words: Sequence[SpeltWord]) -> bool:
     """Whether some of the words have less time than anyone needs to say them."""
-    for word in words:
-        if (run := _RUN_OF_DIGITS.search(word.word.text)) and word.spans:
-            seconds = (word.spans[-1].end - word.spans[0].start) / SAMPLE_RATE
-            if len(run[0]) > MOST_DIGITS_PER_SECOND * seconds:
-                return True
     return any(
         last.word.end - first.word.start < CROWD_SECONDS * SAMPLE_RATE
         for first, last in zip(words, words[CROWD_WORDS - 1 :], strict=False)
@@ -141,11 +133,11 @@ def _covered(window: Window, words: Sequence[SpeltWord]) -> NDArray[np.bool_]:
 
 
 def _runs_of_one_word(words: Sequence[SpeltWord]) -> Iterator[Span]:
-    """The long runs of one word or digit, which a model tends to make longer still."""
+    """The long runs of one word, which a model tends to make longer still."""
     for text, group in groupby(words, lambda each: bare(each.word.text)):
         run = list(group)
         spans = [span for word in run for span in word.spans]
-        if spans and (len(run) >= RUN_WORDS or _RUN_OF_DIGITS.search(text)):
+        if spans and len(run) >= RUN_WORDS and not text.isdecimal():
             yield Span(spans[0].start, spans[-1].end)
 
 

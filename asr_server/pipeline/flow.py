@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from asr_server.audio.window import FRAME, Window
 from asr_server.diarization.snippets import SpeakerModel
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options
+from asr_server.pipeline import edges
 from asr_server.pipeline.poll import Poll
 from asr_server.pool.model import SupportsWork
 
@@ -24,10 +26,16 @@ SpeakerModelFor = Callable[[Window], Awaitable[SpeakerModel | None]]
 
 
 class Origin(NamedTuple):
-    """Where a window came from. Its samples are not kept while it waits for earlier windows."""
+    """Where a window came from."""
 
     start: int  # no later window starts before this sample
     channel: int | None
+
+
+class _Finished(NamedTuple):
+    origin: Origin
+    outcome: Outcome
+    window: Window | None  # its samples are kept only where a number may cross one of its edges
 
 
 class Flow:
@@ -57,7 +65,7 @@ class Flow:
         self._lease = lease
         self._in_flight: dict[int, float] = {}  # seconds of audio, by item
         self._room = asyncio.Event()
-        self._items: deque[asyncio.Task[list[tuple[Origin, Outcome]]]] = deque()  # in time order
+        self._items: deque[asyncio.Task[list[_Finished]]] = deque()  # in time order
         self._changed = asyncio.Event()
 
     async def outcomes(self) -> AsyncGenerator[tuple[Origin, Outcome]]:
@@ -65,6 +73,38 @@ class Flow:
 
         Closing this, or an error in it, ends all of the recording's work.
         """
+        held: _Finished | None = None  # it ends in a number, which the next window may continue
+        async with aclosing(self._in_order()) as finished:
+            async for one in finished:
+                self._poll.ballots.update(one.outcome.ballot)
+                *ready, last = await self._with_whole_numbers(held, one) if held else [one]
+                held = last if edges.ends_in_number(last.outcome.segments) else None
+                for each in ready if held else [*ready, last]:
+                    yield each.origin, each.outcome
+        if held:
+            yield held.origin, held.outcome
+
+    async def _with_whole_numbers(self, first: _Finished, second: _Finished) -> list[_Finished]:
+        """The two as they are, or their audio transcribed again if a number may have been cut."""
+        if not (
+            first.window
+            and second.window
+            and edges.opens_with_number(second.outcome.segments)
+            and edges.goes_on(first.window, second.window)
+        ):
+            return [first, second]
+        windows = edges.cut_elsewhere(first.window, second.window, self._recording.window_seconds)
+        speaker_model = await self._speaker_model(first.window)
+        item = WorkItem(
+            tuple(windows), self._options, self._poll.chosen, speaker_model=speaker_model
+        )
+        outcomes = await self._lease.run(item, lambda winner: None)
+        return [
+            _Finished(first.origin, outcome, window)
+            for outcome, window in zip(outcomes, windows, strict=True)
+        ]
+
+    async def _in_order(self) -> AsyncGenerator[_Finished]:
         feeding = asyncio.create_task(self._feed())
         feeding.add_done_callback(lambda _: self._changed.set())
         try:
@@ -78,9 +118,8 @@ class Flow:
                     if item.done():
                         item.result()  # any failure ends the recording at once
                 if self._items and self._items[0].done():
-                    for pair in self._items.popleft().result():
-                        self._poll.ballots.update(pair[1].ballot)
-                        yield pair
+                    for one in self._items.popleft().result():
+                        yield one
                 else:
                     await self._changed.wait()
         finally:
@@ -145,10 +184,9 @@ class Flow:
             if not voted.done():
                 voted.set_result(winner)
 
-        async def run() -> list[tuple[Origin, Outcome]]:
+        async def run() -> list[_Finished]:
             try:
-                origins = [Origin(int(w.positions[0]) * FRAME, w.channel) for w in windows]
-                return list(zip(origins, await self._lease.run(item, on_vote), strict=True))
+                return list(map(_finished, windows, await self._lease.run(item, on_vote)))
             finally:
                 del self._in_flight[item.id]
                 self._room.set()
@@ -156,3 +194,9 @@ class Flow:
         self._items.append(asyncio.create_task(run()))
         self._items[-1].add_done_callback(lambda _: self._changed.set())
         return voted
+
+
+def _finished(window: Window, outcome: Outcome) -> _Finished:
+    is_needed = edges.ends_in_number(outcome.segments) or edges.opens_with_number(outcome.segments)
+    origin = Origin(int(window.positions[0]) * FRAME, window.channel)
+    return _Finished(origin, outcome, window if is_needed else None)

@@ -8,9 +8,9 @@ from asr_server.audio.live import speech_windows
 from asr_server.audio.window import FRAMES_PER_SECOND, Window
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options, Priority
+from asr_server.pipeline.finishing import Finisher
 from asr_server.pool.model import ServedModel
 from asr_server.transcript import Segment, seconds
-from asr_server.transcripts.editing.replacements import Replacer
 
 # After a pause up to this long, the speaker is probably still in the same sentence.
 LONGEST_BREATH_SECONDS = 1.0
@@ -50,7 +50,7 @@ class PieceTranscriber:
 
     def _start(self, audio: Window, priority: Priority) -> asyncio.Task[Outcome]:
         pause = (int(audio.positions[0]) - self._latest_end) / FRAMES_PER_SECOND
-        before = self._latest if pause <= LONGEST_BREATH_SECONDS else None
+        before = self._latest if 0 <= pause <= LONGEST_BREATH_SECONDS else None
         options = replace(self.options, priority=priority)
         return asyncio.create_task(self._transcribe(audio, options, before))
 
@@ -71,12 +71,7 @@ class PieceTranscriber:
                 if is_final:
                     self._count_languages(found.segments)
                 outcome, follows = outcome + found, None if found.segments else follows
-        if options.replacements:
-            apply = Replacer(options.replacements).apply
-            outcome = replace(outcome, segments=await asyncio.to_thread(apply, outcome.segments))
-        if is_final:
-            self.model.audio_seconds += audio.seconds
-        return outcome
+        return replace(outcome, segments=await Finisher(options).finish(outcome.segments))
 
 
 async def _last_segment(piece: asyncio.Task[Outcome] | None) -> Segment | None:

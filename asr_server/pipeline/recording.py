@@ -1,6 +1,5 @@
 """One recording from start to end."""
 
-import asyncio
 import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
@@ -10,13 +9,13 @@ from asr_server.audio.recording import Recording
 from asr_server.diarization.channels import ChannelMerger
 from asr_server.messages import Outcome, wordless_warnings
 from asr_server.options import Options
+from asr_server.pipeline.finishing import Finisher
 from asr_server.pipeline.flow import Flow, SpeakerModelFor
 from asr_server.pipeline.poll import Poll
 from asr_server.pipeline.speakers import SpeakerLabeller
 from asr_server.pool.model import Lease, ServedModel, SupportsWork
 from asr_server.sampling import overridden_penalties
 from asr_server.transcript import Segment, Transcript, merged, seconds
-from asr_server.transcripts.editing.replacements import Replacer
 
 Through = Callable[[Lease], SupportsWork]
 
@@ -82,7 +81,7 @@ async def stream(
         model.penalties_overridden += bool(overrides)
         await speakers.hear_references(lease)
         model_for: SpeakerModelFor | None = speakers.model_for
-        replacer = Replacer(options.replacements)
+        finisher = Finisher(options)
         if options.by_voice and is_watched:
             await speakers.hear_ahead(
                 Flow(recording, options, lease, speaker_model_for=model_for, transcribe=False)
@@ -94,10 +93,7 @@ async def stream(
         async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless
-                segments = outcome.segments
-                if replacer.has_work:
-                    segments = await asyncio.to_thread(replacer.apply, segments)
-                channels.add(segments)
+                channels.add(await finisher.finish(outcome.segments))
                 ready = channels.take(math.inf if origin.channel is None else origin.start)
                 yield part(ready, outcome, origin.start)
     model.audio_seconds += seconds(recording.duration)

@@ -24,8 +24,6 @@ def checked(options: Options, model: str, able: Capabilities) -> Options:
         raise cannot("translate", "openai/whisper-small or openai/whisper-large-v3", "model")
     if options.timing == "words" and not able.word_times:
         raise cannot("give word times", "openai/whisper-small", "timestamp_granularities")
-    if not options.itn and not able.itn_switch:
-        raise cannot("turn itn off", "FunAudioLLM/Fun-ASR-Nano-2512", "itn")
     if not options.languages and able.default_language:
         return replace(options, languages=(able.default_language,))
     return options

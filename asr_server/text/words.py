@@ -1,6 +1,7 @@
 """Rules about text that depend on its script."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import regex
 import sentencex
@@ -44,6 +45,14 @@ _ORDINAL_LANGUAGES = {
     "bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lb", "lv", "nn", "no", "pl",
     "sk", "sl", "sr", "tr",
 }  # fmt: skip
+
+
+class Edit(NamedTuple):
+    """New text for a range of characters."""
+
+    start: int
+    end: int
+    text: str
 
 
 def separator(before: str, after: str) -> str:

@@ -30,7 +30,11 @@ RULES = TurnRules(0.5, 300, 500)
             "Ice cream for it is.",
             "Ice cream for it is.",
         ),
-        (["Take twenty five of", "Take twenty five of them"], "Take 25 of them.", None),
+        (
+            ["Take twenty five of", "Take twenty five of them"],
+            "Take 25 of them.",
+            "Take 25 of them.",
+        ),
         (["no no no no", "no no no no no"], "No, no, no, no, no, no.", "no no no no, no, no."),
         (["Um so we go", "Um so we go on"], "So we go on foot.", "Um so we go on foot."),
         (
@@ -49,7 +53,7 @@ RULES = TurnRules(0.5, 300, 500)
 def test_the_final_text_follows_on_from_what_was_sent(guesses, final, whole):
     agreement = LocalAgreement()
     text = "".join(map(agreement.confirm, guesses)) + agreement.finish(final)
-    assert text == (whole or "Take twenty five of them.")
+    assert text == whole
 
 
 @given(st.lists(st.integers(1, 20), max_size=8).map(sorted))
@@ -112,6 +116,7 @@ def test_a_phrase_that_came_too_late_for_the_deltas_is_in_the_transcript():
         limits=AudioLimits(),
         capabilities=SimpleNamespace(window_seconds=30),
         has_time_for_partial=lambda: True,
+        audio_seconds=0,
     )
     transcriber = SimpleNamespace(model=model, start_partial=start(early), start_final=start(final))
 
@@ -130,3 +135,68 @@ def test_a_phrase_that_came_too_late_for_the_deltas_is_in_the_transcript():
         return sent, turn.transcript.text
 
     assert asyncio.run(run()) == (early, final)
+
+
+def sent_for(guesses, final):
+    agreement = LocalAgreement()
+    return "".join(map(agreement.confirm, guesses)), agreement.finish(final)
+
+
+@pytest.mark.parametrize(
+    ("guesses", "final"),
+    [
+        (["My card 5500 6789 23", "My card 5500 6789 2345"], "My card 5500-6789-2345-9012"),
+        (["So it is 415, 5", "So it is 415, 555"], "So it is 415-555-0132."),
+        (["So it is four one five", "So it is four one five five"], "So it is 415-555-0132."),
+        (["It was 15 euros and", "It was 15 euros and 99"], "It was €15.99."),
+        (["Write to jo dot ash at", "Write to jo dot ash at ex"], "Write to jo.ash@example.com."),
+        (["So it is 41111 and that is all of it"] * 2, "So it is 4111 and that is all of it."),
+    ],
+)
+def test_no_part_of_a_number_is_sent_before_it_is_settled(guesses, final):
+    assert "".join(sent_for(guesses, final)) == final
+
+
+def test_a_short_number_does_not_hold_up_the_words_after_it():
+    text = "We have 25 chairs in the old garden house"
+    assert sent_for([text, text], text)[0] == "We have 25 chairs in the old garden"
+
+
+def test_a_figure_that_the_final_text_changes_is_reported():
+    agreement, text = LocalAgreement(), "We have {} chairs in the old garden house"
+    for _ in range(2):
+        agreement.confirm(text.format("twenty five"))
+    assert not agreement.too_late(text.format(25))
+    assert agreement.too_late(text.format(29)) == ["29"]
+
+
+@pytest.mark.parametrize("pace", [0, 0.001])
+def test_a_piece_that_ends_in_a_number_is_joined_to_the_next(pace):
+    """The speaker pauses after 13 s, in the middle of an amount."""
+
+    def start_final(audio):
+        first, last = audio.positions[[0, -1]]
+        text = "$500." if first else "It is $2,500." if last > 450 else "It is 2,000."
+        return asyncio.create_task(asyncio.sleep(0, Outcome(decoded(text))))
+
+    model = SimpleNamespace(
+        limits=AudioLimits(), capabilities=SimpleNamespace(window_seconds=30), audio_seconds=0
+    )
+    turn = Turn(lambda: SimpleNamespace(model=model, start_final=start_final), partials=False)
+    levels = np.repeat(np.float32([1, 0, 1]), [410, 10, 80])
+    audio = Window(levels.repeat(FRAME), np.arange(500), levels, levels > 0)
+
+    async def speak():
+        for at in range(0, 500, 10):
+            await turn.hear(audio[at : at + 10])
+            if pace:
+                await asyncio.sleep(pace)
+        turn.end()
+
+    async def run():
+        speaking = asyncio.create_task(speak())
+        sent = "".join([delta.text async for delta in turn.deltas()])
+        await speaking
+        return sent
+
+    assert asyncio.run(run()) == "It is $2,500." and model.audio_seconds == audio.seconds

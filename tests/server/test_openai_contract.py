@@ -130,7 +130,7 @@ def test_a_chunked_upload_with_no_part_type(server, clip):
 @pytest.mark.parametrize(
     "fields",
     [{"timestamp_granularities[]": "word"}, {"language": "en", "languages[]": "de"},
-     {"chunking_strategy[threshold]": "2"}, {"itn": "false"}, {"audio_track": "1"}],
+     {"chunking_strategy[threshold]": "2"}, {"audio_track": "1"}],
 )  # fmt: skip
 def test_an_option_that_cannot_be_honoured_is_a_400_that_names_it(server, clip, fields):
     refusal = server.post(clip, **fields)

@@ -27,7 +27,7 @@ class Model(BaseModel):
     translation: bool
     translator: str | None = Field(description="What translates where no listed model can")
     word_times: bool
-    itn_switch: bool = Field(description="Whether it takes `itn=false`")
+    itn_switch: bool = Field(description="Whether `itn=false` has it write numbers as words")
     speaker_model: str | None = Field(description="The setting, where the operator chose one")
 
 

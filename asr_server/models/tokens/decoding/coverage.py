@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from asr_server.audio.mix import levelled
-from asr_server.audio.window import FRAME, Window
+from asr_server.audio.window import Window
+from asr_server.models.figures import Figure, figures_in, outside
 from asr_server.models.flaws import Flaw
 from asr_server.models.stretches import (
+    SHORTEST_UTTERANCE,
     UNSURE_LOGPROB,
     Stretch,
     find_stretches,
@@ -30,8 +32,9 @@ from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.passes import Passes
 from asr_server.models.tokens.decoding.placed import PlacedWord
 from asr_server.models.tokens.decoding.remedies import decode_window
-from asr_server.models.tokens.decoding.splice import cut_numbers, joined
+from asr_server.models.tokens.decoding.splice import joined
 from asr_server.models.tokens.decoding.strays import strays
+from asr_server.text.numbers import digits_of, is_number
 from asr_server.text.words import bare
 
 DEPTH = 4  # a stretch's own words are checked in turn, since it may hold several copies of a phrase
@@ -66,23 +69,22 @@ async def _cover(
     stretches = suspect_stretches(passes, decoded.window, words)
     if not stretches:
         return Covered(words)
-    spans = (decoded.window.in_recording(s.start * FRAME, s.end * FRAME) for s in stretches)
-    parts = list(cut_numbers(words, [border for span in spans for border in span]))
-    middles = middle_frames(decoded.window, parts)
+    figures = figures_in(decoded.window, [each.word for each in words])
+    middles = middle_frames(decoded.window, words)
     bounds = [middles.searchsorted([stretch.start, stretch.end]) for stretch in stretches]
     results = await passes.gather(
-        _recheck(passes, decoded, stretch, parts[first:end], depth)
+        _recheck_sparing(figures, passes, decoded, stretch, words[first:end], depth)
         for stretch, (first, end) in zip(stretches, bounds, strict=True)
     )
     flaws = [flaw for result in results for flaw in result.flaws]
     if all(each.source is decoded for result in results for each in result.words):
         return Covered(words, flaws)
-    edges = [0, *(edge for bound in bounds for edge in bound), len(parts)]
-    kept = [parts[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    edges = [0, *(edge for bound in bounds for edge in bound), len(words)]
+    kept = [words[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     spliced = list(kept[0])
     for number, (stretch, (first, end)) in enumerate(zip(stretches, bounds, strict=True)):
         before, new, after = kept[number], results[number].words, kept[number + 1]
-        dropped = parts[first:end] if new and new[0].source is not decoded else []
+        dropped = words[first:end] if new and new[0].source is not decoded else []
         early, late = await strays(passes, decoded, stretch, before, dropped, after)
         spliced = joined(joined([*spliced, *early], new), [*late, *after])
     return Covered(spliced, flaws)
@@ -102,6 +104,35 @@ def skips_speech(passes: Passes, window: Window, words: Sequence[PlacedWord]) ->
     return any(
         s.end <= last and window[s.start : s.end].speech_seconds >= SHORTEST_SECONDS for s in gaps
     )
+
+
+async def _recheck_sparing(
+    figures: Sequence[Figure],
+    passes: Passes,
+    parent: Decoded,
+    stretch: Stretch,
+    old: Sequence[PlacedWord],
+    depth: int,
+) -> Covered:
+    """Recheck a stretch, but never write a part of a figure's speech anew.
+
+    Alone, the end of "$1,250.40" would come out as "$50.40".
+    """
+    result = await _recheck(passes, parent, stretch, old, depth)
+    cut = [f for f in figures if f.overlaps(stretch) and not f.is_within(stretch)]
+    if not cut:
+        return result
+    new = [each for each in result.words if each.source is not parent]
+    spoken = parent.hypothesis.language
+    if new and not any(is_number(each.word.text, spoken) for each in (*old, *new)):
+        return result  # a sentence that was skipped beside the figure
+    rest = outside(stretch, cut)
+    if parent.window[rest.start : rest.end].is_speech.sum() >= SHORTEST_UTTERANCE:
+        return await _recheck(passes, parent, rest, old, 0 if old else depth)
+    heard = digits_of("".join(each.word.text for each in new), spoken)
+    if any(figure.may_hold(heard) for figure in cut):
+        return Covered(old)
+    return Covered(old, [Flaw("digits", parent.window[stretch.start : stretch.end].extent())])
 
 
 async def _recheck(

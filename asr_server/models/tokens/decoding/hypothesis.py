@@ -1,11 +1,17 @@
 """What the model wrote for a window."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
 from statistics import fmean
 
 from asr_server.audio.window import Window
 from asr_server.models.tokens.base import Encoded
 from asr_server.sampling import FinishReason, loop_period
+from asr_server.text.digit_strings import DigitString, digit_strings
+from asr_server.text.words import Edit
 from asr_server.transcript import Token
 
 
@@ -19,8 +25,18 @@ class Hypothesis:
     temperature: float
 
     @property
+    def spelling(self) -> str:
+        """The text with its spaces as they came."""
+        return b"".join(token.data for token in self.tokens).decode(errors="ignore")
+
+    @property
     def text(self) -> str:
-        return " ".join(b"".join(t.data for t in self.tokens).decode(errors="ignore").split())
+        return " ".join(self.spelling.split())
+
+    @cached_property
+    def digit_strings(self) -> list[DigitString]:
+        """Their places are in `spelling`."""
+        return digit_strings(self.spelling, self.language)
 
     @property
     def logprob(self) -> float:
@@ -34,6 +50,16 @@ class Hypothesis:
     @property
     def has_words(self) -> bool:
         return any(character.isalnum() for character in self.text)
+
+    def edited(self, edit: Edit, tokens_of: Callable[[str, float], list[Token]]) -> "Hypothesis":
+        """With an edit to `spelling`. The tokens that it touches give way to new ones."""
+        data = accumulate((token.data for token in self.tokens), initial=b"")
+        places = [len(each.decode(errors="ignore")) for each in data]
+        first = places.index(places[bisect_right(places, edit.start) - 1])
+        end, old = bisect_left(places, edit.end), self.spelling
+        text = old[places[first] : edit.start] + edit.text + old[edit.end : places[end]]
+        new = tokens_of(text, fmean(token.logprob for token in self.tokens[first:end]))
+        return replace(self, tokens=(*self.tokens[:first], *new, *self.tokens[end:]))
 
     def without_loop(self) -> "Hypothesis":
         """If an unfinished hypothesis ends in a loop, only the loop's first round is kept."""
@@ -53,3 +79,4 @@ class Decoded:
     audio: Encoded
     hypothesis: Hypothesis
     is_noise: bool = False  # the hypothesis is not to be used
+    is_counted: bool = False  # its runs of one digit were counted from the audio

@@ -11,8 +11,10 @@ from asr_server.models.tokens.decoding.diagnose import Fault
 from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.language import Choices
 from asr_server.models.tokens.decoding.passes import Passes
+from asr_server.models.tokens.decoding.recount import SHORTEST_RUN, recounted
 from asr_server.options import Priority
 from asr_server.sampling import SamplingRequest
+from asr_server.text.digit_strings import longest_run
 
 BUDGET = 64  # decodings that remedies may add for one window, its halves included
 SHORTEST_SPLIT_SECONDS = 4
@@ -173,6 +175,17 @@ def _can_split(case: Case) -> bool:
     return case.decoded.window.seconds >= SHORTEST_SPLIT_SECONDS
 
 
+def _has_run_of_digits(case: Case) -> bool:
+    strings = case.decoded.hypothesis.digit_strings
+    return not case.is_partial and longest_run(strings) >= SHORTEST_RUN
+
+
+def _needs_all_rows(case: Case) -> bool:
+    """Pairing costs digits, which no context can put right."""
+    has_digits = case.decoded.hypothesis.digit_strings and not case.is_partial
+    return case.decoded.audio.paired and bool(case.faults & Fault.UNSURE or has_digits)
+
+
 def _needs_full_context(case: Case) -> bool:
     """Whether the short context may be at fault.
 
@@ -191,10 +204,11 @@ def _needs_full_context(case: Case) -> bool:
 REMEDIES = (
     Remedy(lambda c: c.is_partial and _needs_full_context(c), _drop_partial),
     Remedy(_needs_full_context, _use_full_context, 1),
-    Remedy(lambda c: c.faults & Fault.UNSURE and c.decoded.audio.paired, _unpair, 1),
+    Remedy(_needs_all_rows, _unpair, 1),
     Remedy(_has_hints, _check_hints, 2),
     Remedy(lambda c: c.faults & Fault.SUSPECT and c.is_partial, _drop_partial),
     Remedy(lambda c: c.faults & Fault.NOISE and c.passes.options.detection.enabled, _drop_noise),
+    Remedy(_has_run_of_digits, lambda c: recounted(c.passes, c.decoded), 1),
     Remedy(lambda c: c.faults & Fault.INCOMPLETE and _can_split(c), _split_in_halves, 2),
     Remedy(lambda c: c.faults & Fault.LOOP, _allow_repetition, 1),
     Remedy(lambda c: c.faults & (Fault.UNFINISHED | Fault.EMPTY), _raise_temperature, 1),

@@ -1,11 +1,10 @@
 """Put a stretch's new words among a window's words, with none lost or doubled at the seams."""
 
-from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from asr_server.models.tokens.decoding.placed import PlacedWord
+from asr_server.text.numbers import is_number
 from asr_server.text.words import bare
 from asr_server.transcript import SAMPLE_RATE
 
@@ -22,7 +21,10 @@ def joined(before: Sequence[PlacedWord], after: Sequence[PlacedWord]) -> list[Pl
     ending, opening = ([bare(each.word.text) for each in words] for words in (before, after))
     is_seam = before and after and before[-1].source is not after[0].source
     counts = range(min(len(before), len(after)) if is_seam else 0, 0, -1)
-    if count := next((n for n in counts if ending[-n:] == opening[:n]), 0):
+    count = next((n for n in counts if ending[-n:] == opening[:n]), 0)
+    spoken = after[0].source.hypothesis.language if count else None
+    # People do say a digit twice.
+    if count and not all(is_number(each.word.text, spoken) for each in after[:count]):
         first, second = before[-count:], after[:count]
         was_cut = (
             count <= LONGEST_CUT_WORDS and second[0].word.start - first[-1].word.end < SEAM_PAUSE
@@ -38,33 +40,6 @@ def joined(before: Sequence[PlacedWord], after: Sequence[PlacedWord]) -> list[Pl
             replace(each, word=replace(each.word, start=start, end=max(start, each.word.end)))
         )
     return result
-
-
-def cut_numbers(words: Sequence[PlacedWord], borders: Sequence[int]) -> Iterator[PlacedWord]:
-    """Cut written numbers at the borders of stretches.
-
-    One written number can span several stretches. Each gets the digits that were said in it.
-
-    `borders` are in samples of the recording.
-    """
-    for each in words:
-        texts = [token.data.decode(errors="replace") for token in each.tokens]
-        sides: list[int] = []
-        for token, span in zip(each.tokens, each.spans, strict=True):
-            own = bisect(borders, (span.start + span.end) // 2)
-            sides.append(own if token.is_spoken or not sides else sides[-1])
-        is_number = bare(each.word.text).isdigit() and "".join(texts) == each.word.text
-        if not is_number or len(set(sides)) == 1:
-            yield each
-            continue
-        for _, group in groupby(range(len(sides)), sides.__getitem__):
-            numbers = list(group)
-            part = slice(numbers[0], numbers[-1] + 1)
-            spans = each.spans[part]
-            last = max((n for n in numbers if each.tokens[n].is_spoken), default=numbers[0])
-            start, end = spans[0].start, each.spans[last].end
-            word = replace(each.word, start=start, end=end, text="".join(texts[part]))
-            yield replace(each, word=word, tokens=each.tokens[part], spans=spans)
 
 
 def _length(words: Sequence[PlacedWord]) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from asr_server.audio.window import Window
 from asr_server.models.base import Heard
+from asr_server.models.figures import widened
 from asr_server.models.flaws import Flaw, Kind
 from asr_server.models.tokens.base import Encoded
 from asr_server.models.tokens.decoding import language, segments
@@ -14,8 +15,10 @@ from asr_server.models.tokens.decoding.guided import guided
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.openings import cover_untimed
 from asr_server.models.tokens.decoding.passes import Passes
+from asr_server.models.tokens.decoding.recount import SURE_RUN
 from asr_server.models.tokens.decoding.remedies import decode_window
 from asr_server.options import Priority
+from asr_server.text.digit_strings import longest_run
 
 
 async def transcribe_windows(
@@ -60,7 +63,10 @@ async def _finish(passes: Passes, decoded: Decoded) -> Heard:
         found = segments.window_segments(decoded.window, covered.words)
     else:
         placed = await guided(passes, covered.words) if options.script else covered.words
-        found = segments.sentence_segments(placed)
+        whole = widened(decoded.window, [each.word for each in placed])
+        found = segments.sentence_segments(
+            [replace(each, word=word) for each, word in zip(placed, whole, strict=True)]
+        )
     return Heard(tuple(found), (*_flaws_of(passes, decoded, checks), *covered.flaws))
 
 
@@ -85,6 +91,8 @@ def _flaws_of(passes: Passes, decoded: Decoded, is_checked: bool) -> tuple[Flaw,
         "repetition": faults & Fault.LOOP,
         "sparse": not has_words or (faults & Fault.SPARSE and not is_checked),
         "crowded": faults & Fault.DENSE and not is_checked,
+        "digits": longest_run(decoded.hypothesis.digit_strings) > SURE_RUN
+        and not decoded.is_counted,
         "noisy": faults & Fault.NOISE and not passes.options.detection.enabled,
         "doubtful": faults & Fault.UNSURE and doubts_language(decoded.audio, passes.thresholds),
     }

@@ -1,0 +1,106 @@
+"""Count a run of one digit from the audio.
+
+A model gets the order of digits right, and loses count from about four of a kind. So the middle
+rounds of the repetition are cut out of the audio, the model hears the rest, and the rounds that
+were cut out are added to its text.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from asr_server.audio.repeats import repetitions
+from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
+from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
+from asr_server.models.tokens.decoding.passes import Passes
+from asr_server.text.digit_strings import DigitString, longest_run
+from asr_server.text.words import Edit, bare
+
+SHORTEST_RUN = 3  # in the text, for the audio to be searched
+SURE_RUN = 4  # so many of a kind the model mostly counts rightly
+DIGIT_LETTERS = 5  # a digit takes as long to say
+FARTHEST_SECONDS = 2.5  # between a repetition and the place of its run, as the text suggests it
+KEPT_LETTERS = 0.9  # with fewer, other words were cut out too
+
+
+class _Cut(NamedTuple):
+    start: int  # frames of the window
+    end: int
+    rounds: int
+
+
+async def recounted(passes: Passes, decoded: Decoded) -> Decoded:
+    """The decoding with its runs counted, or as it is where they cannot be."""
+    window, old = decoded.window, decoded.hypothesis
+    # The outer rounds stay, because one of those may be a neighbour that sounds alike.
+    cuts = [
+        _Cut(round(borders[1] / FRAME), round(borders[-2] / FRAME), len(borders) - 3)
+        for borders in repetitions(window.samples)
+        if len(borders) > 3
+    ]
+    if not cuts:
+        return decoded
+    shortened = window[: cuts[0].start]
+    places = []  # of the cuts, in frames of speech
+    for cut, following in zip(cuts, [*(cut.start for cut in cuts[1:]), len(window)], strict=True):
+        places.append(int(shortened.is_speech.sum()))
+        shortened += window[cut.end : following]
+    passes.counts["retries"] += 1
+    audio = await passes.encode(shortened, full_context=True)
+    new = await passes.decode(shortened, audio, passes.unhinted, old.language)
+    if not new.complete or (old.complete and not _differ_only_in_counts(old, new)):
+        return decoded
+    runs = [string.runs for string in new.digit_strings]
+    repeated = {run[0] for s in old.digit_strings for run in s.runs if len(run) >= SHORTEST_RUN}
+    expected = _places(new, shortened, repeated)
+    for cut, place in zip(cuts, places, strict=True):
+        distance, string, run = min(
+            ((abs(at - place), *where) for at, where in expected), default=(np.inf, 0, 0)
+        )
+        if distance > FARTHEST_SECONDS * FRAMES_PER_SECOND:
+            return decoded
+        runs[string][run] += runs[string][run][0] * cut.rounds
+    is_counted = longest_run(new.digit_strings) <= SURE_RUN
+    if [string.runs for string in old.digit_strings] == runs:
+        return replace(decoded, is_counted=is_counted)
+    if not passes.options.itn and not any(map(str.isdecimal, old.text)):
+        return decoded  # a count is written in figures, and the caller asked for words
+    for string, own in reversed(list(zip(new.digit_strings, runs, strict=True))):
+        if own != string.runs:
+            new = new.edited(Edit(string.start, string.end, "".join(own)), passes.tokens_of)
+    return replace(decoded, hypothesis=new, is_counted=is_counted)
+
+
+def _differ_only_in_counts(old: Hypothesis, new: Hypothesis) -> bool:
+    def order(strings: Sequence[DigitString]) -> list[str]:
+        return [run[0] for string in strings for run in string.runs]
+
+    old_letters, new_letters = (sum(_letters_between(each)) for each in (old, new))
+    is_whole = new_letters >= KEPT_LETTERS * old_letters - DIGIT_LETTERS
+    return is_whole and order(old.digit_strings) == order(new.digit_strings)
+
+
+def _letters_between(hypothesis: Hypothesis) -> list[int]:
+    """How many letters come before each digit string, and after the last."""
+    strings, text = hypothesis.digit_strings, hypothesis.spelling
+    starts, ends = [0, *(s.end for s in strings)], [*(s.start for s in strings), len(text)]
+    return [len(bare(text[start:end])) for start, end in zip(starts, ends, strict=True)]
+
+
+def _places(
+    hypothesis: Hypothesis, window: Window, digits: set[str]
+) -> list[tuple[float, tuple[int, int]]]:
+    """For each run of one of those digits: the frames of speech before its middle, if all letters
+    take the same time, and the numbers of its string and of the run in that."""
+    found, letters = [], 0
+    between = _letters_between(hypothesis)
+    for number, string in enumerate(hypothesis.digit_strings):
+        letters += between[number]
+        for place, run in enumerate(string.runs):
+            if run[0] in digits:
+                found.append((letters + DIGIT_LETTERS * len(run) / 2, (number, place)))
+            letters += DIGIT_LETTERS * len(run)
+    frames_per_letter = window.is_speech.sum() / max(1, letters + between[-1])
+    return [(at * frames_per_letter, where) for at, where in found]

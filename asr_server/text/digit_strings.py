@@ -1,0 +1,40 @@
+"""Digits that were dictated one after another, as a card's number is."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import regex
+
+from asr_server.text.numbers import Draft
+
+FEWEST_DIGITS = 4
+
+# Whisper writes "three three three three" as "3333's".
+_STRING = regex.compile(r"(?<![\d\p{Sc}]|\d[.,])\d+(?:(?:'s)?(?:[,.]? |[.,-])\d+)*+(?:'s\b)?")
+_ROUND_NUMBER = regex.compile(r"[1-9]\d{0,2}(?:[,. ]?000)+|(?:19|20)\d\d")  # or a year
+
+
+@dataclass(frozen=True)
+class DigitString:
+    start: int  # characters of the text
+    end: int
+    digits: str
+
+    @property
+    def runs(self) -> list[str]:
+        """The digits, with those that repeat together."""
+        return ["".join(run) for _, run in groupby(self.digits)]
+
+
+def digit_strings(text: str, language: str | None) -> list[DigitString]:
+    """They may be figures or words. Amounts, years and round numbers are not dictated."""
+    draft, found = Draft(text, language), []
+    for match in _STRING.finditer(draft.text):
+        digits, span = regex.sub(r"\D", "", match[0]), draft.in_original(*match.span())
+        if span and len(digits) >= FEWEST_DIGITS and not _ROUND_NUMBER.fullmatch(match[0]):
+            found.append(DigitString(*span, digits))
+    return found
+
+
+def longest_run(strings: list[DigitString]) -> int:
+    return max((len(run) for string in strings for run in string.runs), default=0)
