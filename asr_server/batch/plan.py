@@ -76,7 +76,9 @@ def plan(inputs: Inputs, choices: Choices, backend: Backend, rows: Mapping[str, 
 
     @cache
     def wanted(language: str, prompt: str) -> Wanted:
-        given = replace(choices.options, timing=timing, prompt=prompt or choices.options.prompt)
+        given = replace(choices.options, timing=timing)
+        if prompt:
+            given = replace(given, prompt=prompt, initial_prompt="")
         if language:
             given = replace(given, language=language, languages=())
         backend.check(given)

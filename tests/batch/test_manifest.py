@@ -3,6 +3,7 @@ import pytest
 from asr_server.batch.inputs import collect
 from asr_server.errors import InvalidOption
 from asr_server.text.languages import language_code
+from tests.batch.stand_in import recording
 
 PLAIN = 'path,language,reference\nsub/é.wav,fr,"Oui, ""non""; ça"\n'
 
@@ -105,3 +106,11 @@ def test_a_spreadsheets_cell_with_two_lines_is_one_cell_between_tabs(tmp_path):
 def test_a_comma_does_not_part_a_tab_separated_file_with_one_column(tmp_path):
     [(path, *_)] = rows(tmp_path, "path\nSmith, John.wav\n", "list.tsv")
     assert path.endswith("/Smith, John.wav")
+
+
+@pytest.mark.parametrize("flag", ["--prompt", "--initial-prompt"])
+def test_a_rows_prompt_replaces_the_flag(command, flag):
+    recording("a.wav"), recording("b.wav")
+    recording("list.csv", "path,prompt\na.wav,own\nb.wav,\n")
+    printed = command("transcribe", "list.csv", flag, "general")
+    assert "transcribe de own\n" in printed and "transcribe de general\n" in printed
