@@ -13,7 +13,7 @@ from tests.support.postgres import postgres
 from tests.support.receiver import WEBHOOKS, receiving
 from tests.support.server import COMMAND, MODEL, run, started, started_stand_in, wait_for
 from tests.support.speech import SENTENCES, conversation, errors, talk
-from tests.support.stand_in import SLOW
+from tests.support.stand_in import FOREIGN, SLOW
 
 pytestmark = pytest.mark.slow
 
@@ -85,6 +85,22 @@ def test_a_long_job_and_its_webhook_go_on_from_where_they_were(stored, tmp_path)
             assert kept and server.metric("asr_finish_reasons_total") < 0.8 * windows
     assert errors(SENTENCES * 10, " ".join(segment["text"] for segment in segments)) < 50
     assert {segment["speaker"] for segment in segments} == {"A", "B"}
+
+
+def test_a_job_that_started_again_in_another_language_goes_on_in_that_one(stored, tmp_path):
+    def kept_in_english():
+        return sum('"language":"en"' in f.read_text() for f in tmp_path.glob("data/jobs/*/work/*"))
+
+    audio, verbose = wav(talk(SENTENCES * 8)), {"response_format": "verbose_json"}
+    with started_stand_in(variables=stored) as server:
+        id = server.wait_until_ready().submit(audio, keywords=[FOREIGN, SLOW], **verbose)
+        wait_for(lambda: kept_in_english() >= 3)
+        server.process.kill()
+    assert not list(tmp_path.glob("data/jobs/*/transcript-*"))
+    with started_stand_in(variables=stored) as server:
+        assert server.wait_until_ready().ended(id)["status"] == "completed"
+        english = server.post(audio, language="en", **verbose).json()
+        assert server.content(id).json()["segments"] == english["segments"]
 
 
 def test_an_interrupted_batch_run_picks_its_job_up(stand_in, tmp_path):

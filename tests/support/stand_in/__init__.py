@@ -12,6 +12,7 @@ FAMILY = f"{__name__}.card"
 
 SLOW = "slow"  # each window takes a while, so that work can be caught in progress
 HOLD = "hold"  # a window that starts after the first minute never ends, unless it is cancelled
+FOREIGN = "foreign"  # the first minute is German, where all else is English
 
 
 def register():

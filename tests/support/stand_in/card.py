@@ -12,7 +12,7 @@ from asr_server.messages import Ready
 from asr_server.models.base import Capabilities, Heard
 from asr_server.text.words import split_words
 from asr_server.transcript import SAMPLE_RATE, Segment, Word
-from tests.support.stand_in import HOLD, SLOW
+from tests.support.stand_in import FOREIGN, HOLD, SLOW
 
 WORD = SAMPLE_RATE * 3 // 10
 PAUSE = 12  # frames that end an utterance: the test voices pause for less within a sentence
@@ -49,17 +49,24 @@ class StandIn:
 
     async def recognize(self, item, rank, on_vote):
         options = item.options
-        on_vote(language := next(iter(options.languages), "en"))
-        if HOLD in options.keywords and item.windows[0].positions[0] * FRAME > 60 * SAMPLE_RATE:
+        is_late = item.windows[0].positions[0] * FRAME > 60 * SAMPLE_RATE
+        spoken = "de" if FOREIGN in options.keywords and not is_late else "en"
+        spoken = next(iter(options.languages), spoken)
+        on_vote(language := item.voted or spoken)
+        if HOLD in options.keywords and is_late:
             await self._scheduler.callers.wait(asyncio.Future())
         for _ in item.windows if SLOW in options.keywords else ():
             await self._scheduler.run_speaker_model(lambda: time.sleep(0.3), rank)  # in its turn
-        return [self._heard(window, language, options.timing != "none") for window in item.windows]
+        is_timed = options.timing != "none"
+        return [
+            Heard(self._segments(w, language, is_timed), ballot=Counter({spoken: w.speech_seconds}))
+            for w in item.windows
+        ]
 
     def release_memory(self):
         pass
 
-    def _heard(self, window, language, is_timed):
+    def _segments(self, window, language, is_timed):
         segments = []
         for number, (first, last) in enumerate(utterances(window)):
             start, end = window.in_recording(first * FRAME, last * FRAME)
@@ -69,7 +76,7 @@ class StandIn:
             words = tuple(Word(*span, text, 0.9) for span, text in zip(spans, spelt, strict=True))
             timed = words if is_timed else ()
             segments.append(Segment(start, end, line, language, (), 0, 0, "stop", timed))
-        return Heard(tuple(segments), ballot=Counter({language: window.speech_seconds}))
+        return tuple(segments)
 
 
 def utterances(window):
