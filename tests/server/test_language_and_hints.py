@@ -16,6 +16,7 @@ from tests.support.speech import (
     words,
 )
 
+HEARD = "asr_audio_seconds_total"
 GERMAN = (
     "Guten Morgen, meine Damen und Herren. Heute sprechen wir über die Geschichte der Stadt. "
     "Ich habe eine Frage, und ich möchte nicht zu lange warten. Das Wetter ist heute sehr schön."
@@ -47,6 +48,14 @@ def test_translation_gives_english(server, german):
 def test_the_opening_does_not_decide_the_language(server, german):
     audio = join(silence(40), say("Hello and welcome."), silence(10), german, german)
     assert server.transcribe(wav(audio), response_format="verbose_json").language == "german"
+
+
+@needs_espeak
+def test_a_foreign_first_scene_is_outvoted(server, german):
+    data, before = wav(join(*[german] * 5, talk(SENTENCES * 2))), server.metric(HEARD)
+    answer = server.transcribe(data, response_format="verbose_json")
+    assert errors(SENTENCES * 2, " ".join(s.text for s in answer.segments[-32:])) <= 10
+    assert server.metric(HEARD) - before == pytest.approx(2 * answer.duration, abs=1)
 
 
 @needs_espeak
