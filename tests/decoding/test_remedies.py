@@ -169,6 +169,12 @@ def test_a_window_that_is_sure_of_its_language_is_not_translated_by_the_vote(dec
     assert errors(SPOKEN, text_of(outcome.segments)) <= 1 and outcome.segments[0].language == "en"
 
 
+def test_music_has_no_say_in_the_recordings_language(decode):
+    options = Options(vad_filter=False)
+    assert decode(talk(SPOKEN), options=options)[0].ballot["en"] > 5
+    assert not decode(chords(10), options=options)[0].ballot
+
+
 @pytest.mark.parametrize("budget", [0, 1, 5, 12])
 def test_remedies_stay_within_their_budget(decode, monkeypatch, budget):
     monkeypatch.setattr(remedies.decode_window, "__defaults__", (budget, None))

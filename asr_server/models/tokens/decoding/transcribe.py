@@ -33,7 +33,13 @@ async def transcribe_windows(
 async def transcribe_window(passes: Passes, window: Window, audio: Encoded) -> Heard:
     pieces = await decode_window(passes, window, audio)
     heard = _joined(await passes.gather(_finish(passes, piece) for piece in pieces))
-    return replace(heard, ballot=language.ballot(window, audio))
+    # Music gets language probabilities too, and enough of it would outvote the speech.
+    has_speech = any(_is_speech(passes, piece) for piece in pieces)
+    return replace(heard, ballot=language.ballot(window, audio)) if has_speech else heard
+
+
+def _is_speech(passes: Passes, decoded: Decoded) -> bool:
+    return decoded.hypothesis.has_words and not passes.diagnose(decoded) & Fault.NOISE
 
 
 async def _finish(passes: Passes, decoded: Decoded) -> Heard:
