@@ -14,7 +14,7 @@ from asr_server.options import SpeechDetection
 SHORTEST_SPEECH = 3  # frames: less is a click
 SHORTEST_TAIL = 62  # frames (2 s) that a cut leaves for the next window
 BREAK = 250  # frames (8 s) left out, after which a new window starts
-BRIEF_RECORDING = 62  # frames (2 s)
+BRIEF_RECORDING = 156  # frames (5 s): a voice command, with the wait before and after it
 LOOK_AHEAD = 31  # frames that the VAD's probability may take to pass the threshold at an onset
 
 
@@ -49,7 +49,8 @@ class WindowCutter:
         self._frames += len(probabilities)
         new = Window(samples, positions, probabilities, np.zeros(len(positions), bool))
         self._recent = self._recent + new if self._recent else new
-        yield from self._judge(undecided=2 * self._padding + self._silence + LOOK_AHEAD)
+        if self._frames > BRIEF_RECORDING:
+            yield from self._judge(undecided=2 * self._padding + self._silence + LOOK_AHEAD)
 
     def finish(self) -> Iterator[Window]:
         if self._recent and len(self._recent) == self._frames <= BRIEF_RECORDING:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asr_server.audio.window import FRAME, Window, runs
-from asr_server.text.words import bare
+from asr_server.text.numbers import is_figure
+from asr_server.text.words import bare, ends_clause, ends_sentence
 from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
 
 # These are in frames of 32 ms.
@@ -28,6 +29,7 @@ LONGEST_COUNTED = 140  # over more than this, a model loses count of repeated wo
 TOKEN_SECONDS, BYTE_SECONDS, DIGIT_SECONDS = 0.4, 0.08, 0.6
 UNSURE_LOGPROB = -0.6  # the mean over an utterance's tokens
 CROWD_WORDS, CROWD_SECONDS = 6, 0.36  # so many words cannot be spoken in so short a time
+STRAY_SECONDS = 1.5  # between a sentence's first two words
 RUN_WORDS = 6  # of one word in a row, from which the count is checked
 
 Reason = Literal["uncovered", "unsure", "crowded"]
@@ -55,6 +57,7 @@ def find_stretches(window: Window, words: Sequence[SpeltWord], any_language: boo
 
     In order, and not overlapping. With `any_language`, unsure words are suspect too.
     """
+    words = _without_strays(window, words)
     uncovered = window.is_speech & ~_covered(window, words)
     in_runs, middles, found = _in_runs(window, words), middle_frames(window, words), []
     spans = utterances(window)
@@ -117,6 +120,24 @@ def may_be_miscounted(stretch: Stretch, words: Sequence[SpeltWord]) -> bool:
 def _frames(window: Window, span: Span) -> tuple[int, int]:
     start, last = window.positions.searchsorted([span.start // FRAME, (span.end - 1) // FRAME])
     return int(start), int(last) + 1
+
+
+def _without_strays(window: Window, words: Sequence[SpeltWord]) -> list[SpeltWord]:
+    """Leave out a sentence's first word if other speech parts it from the second.
+
+    It was probably timed at a skipped sentence that opens alike, and would hide a part of that.
+    """
+    kept = list(words[-1:])
+    for number in reversed(range(len(words) - 1)):
+        word, following = words[number].word, words[number + 1].word
+        opens = not number or ends_sentence(words[number - 1].word.text)
+        is_parted = opens and following.start - word.end >= STRAY_SECONDS * SAMPLE_RATE
+        if is_parted and not ends_clause(word.text) and not is_figure(word.text):
+            start, end = _frames(window, Span(word.end, following.start))
+            if window.is_speech[start + SLACK : end - SLACK].sum() >= SHORTEST_UTTERANCE:
+                continue
+        kept.append(words[number])
+    return kept[::-1]
 
 
 def _covered(window: Window, words: Sequence[SpeltWord]) -> NDArray[np.bool_]:

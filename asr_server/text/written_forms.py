@@ -55,8 +55,9 @@ _CLOCK = r"(?P<hour>1[0-2]|[1-9])(?:[ .:-]?(?P<minute>[0-5]\d))?"
 _PHONE = regex.compile(
     r"(?i)\b(?:(?:tele)?phone|call|mobile|cell|fax|dial|(?:my|his|her) number)\b"
 )
+_NANP = regex.compile(r"(1?)([2-9]\d\d)(\d{3})(\d{4})")  # a North American telephone number
 _CARD = regex.compile(r"(?i)\bcard\b")
-_CODE = regex.compile(r"(?i)\b(?:number|code|pin|reference|extension|id|zip)\b")
+_CODE = regex.compile(r"(?i)\b(?:number|card|code|pin|reference|extension|id|zip)\b")
 
 _EMAIL_CUE = regex.compile(r"(?i)\be-?mail(?: address)?(?: is|'s|:),? $")
 _NAME = r"[a-z\d]+(?:(?:[._-]| dot | underscore )[a-z\d]+){0,4}"
@@ -101,7 +102,7 @@ def _patterns(
         yield rf"(?<=\b(?:{_MONTH}),? ){_YEAR}{_END}{_CLAUSE_END}", _date
         yield rf"(?i){_START}(?<!\d ){_CLOCK} ?(?!am I\b)(?P<half>[ap])\.? ?m\b\.?", _time
         yield rf"(?i)(?<=\b(?:{_WEEKDAY}),? at ){_CLOCK}{_END}{_CLAUSE_END}", _time
-    yield rf"{_START}\d+(?:(?:[,.]? |[.,-])\d+)*+{_END}", _digit_string
+    yield rf"{_START}\d+(?:(?:'s)?(?:[,.]? |[.,-])\d+)*+{_END}", _digit_string
 
 
 def _amount(match: Match[str], language: str) -> str | None:
@@ -161,26 +162,25 @@ def _email(match: Match[str], language: str) -> str | None:
 
 def _digit_string(match: Match[str], language: str) -> str | None:
     groups, separators = regex.findall(r"\d+", match[0]), regex.findall(r"\D+", match[0])
-    digits, sizes = "".join(groups), tuple(map(len, groups))
-    if language == "en" and "," not in separators and separators != ["."]:
-        is_phone = regex.fullmatch(r"1?[2-9]\d{9}", digits) and (
-            _has_cue(_PHONE, match) or (sizes == (3, 3, 4) and not {", ", ". "} & {*separators})
-        )
-        if is_phone:
-            return "-".join(
-                filter(None, [digits[:-10], digits[-10:-7], digits[-7:-4], digits[-4:]])
-            )
-        if len(digits) == 16 and _has_cue(_CARD, match):
-            return "-".join(digits[at : at + 4] for at in range(0, 16, 4))
-    if len(groups) < 3 or not {*separators} <= {" ", "-", ", "}:
+    digits, kinds = "".join(groups), set(separators)
+    is_english = language == "en" and "," not in kinds and separators != ["."]
+    is_phone = list(map(len, groups)) == [3, 3, 4] and kinds <= {" ", "-", "."}
+    if is_english and (is_phone or _has_cue(_PHONE, match)) and (parts := _NANP.fullmatch(digits)):
+        return "-".join(filter(None, parts.groups()))
+    if is_english and len(digits) == 16 and _has_cue(_CARD, match):
+        return "-".join(digits[at : at + 4] for at in range(0, 16, 4))
+    # The last group may open what follows, as in "four one five nine, one moment".
+    is_open = separators[-1:] in ([", "], [". "]) and regex.match(
+        r" \w", match.string[match.end() :]
+    )
+    if is_open or not kinds <= {" ", "-", ", ", ". "}:
         return None
-    if any(len(group.lstrip("0")) > 1 for group in groups):
-        return None
-    # The last one may open what follows, as in "four one five nine, one moment".
-    if separators[-1] == ", " and regex.match(r" \w", match.string, pos=match.end()):
-        return None
-    if language == "en" and any(_has_cue(cue, match) for cue in (_CODE, _PHONE, _CARD)):
-        return digits if len(digits) > 3 or ", " not in separators else None
+    is_code = is_english and _has_cue(_CODE, match)
+    if len(groups) < 3 or any(len(group.lstrip("0")) > 1 for group in groups):
+        is_joined = is_code and kinds == {" "} and len(digits) >= FEWEST_DICTATED
+        return digits if is_joined and not _has_cue(_PHONE, match) else None
+    if is_code or (is_english and _has_cue(_PHONE, match)):
+        return digits if len(digits) > 3 or kinds <= {" ", "-"} else None
     is_counting = {int(b) - int(a) for a, b in pairwise(digits)} in ({1}, {-1})
     return digits if len(digits) >= FEWEST_DICTATED and not is_counting else None
 

@@ -52,3 +52,17 @@ def decode(whisper, plain_engine):
         return asyncio.run(run()), decodings
 
     return decode
+
+
+@pytest.fixture
+def writes(whisper):
+    """A fault that makes the first decodings give this text."""
+
+    from asr_server.models.tokens.prompts import Generation
+
+    def writes(text, logprob=-0.1, decodings=1, later=lambda answer: answer):
+        tokens = tuple(whisper.vocabulary.encode(" " + text))
+        written = Generation(tokens, (logprob,) * len(tokens), "stop")
+        return lambda number, answer: written if number <= decodings else later(answer)
+
+    return writes

@@ -7,10 +7,12 @@ from itertools import pairwise
 import pytest
 
 from asr_server.models.tokens.base import SupportsTranscription
-from asr_server.models.tokens.prompts import Generation
+from asr_server.models.tokens.decoding.diagnose import Fault, diagnose
+from asr_server.models.tokens.decoding.hypothesis import Hypothesis
 from asr_server.options import Options, Priority
-from asr_server.transcript import text_of
+from asr_server.transcript import Span, Token, text_of
 from tests.support.digits import needs_espeak
+from tests.support.media import read, wav
 from tests.support.speech import (
     RATE,
     SENTENCES,
@@ -26,18 +28,6 @@ from tests.support.speech import (
 
 SPOKEN = SENTENCES[:4]
 ENGLISH = Options(languages=("en",))
-
-
-@pytest.fixture
-def writes(whisper):
-    """A fault that makes the first decodings give this text."""
-
-    def writes(text, logprob=-0.1, decodings=1, later=lambda answer: answer):
-        tokens = tuple(whisper.vocabulary.encode(" " + text))
-        written = Generation(tokens, (logprob,) * len(tokens), "stop")
-        return lambda number, answer: written if number <= decodings else later(answer)
-
-    return writes
 
 
 def without(number):
@@ -125,19 +115,6 @@ def test_music_between_sentences_gets_no_text(decode):
     assert errors(SPOKEN[:2], text_of(outcome.segments)) == 0
 
 
-def test_a_number_that_spans_pauses_is_not_written_twice(decode, writes):
-    audio = talk(["The number is five five five,", "one two three,", "four five six seven."], 0.6)
-    outcome, _ = decode(audio, writes("The number is 555-123-4567."), ENGLISH)
-    assert text_of(outcome.segments) == "The number is 555-123-4567."
-
-
-def test_a_run_that_has_grown_is_counted_again(decode, writes):
-    audio = talk(["The code is", *["Seven, seven."] * 4, "Thank you very much."], 0.8)
-    grown = writes(f"The code is {'7 ' * 15} Thank you very much.", decodings=2)
-    text = text_of(decode(audio, grown, ENGLISH)[0].segments)
-    assert len(re.findall("7|seven", text.lower())) == 8 and text.lower().endswith("very much.")
-
-
 def test_more_words_than_the_speech_can_hold_get_a_warning(decode, writes):
     invented = writes(" ".join(SENTENCES[:4]), decodings=99)
     assert "more words than were spoken" in str(
@@ -196,16 +173,34 @@ def test_traditional_names_are_not_converted_again(decode, writes):
     assert text_of(outcome.segments) == name
 
 
-def test_no_digit_of_a_long_number_is_lost_or_doubled_when_a_part_cannot_be_checked(decode, writes):
-    def fault(number, answer):
-        text = "The code is 412," if number > 1 else "The code is 4120000000056."
-        return writes(text, -0.1 if number <= 2 else -2.0)(1, answer)
-
-    groups = ["The code is four one two,", *["zero, zero, zero, zero,"] * 2, "five six."]
-    outcome, _ = decode(talk(groups, 1), fault, ENGLISH)
-    assert re.sub(r"\D", "", text_of(outcome.segments)) == "4120000000056" and outcome.warnings
-
-
 def test_a_long_run_with_no_pause_gets_a_warning(decode, writes):
     outcome, _ = decode(say("no " * 22), writes("No" + " no" * 24, decodings=99), ENGLISH)
     assert "more words than were spoken" in outcome.warnings[0]
+
+
+def test_a_short_sentence_is_not_hidden_by_the_next_one_s_first_word(decode, writes, whisper):
+    """Both open with "The", and that word is timed at the first."""
+
+    class EarlyWord(Untimed):
+        def align(self, audio, prompt, tokens, length, roughly=False):
+            spans = whisper.align(audio, prompt, tokens, length)
+            opening = b"".join(token.data for token in tokens[:2])
+            return [Span(0, RATE // 2), *spans[1:]] if opening == b" The garden" else spans
+
+    spoken = ["The door is shut.", SENTENCES[0]]
+    outcome, _ = decode(talk(spoken, 1.2), writes(spoken[1]), ENGLISH, model=EarlyWord(whisper))
+    assert words(text_of(outcome.segments)) == words(" ".join(spoken))
+
+
+def test_a_lone_word_is_kept_though_neither_the_detector_nor_the_model_is_sure(whisper):
+    [window] = read(wav(say("Up.")))[1]
+    window = replace(window, probabilities=0.6 * window.probabilities)
+    [audio] = whisper.encode([window.samples])
+
+    def faults(text, no_speech_prob):
+        hypothesis = Hypothesis((Token(0, text, -1.5),), "stop", "en", 0)
+        heard = replace(audio, no_speech_prob=no_speech_prob)
+        return diagnose(window, heard, hypothesis, whisper.thresholds)
+
+    assert not faults(b"Up", 0.2) & Fault.NOISE
+    assert faults(b"Up", 0.8) & faults(b"Up you go", 0.2) & Fault.NOISE

@@ -17,30 +17,82 @@ def written(text, language="en"):
 @pytest.mark.parametrize(
     ("form", "spellings"),
     [
-        ("It is $1,250.40.", ["It is one thousand two hundred and fifty dollars and forty cents.",
-                              "It is $1250.40.", "It is $1,250 and 40 cents.", "It is 1,250 dollars 40."]),
-        ("One for €15.99, and one for £300,000.", ["One for 15 euros 99, and one for 300,000 pounds.",
-            "One for fifteen euros ninety-nine, and one for three hundred thousand pounds."]),
-        ("$1.2 million and $2 billion", ["one point two million dollars and two billion dollars",
-                                         "1.2 million dollars and 2 billion dollars"]),
-        ("It was $150 or $3.05.", ["It was a hundred and fifty dollars or three dollars and five cents."]),
+        (
+            "It is $1,250.40.",
+            [
+                "It is one thousand two hundred and fifty dollars and forty cents.",
+                "It is $1250.40.",
+                "It is $1,250 and 40 cents.",
+                "It is 1,250 dollars 40.",
+            ],
+        ),
+        (
+            "One for €15.99, and one for £300,000.",
+            [
+                "One for 15 euros 99, and one for 300,000 pounds.",
+                "One for fifteen euros ninety-nine, and one for three hundred thousand pounds.",
+            ],
+        ),
+        (
+            "$1.2 million and $2 billion",
+            [
+                "one point two million dollars and two billion dollars",
+                "1.2 million dollars and 2 billion dollars",
+            ],
+        ),
+        (
+            "It was $150 or $3.05.",
+            ["It was a hundred and fifty dollars or three dollars and five cents."],
+        ),
         ("I paid €15 20 years ago.", ["I paid 15 euros 20 years ago."]),
         ("a 2.5% fee", ["a two point five percent fee", "a 2.5 per cent fee", "a 2.5 % fee"]),
-        ("On March 3rd, 2027, we left.", ["On March third, twenty twenty-seven, we left.",
-                                          "On March 3, 2027, we left.", "On March 3rd 2027, we left."]),
+        (
+            "On March 3rd, 2027, we left.",
+            [
+                "On March third, twenty twenty-seven, we left.",
+                "On March 3, 2027, we left.",
+                "On March 3rd 2027, we left.",
+            ],
+        ),
         ("By the 21st of May.", ["By the twenty-first of May."]),
-        ("At 7:05 p.m. We eat.", ["At seven oh five PM. We eat.", "At 7.05pm. We eat.", "At 705 P.M. We eat."]),
-        ("on Friday at 7:30.", ["on Friday at seven thirty.", "on Friday at 7.30.", "on Friday at 730."]),
-        ("My phone is 415-555-0132.", ["My phone is four one five, five five five, oh one three two.",
-            "My phone is 4155550132.", "My phone is 415. 555. 0132.", "My phone is 41-5555-0132."]),
+        (
+            "At 7:05 p.m. We eat.",
+            ["At seven oh five PM. We eat.", "At 7.05pm. We eat.", "At 705 P.M. We eat."],
+        ),
+        (
+            "on Friday at 7:30.",
+            ["on Friday at seven thirty.", "on Friday at 7.30.", "on Friday at 730."],
+        ),
+        (
+            "My phone is 415-555-0132.",
+            [
+                "My phone is four one five, five five five, oh one three two.",
+                "My phone is 4155550132.",
+                "My phone is 415. 555. 0132.",
+                "My phone is 41-5555-0132.",
+            ],
+        ),
         ("415-555-0132", ["415 555 0132", "415.555.0132"]),
-        ("Card 4111-1111-1111-1112.", ["Card 4111, 1111, 1111, 1112.", "Card 4111111111111112."]),
-        ("The code is 0147.", ["The code is zero one four seven.", "The code is 0, 1, 4, 7.", "The code is 0-1-4-7."]),
-        ("Write to jo.ash@example.co.uk.", ["Write to Jo dot Ash at example dot co dot uk.",
-                                            "Write to jo.ash at example.co.uk."]),
+        (
+            "Card 4111-1111-1111-1112.",
+            ["Card 4111, 1111, 1111, 1112.", "Card 4111's-1111's-11111112."],
+        ),
+        (
+            "The code is 0147.",
+            [
+                "The code is zero one four seven.",
+                "The code is 0, 1, 4, 7.",
+                "The code is 0. 1. 4. 7.",
+            ],
+        ),
+        ("My reference is 2467933153.", ["My reference is 246793 3153."]),
+        (
+            "Write to jo.ash@example.co.uk.",
+            ["Write to Jo dot Ash at example dot co dot uk.", "Write to jo.ash at example.co.uk."],
+        ),
         ("My email is jo@example.com.", ["My email is Jo at example.com."]),
     ],
-)  # fmt: skip
+)
 def test_each_spelling_comes_to_one_form(form, spellings):
     assert {written(text) for text in [form, *spellings]} == {form}
 

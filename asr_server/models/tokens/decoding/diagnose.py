@@ -1,5 +1,6 @@
 """Heuristics that judge a hypothesis against its audio. They are pure, and need no model."""
 
+import re
 from enum import Flag, auto
 
 from rapidfuzz.utils import default_process
@@ -14,7 +15,9 @@ CLEAR_SPEECH = 0.72
 SECONDS_WITHOUT_TOKENS = 2  # allowed in each window, for hesitation
 LONGEST_WORDLESS_SECONDS = 1  # of detected speech; less may be a cough
 MOST_WORDS_PER_SECOND = 10  # fast Chinese has about 8 characters, and each counts as a word
+LONE_WORDS, LONE_SECONDS = 1, 1.2  # at most, in a voice command
 SHORTEST_REPEAT = 4  # words; fewer count where they are most of the text
+_LONG_NUMBER = re.compile(r"\d[,.]?\d[,.]?\d|[$€£]\d|\.\.\.$")
 
 
 class Fault(Flag):
@@ -27,6 +30,7 @@ class Fault(Flag):
     REPEATS = auto()  # a phrase comes twice in a row, as it may from people or a misled model
     UNSURE = auto()
     NOISE = auto()  # the sound is probably not speech
+    DIGITS = auto()  # there is a long number, or the text trails off where one may follow
 
     UNFINISHED = LOOP | TOKEN_LIMIT
     INCOMPLETE = UNFINISHED | EMPTY | SPARSE
@@ -43,6 +47,7 @@ def diagnose(window: Window, audio: Encoded, hypothesis: Hypothesis, limits: Thr
         Fault.DENSE: len(split_words(hypothesis.text)) > MOST_WORDS_PER_SECOND * window.seconds + 2,
         Fault.REPEATS: repeats(hypothesis),
         Fault.UNSURE: has_words and hypothesis.logprob < limits.low_logprob,
+        Fault.DIGITS: bool(hypothesis.digit_strings or _LONG_NUMBER.search(hypothesis.text)),
         Fault.NOISE: _is_noise(window, audio, hypothesis, limits),
     }
     return Fault(sum(fault.value for fault, found in rules.items() if found))
@@ -73,9 +78,11 @@ def _is_noise(window: Window, audio: Encoded, hypothesis: Hypothesis, limits: Th
         # Doubt about the language is no sign here: Croatian or Hindi shares its odds with another.
         no_speech = (audio.no_speech_prob or 0) > limits.no_speech_over_clear
         return no_speech and hypothesis.logprob < limits.low_logprob
-    fluent = (
-        hypothesis.complete and hypothesis.has_words and hypothesis.logprob > limits.fluent_logprob
-    )
+    # A lone word has no context to make it probable, so the no-speech token is the better judge.
+    is_lone = len(split_words(hypothesis.text)) <= LONE_WORDS and audio.no_speech_prob is not None
+    is_lone = is_lone and window.speech_seconds <= LONE_SECONDS
+    is_probable = is_lone or hypothesis.logprob > limits.fluent_logprob
+    fluent = hypothesis.complete and hypothesis.has_words and is_probable
     no_speech = (audio.no_speech_prob or 0) > limits.no_speech_over_unclear or doubts_language(
         audio, limits
     )

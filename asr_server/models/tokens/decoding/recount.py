@@ -20,6 +20,9 @@ from asr_server.text.words import Edit, bare
 
 SHORTEST_RUN = 3  # in the text, for the audio to be searched
 SURE_RUN = 4  # so many of a kind the model mostly counts rightly
+# The rounds to leave at each end, in the order of trying. An outer one may be a neighbouring word
+# that sounds alike.
+KEPT_ROUNDS = ((1, 2), (2, 1), (1, 1), (2, 2))
 DIGIT_LETTERS = 5  # a digit takes as long to say
 FARTHEST_SECONDS = 2.5  # between a repetition and the place of its run, as the text suggests it
 KEPT_LETTERS = 0.9  # with fewer, other words were cut out too
@@ -32,16 +35,32 @@ class _Cut(NamedTuple):
 
 
 async def recounted(passes: Passes, decoded: Decoded) -> Decoded:
-    """The decoding with its runs counted, or as it is where they cannot be."""
+    """The decoding with its runs counted. Two counts must agree, and the model's own is one."""
+    old, found = decoded.hypothesis, repetitions(decoded.window.samples)
+    if not passes.options.itn and not any(map(str.isdecimal, old.text)):
+        return decoded  # a count is written in figures, and the caller asked for words
+    counts, tried = [old], []
+    for first, last in KEPT_ROUNDS:
+        middles = (borders[first:-last] for borders in found)
+        cuts = [
+            _Cut(round(borders[0] / FRAME), round(borders[-1] / FRAME), len(borders) - 1)
+            for borders in middles
+            if len(borders) > 1
+        ]
+        if not cuts or cuts in tried:
+            continue
+        tried.append(cuts)
+        if new := await _with_cuts(passes, decoded, cuts):
+            if same := next((each for each in counts if _digits(each) == _digits(new)), None):
+                return replace(decoded, hypothesis=same if same.complete else new, is_counted=True)
+            counts.append(new)
+    is_plausible = old.complete and longest_run(old.digit_strings) <= SURE_RUN
+    return decoded if is_plausible or len(counts) == 1 else replace(decoded, hypothesis=counts[1])
+
+
+async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> Hypothesis | None:
+    """The text with the count that these cuts give. None if they do not serve."""
     window, old = decoded.window, decoded.hypothesis
-    # The outer rounds stay, because one of those may be a neighbour that sounds alike.
-    cuts = [
-        _Cut(round(borders[1] / FRAME), round(borders[-2] / FRAME), len(borders) - 3)
-        for borders in repetitions(window.samples)
-        if len(borders) > 3
-    ]
-    if not cuts:
-        return decoded
     shortened = window[: cuts[0].start]
     places = []  # of the cuts, in frames of speech
     for cut, following in zip(cuts, [*(cut.start for cut in cuts[1:]), len(window)], strict=True):
@@ -50,9 +69,10 @@ async def recounted(passes: Passes, decoded: Decoded) -> Decoded:
     passes.counts["retries"] += 1
     audio = await passes.encode(shortened, full_context=True)
     new = await passes.decode(shortened, audio, passes.unhinted, old.language)
+    strings = new.digit_strings
     if not new.complete or (old.complete and not _differ_only_in_counts(old, new)):
-        return decoded
-    runs = [string.runs for string in new.digit_strings]
+        return None
+    runs = [string.runs for string in strings]
     repeated = {run[0] for s in old.digit_strings for run in s.runs if len(run) >= SHORTEST_RUN}
     expected = _places(new, shortened, repeated)
     for cut, place in zip(cuts, places, strict=True):
@@ -60,17 +80,16 @@ async def recounted(passes: Passes, decoded: Decoded) -> Decoded:
             ((abs(at - place), *where) for at, where in expected), default=(np.inf, 0, 0)
         )
         if distance > FARTHEST_SECONDS * FRAMES_PER_SECOND:
-            return decoded
+            return None
         runs[string][run] += runs[string][run][0] * cut.rounds
-    is_counted = longest_run(new.digit_strings) <= SURE_RUN
-    if [string.runs for string in old.digit_strings] == runs:
-        return replace(decoded, is_counted=is_counted)
-    if not passes.options.itn and not any(map(str.isdecimal, old.text)):
-        return decoded  # a count is written in figures, and the caller asked for words
-    for string, own in reversed(list(zip(new.digit_strings, runs, strict=True))):
-        if own != string.runs:
-            new = new.edited(Edit(string.start, string.end, "".join(own)), passes.tokens_of)
-    return replace(decoded, hypothesis=new, is_counted=is_counted)
+    for each, own in reversed(list(zip(strings, runs, strict=True))):
+        if own != each.runs:
+            new = new.edited(Edit(each.start, each.end, "".join(own)), passes.tokens_of)
+    return new
+
+
+def _digits(hypothesis: Hypothesis) -> str:
+    return "".join(string.digits for string in hypothesis.digit_strings)
 
 
 def _differ_only_in_counts(old: Hypothesis, new: Hypothesis) -> bool:

@@ -182,8 +182,9 @@ def _has_run_of_digits(case: Case) -> bool:
 
 def _needs_all_rows(case: Case) -> bool:
     """Pairing costs digits, which no context can put right."""
-    has_digits = case.decoded.hypothesis.digit_strings and not case.is_partial
-    return case.decoded.audio.paired and bool(case.faults & Fault.UNSURE or has_digits)
+    return case.decoded.audio.paired and bool(
+        case.faults & Fault.UNSURE or (case.faults & Fault.DIGITS and not case.is_partial)
+    )
 
 
 def _needs_full_context(case: Case) -> bool:

@@ -1,0 +1,66 @@
+"""No step of ours adds, doubles or drops a digit, and runs are counted from the audio."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from asr_server.options import Options
+from asr_server.text.numbers import digits_of
+from asr_server.transcript import text_of
+from tests.support.speech import RATE, SENTENCES, errors, say, talk
+
+ENGLISH = Options(languages=("en",))
+AMOUNT = ["The refund is one thousand,", "two hundred and fifty dollars,", "and forty cents."]
+
+
+def digits(outcome):
+    return digits_of(text_of(outcome.segments), "en")
+
+
+def test_a_number_that_spans_pauses_is_not_written_twice(decode, writes):
+    audio = talk(["The number is five five five,", "one two three,", "four five six seven."], 0.6)
+    outcome, _ = decode(audio, writes("The number is 555-123-4567."), ENGLISH)
+    assert text_of(outcome.segments) == "The number is 555-123-4567."
+
+
+def test_a_run_that_has_grown_is_counted_again(decode, writes):
+    audio = talk(["The code is", *["Seven, seven."] * 4, "Thank you very much."], 0.8)
+    grown = writes(f"The code is {'7 ' * 15} Thank you very much.", decodings=2)
+    text = text_of(decode(audio, grown, ENGLISH)[0].segments)
+    assert len(re.findall("7|seven", text.lower())) == 8 and text.lower().endswith("very much.")
+
+
+@pytest.mark.parametrize("pause", [0.1, 0.8])
+def test_an_amount_is_written_once_and_lasts_as_long_as_its_speech(decode, writes, pause):
+    text = f"The refund is $1,250.40. {SENTENCES[0]}"
+    options = replace(ENGLISH, timing="words")
+    outcome, _ = decode(talk([*AMOUNT, SENTENCES[0]], pause), writes(text), options)
+    assert text_of(outcome.segments) == text and not outcome.warnings
+    amount = outcome.segments[0].words[-1]
+    assert amount.start < len(say(AMOUNT[0])) - RATE // 2
+    assert amount.end == pytest.approx(len(talk(AMOUNT, pause)) - pause * RATE, abs=0.35 * RATE)
+
+
+def test_a_sentence_that_was_skipped_beside_a_number_comes_back(decode, writes):
+    spoken = ["The refund is forty dollars.", SENTENCES[0], SENTENCES[1]]
+    outcome, _ = decode(talk(spoken), writes(f"The refund is $40. {SENTENCES[1]}"), ENGLISH)
+    assert digits(outcome) == "40" and errors(spoken, text_of(outcome.segments)) <= 1
+
+
+@pytest.mark.parametrize("written", [5, 7, 11])
+@pytest.mark.parametrize("digit", ["seven", "four"])
+def test_a_run_with_no_pause_has_as_many_digits_as_were_spoken(decode, writes, digit, written):
+    figure = digits_of(digit, "en")
+    audio = say(f"The code is eight two {' '.join([digit] * 7)} nine.")
+    outcome, _ = decode(audio, writes(f"The code is 82{figure * written}9."), ENGLISH)
+    assert digits(outcome) == f"82{figure * 7}9" and not outcome.warnings
+
+
+def test_a_run_that_cannot_be_counted_is_kept_with_a_warning(decode, writes):
+    def fault(number, answer):
+        return writes("The code is 4120000000056." if number == 1 else "The code is.")(1, answer)
+
+    groups = ["The code is four one two,", *["zero, zero, zero, zero,"] * 2, "five six."]
+    outcome, _ = decode(talk(groups, 1), fault, ENGLISH)
+    assert digits(outcome) == "4120000000056" and "too many digits" in outcome.warnings[0]
