@@ -39,7 +39,8 @@ class Figure:
 def figures_in(window: Window, words: Sequence[Word]) -> list[Figure]:
     return [
         Figure(
-            *window.positions.searchsorted([word.start // FRAME, word.end // FRAME]).tolist(),
+            int(window.positions.searchsorted(word.start // FRAME)),
+            int(window.positions.searchsorted(word.end // FRAME)),
             "".join(filter(str.isdecimal, word.text)),
         )
         for word in widened(window, words)

@@ -170,7 +170,7 @@ def _in_runs(window: Window, words: Sequence[SpeltWord]) -> NDArray[np.bool_]:
 
 
 def _look_alikes(
-    window: Window, spans: list[tuple[int, int]], owned: list[Sequence[SpeltWord]], number: int
+    window: Window, spans: list[tuple[int, int]], owned: Sequence[Sequence[SpeltWord]], number: int
 ) -> tuple[str, ...]:
     """The letters of the nearest utterance with words on each side, if it has the same length."""
     lengths = [int(window.is_speech[start:end].sum()) for start, end in spans]
