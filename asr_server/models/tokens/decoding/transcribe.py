@@ -10,7 +10,7 @@ from asr_server.models.flaws import Flaw, Kind
 from asr_server.models.tokens.base import Encoded
 from asr_server.models.tokens.decoding import language, segments
 from asr_server.models.tokens.decoding.coverage import Covered, cover, skips_speech
-from asr_server.models.tokens.decoding.diagnose import Fault, doubts_language
+from asr_server.models.tokens.decoding.diagnose import Fault, doubts_language, is_clear_speech
 from asr_server.models.tokens.decoding.guided import guided
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.openings import cover_untimed
@@ -91,6 +91,7 @@ def _flaws_of(passes: Passes, decoded: Decoded, is_checked: bool) -> tuple[Flaw,
     if not has_words and not window.is_speech.any():
         return ()  # speech detection is off, and neither it nor the model found speech
     faults = passes.diagnose(decoded)
+    is_doubted = doubts_language(decoded.audio, passes.thresholds) or not is_clear_speech(window)
     signs: dict[Kind, object] = {
         "noise": decoded.is_noise,
         "length": faults & Fault.TOKEN_LIMIT,
@@ -100,7 +101,7 @@ def _flaws_of(passes: Passes, decoded: Decoded, is_checked: bool) -> tuple[Flaw,
         "digits": longest_run(decoded.hypothesis.digit_strings) > SURE_RUN
         and not decoded.is_counted,
         "noisy": faults & Fault.NOISE and not passes.options.detection.enabled,
-        "doubtful": faults & Fault.UNSURE and doubts_language(decoded.audio, passes.thresholds),
+        "doubtful": faults & Fault.UNSURE and is_doubted,
     }
     return tuple(Flaw(kind, window.extent()) for kind, shown in signs.items() if shown)[:1]
 
