@@ -64,3 +64,19 @@ def test_a_run_that_cannot_be_counted_is_kept_with_a_warning(decode, writes):
     groups = ["The code is four one two,", *["zero, zero, zero, zero,"] * 2, "five six."]
     outcome, _ = decode(talk(groups, 1), fault, ENGLISH)
     assert digits(outcome) == "4120000000056" and "too many digits" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("second", "logprob", "expected"),
+    [
+        ("four, seven, seven, one", -0.1, "4771"),
+        ("four, seven, seven, one", -0.5, "4871"),
+        ("three, nine, two, six", -0.1, "4871"),  # that is the prompt
+    ],
+)
+def test_unsure_digits_give_way_only_to_surer_ones(decode, writes, second, logprob, expected):
+    def fault(number, answer):
+        text, odds = ("4871", -0.5) if number == 1 else (second, logprob)
+        return writes(f"The code is {text}.", odds)(1, answer)
+
+    assert digits(decode(say("The code is four seven seven one."), fault, ENGLISH)[0]) == expected

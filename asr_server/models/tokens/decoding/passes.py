@@ -36,6 +36,7 @@ class Passes:
         self._model, self._batcher, self._follows = model, batcher, item.follows
         self._rank, self.gather = rank, batcher.gather
         self.aligns_roughly, self.thresholds = model.aligns_roughly, model.thresholds
+        self.continues_prompt = model.continues_prompt
         self.voted = item.voted
         self.options, self.hint_warnings = hints.fitted(item.options, model)
         self.unhinted = replace(self.options, prompt="", keywords=())

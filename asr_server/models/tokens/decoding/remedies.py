@@ -12,6 +12,7 @@ from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.language import Choices
 from asr_server.models.tokens.decoding.passes import Passes
 from asr_server.models.tokens.decoding.recount import SHORTEST_RUN, recounted
+from asr_server.models.tokens.decoding.spelling_out import has_unsure_digits, spelt_out
 from asr_server.options import Priority
 from asr_server.sampling import SamplingRequest
 from asr_server.text.digit_strings import longest_run
@@ -175,6 +176,13 @@ def _can_split(case: Case) -> bool:
     return case.decoded.window.seconds >= SHORTEST_SPLIT_SECONDS
 
 
+def _needs_spelling_out(case: Case) -> bool:
+    """A caller's own hints are not put aside for it."""
+    passes = case.passes
+    is_free = passes.continues_prompt and passes.options == passes.unhinted and not case.is_partial
+    return is_free and bool(case.faults & Fault.DIGITS) and has_unsure_digits(case.decoded)
+
+
 def _has_run_of_digits(case: Case) -> bool:
     strings = case.decoded.hypothesis.digit_strings
     return not case.is_partial and longest_run(strings) >= SHORTEST_RUN
@@ -209,6 +217,7 @@ REMEDIES = (
     Remedy(_has_hints, _check_hints, 2),
     Remedy(lambda c: c.faults & Fault.SUSPECT and c.is_partial, _drop_partial),
     Remedy(lambda c: c.faults & Fault.NOISE and c.passes.options.detection.enabled, _drop_noise),
+    Remedy(_needs_spelling_out, lambda c: spelt_out(c.passes, c.decoded), 1),
     Remedy(_has_run_of_digits, lambda c: recounted(c.passes, c.decoded), 1),
     Remedy(lambda c: c.faults & Fault.INCOMPLETE and _can_split(c), _split_in_halves, 2),
     Remedy(lambda c: c.faults & Fault.LOOP, _allow_repetition, 1),
