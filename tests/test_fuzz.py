@@ -12,9 +12,10 @@ from asr_server.batch.record import Record
 from asr_server.errors import AsrError
 from asr_server.transcripts.editing.alignment import aligned
 from asr_server.transcripts.editing.script import read_script
-from asr_server.transcripts.formats import edited, render, stored
+from asr_server.transcripts.formats import edited, render, scripted, stored
 from asr_server.transcripts.formats.layout import Layout
 from benchmarks.mutations import mutated
+from tests.editing import test_retimed_files as retimed_files
 from tests.support.damage import CASES, SEED, damaged_bytes, damaged_json
 from tests.support.media import read
 from tests.support.speech import SENTENCES, say
@@ -93,6 +94,18 @@ def test_scripts():
         assert render.render(result, "srt", Layout(max_line_width=20)).encode()
 
     assert survives(parse, damaged_bytes(srt, b"WEBVTT\n\n" + srt.replace(b",", b"."), b"Garden."))
+
+
+def test_subtitle_files():
+    files = [write(3).encode() for _, write in retimed_files.FILES]
+    heard = retimed_files.heard()
+
+    def parse(data):
+        found = scripted.Alignment(heard, data.decode("latin-1"), Layout())
+        assert render.render(found.transcript, "verbose_json", Layout()).encode()
+        assert all(text.encode() for text in found.subtitles.values())
+
+    assert survives(parse, damaged_bytes(*files, b"[00:01.00]Hello"))
 
 
 def test_batch_records(tmp_path):

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from asr_server.batch.inputs import Item, collect
 from asr_server.batch.record import Entry
@@ -12,21 +13,19 @@ from asr_server.cli.results import Results
 from asr_server.errors import InvalidOption
 from asr_server.options import Options
 from asr_server.text.files import read_text_file
-from asr_server.transcripts.editing.alignment import aligned
-from asr_server.transcripts.editing.script import read_script, spoken_text
+from asr_server.transcripts.editing.other_formats import READ
+from asr_server.transcripts.formats import scripted
 
 
 def run(arguments: Namespace) -> int:
-    settings, results = configure(arguments), Results(arguments, "srt", 1)
-    try:
-        script = read_script(read_text_file(arguments.script).text)
-    except OSError as error:
-        raise InvalidOption(f"Cannot read {arguments.script}: {error.strerror}.") from None
+    settings, results = configure(arguments), Results(arguments, "srt", 1, scripted.OWN_FORMATS)
+    script = _read(arguments.script)
+    spoken = scripted.spoken(script, results.formats, results.layout)
     item, *others = collect([arguments.recording], []).items
     if others:
         raise InvalidOption("Name one recording, and then its script.")
     stem = "stdin" if item.spool else os.path.basename(item.path)
-    options = replace(options_in(arguments), timing="words", script=spoken_text(script))
+    options = replace(options_in(arguments), timing="words", script=spoken)
     origin = _origin(item, options.resolved())
     results.require_free(stem, origin)
     backend = local_backend(arguments, settings, translate=False, fetch=True)
@@ -42,10 +41,19 @@ def run(arguments: Namespace) -> int:
         finally:
             await backend.close()
         found = origin.model_copy(update={"language": next(iter(heard.languages), None)})
-        results.put(aligned(heard, script), stem, item.label, found)
+        alignment = scripted.Alignment(heard, script, results.layout)
+        results.put(alignment.transcript, stem, item.label, found, alignment.subtitles)
         return 0
 
     return run_until_signal(align())
+
+
+def _read(script: Path) -> str:
+    try:
+        return read_text_file(script).text
+    except OSError as error:
+        remedy = "" if error.errno else f" Name the recording first, and then {READ}."
+        raise InvalidOption(f"Cannot read {script}: {error.strerror}.{remedy}") from None
 
 
 def _origin(item: Item, options: Options) -> Entry:

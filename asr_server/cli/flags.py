@@ -68,13 +68,13 @@ def add_render_flags(parser: ArgumentParser) -> None:
 def add_align_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("recording", help="audio or video, or - for a pipe")
-    add("script", type=Path, help="what is said, as text, SRT or WebVTT")
-    _add_output_flags(parser, "srt")
+    add("script", type=Path, help="what is said, as text, SRT, WebVTT, ASS, SSA or SBV")
+    _add_output_flags(parser, "srt", ", or the script's own ass, ssa or sbv")
     _add_fields(parser, "options", Options, ["language", "diarize", "audio_track"])
     _add_layout_flags(parser)
 
 
-def _add_output_flags(parser: ArgumentParser, default: str) -> None:
+def _add_output_flags(parser: ArgumentParser, default: str, others: str = "") -> None:
     add = parser.add_argument
     add(
         "-o",
@@ -87,7 +87,7 @@ def _add_output_flags(parser: ArgumentParser, default: str) -> None:
         "-f",
         "--format",
         action="append",
-        help=f"any of txt,md,srt,vtt,json,tsv (default: {default})",
+        help=f"any of txt,md,srt,vtt,json,tsv{others} (default: {default})",
     )
     add("--overwrite", action="store_true", help="replace files that are there")
 

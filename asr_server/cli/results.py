@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from asr_server.batch.files import digest_of, write
@@ -17,12 +18,15 @@ from asr_server.transcripts.formats.render import EXTENSIONS, render, with_forma
 class Results:
     """Prints transcripts, or writes them by the batch command's rules of what may be replaced."""
 
-    def __init__(self, arguments: Namespace, default_format: str, count: int) -> None:
+    def __init__(
+        self, arguments: Namespace, default_format: str, count: int, own: Iterable[str] = ()
+    ) -> None:
+        """`own` names further formats, which the caller renders."""
         self._folder: Path | None = arguments.output_dir
         self._overwrite: bool = arguments.overwrite
-        self._formats = formats_in(arguments, list(EXTENSIONS), default_format)
-        self._layout = layout_in(arguments).showing(options_in(arguments))
-        if not self._folder and count * len(self._formats) > 1:
+        self.formats = formats_in(arguments, [*EXTENSIONS, *own], default_format)
+        self.layout = layout_in(arguments).showing(options_in(arguments))
+        if not self._folder and count * len(self.formats) > 1:
             raise InvalidOption("That is more than standard output can keep apart. Add -o FOLDER.")
         self._record = Record(str(self._folder)) if self._folder else None
         self._written: set[Path] = set()
@@ -35,14 +39,27 @@ class Results:
         return self._record.last_writer(os.path.relpath(result, self._record.folder))
 
     def require_free(self, stem: str, origin: Entry) -> None:
-        for kind in self._formats:
+        for kind in self.formats:
             self._replaces(stem, kind, None, origin)
 
-    def put(self, transcript: Transcript, stem: str, label: str, origin: Entry | None) -> None:
-        """Print or write a transcript. `origin` says which recording it is of, if that is known."""
-        for warning in with_format_warnings(transcript, self._formats, self._layout).warnings:
+    def put(
+        self,
+        transcript: Transcript,
+        stem: str,
+        label: str,
+        origin: Entry | None,
+        ready: Mapping[str, str] | None = None,
+    ) -> None:
+        """Print or write a transcript. `origin` says which recording it is of, if that is known.
+
+        `ready` has the texts of formats that are rendered already.
+        """
+        for warning in with_format_warnings(transcript, self.formats, self.layout).warnings:
             note(f"Warning: {label}: {warning}")
-        texts = {kind: render(transcript, EXTENSIONS[kind], self._layout) for kind in self._formats}
+        texts = {
+            kind: (ready or {}).get(kind) or render(transcript, EXTENSIONS[kind], self.layout)
+            for kind in self.formats
+        }
         if not self._folder:
             print(*texts.values(), end="")
             return

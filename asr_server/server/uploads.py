@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection,
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from io import BytesIO
 from typing import BinaryIO
 
 from fastapi import Request as HttpRequest
@@ -49,10 +50,12 @@ class Uploads:
         own: Collection[str] = (),
         needs_model: bool = True,
         part: str = "file",
+        files: Collection[str] = (),
     ) -> AsyncIterator[Upload]:
         """Admit a request, and read its form.
 
-        `own` names the route's own fields, and `part` the one that holds the recording.
+        `own` names the route's own fields, and `part` the one that holds the recording. Those
+        in `files` are given as files however they were sent, so that their bytes are kept.
         """
         with ExitStack() as held:
             held.enter_context(self._admission.admit("max_requests", needs_model))
@@ -63,7 +66,7 @@ class Uploads:
             admit_low = self._admission.admit("max_low_priority_requests")
             count_as_low = cache(lambda: held.enter_context(admit_low))
             form = await self._form(
-                http, count_as_low, held.enter_context(self._reference_counter())
+                http, count_as_low, held.enter_context(self._reference_counter()), files
             )
             held.callback(_close_files, form)
             upload = await run_in_threadpool(_upload_in, form, http, own, part)
@@ -127,13 +130,14 @@ class Uploads:
         http: HttpRequest,
         on_low_priority: Callable[[], None],
         on_reference: Callable[[int], None],
+        files: Collection[str] = (),
     ) -> FormData:
         stated = http.headers.get("content-length", "")
         self._check_size(int(stated) if stated.isdecimal() else 0)
         try:
             most_kb = self._settings.max_field_kb
             return await _Parser(
-                http, self._chunks(http), most_kb, on_low_priority, on_reference
+                http, self._chunks(http), most_kb, on_low_priority, on_reference, files
             ).parse()
         except MultiPartException as error:
             raise InvalidOption(f"The form cannot be read: {error.message}") from None
@@ -214,12 +218,13 @@ class _Parser(MultiPartParser):
         most_kb: int,
         on_low_priority: Callable[[], None],
         on_reference: Callable[[int], None],
+        files: Collection[str],
     ) -> None:
         super().__init__(
             http.headers, chunks, max_files=8 + MOST_SPEAKERS, max_fields=2**30, max_part_size=2**40
         )
         self._most_kb, self._on_low_priority = most_kb, on_low_priority
-        self._on_reference = on_reference
+        self._on_reference, self._as_files = on_reference, files
         self._held = self._other_files = 0
 
     def on_headers_finished(self) -> None:
@@ -243,6 +248,8 @@ class _Parser(MultiPartParser):
         if self._current_part.field_name == "priority" and self._current_part.data == b"low":
             self._on_low_priority()
         super().on_part_end()
+        if (part := self._current_part).file is None and part.field_name in self._as_files:
+            self.items[-1] = part.field_name, UploadFile(BytesIO(part.data))
 
     def _hold(self, size: int) -> None:
         self._held += size

@@ -18,6 +18,15 @@ def words_of(segment: Segment) -> Sequence[Word]:
     return segment.words or list(estimated_words(segment))
 
 
+def is_heard(word: Word) -> bool:
+    """False for a script's word that the model did not hear as it is written."""
+    return round(word.probability, 4) > 0
+
+
+def is_unheard(segment: Segment) -> bool:
+    return bool(segment.words) and not any(map(is_heard, segment.words))
+
+
 def split(segment: Segment, words: Sequence[Word], places: Sequence[int]) -> list[Segment]:
     """Cut the segment before those of its `words` that have these numbers."""
     if not places:

@@ -1,3 +1,6 @@
+import io
+import zipfile
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,8 +14,9 @@ from asr_server.transcripts.formats.cues import cues
 from asr_server.transcripts.formats.layout import CueLimits
 from tests.formats.test_subtitles import samples, transcript
 from tests.support.media import parse_subtitles, wav
-from tests.support.server import MODEL, run
+from tests.support.server import MODEL, STAND_IN_COMMAND, run
 from tests.support.speech import RATE, SENTENCES, say, talk
+from tests.support.stand_in import another
 
 SPOKEN = SENTENCES[:4]
 STARTS = [len(talk(SPOKEN[:n])) / RATE if n else 0 for n in range(4)]
@@ -147,3 +151,44 @@ def test_a_figure_that_ends_a_cue_is_not_taken_for_the_next_cue_s_number(number)
     times = "00:00:01,000 --> 00:00:02,000"
     script = f"{times}\nIt was in\n1984\n\n{number}{times}\nThe end"
     assert [passage.text for passage in read_script(script)] == ["It was in 1984", "The end"]
+
+
+POLISH = "Wczoraj byłam w mieście, są piękne ogrody."
+
+
+@pytest.mark.parametrize("filename", ["a.sbv", None])
+def test_the_route_answers_in_the_script_s_format_from_any_code_page(stand_in, filename):
+    audio = wav(say(SPOKEN[0]))
+    script = f"0:00:09.000,0:00:10.000\n{stand_in.transcribe(audio).text}\n{POLISH}\n"
+    files = {"file": audio, "text": (filename, script.encode("cp1250"))}
+    answer = stand_in.http.post(
+        "/v1/audio/alignments", files=files, data={"response_format": "sbv"}
+    )
+    assert answer.text.startswith("0:00:00.") and answer.text.endswith(f"\n{POLISH}\n")
+
+
+def test_the_route_names_what_it_cannot_read_or_write(stand_in):
+    def message(script, **fields):
+        files = {"file": wav(say(SPOKEN[0])), "text": script}
+        answer = stand_in.http.post("/v1/audio/alignments", files=files, data=fields)
+        assert answer.status_code == 400
+        return answer.json()["error"]["message"]
+
+    with zipfile.ZipFile(document := io.BytesIO(), "w") as archive:
+        archive.writestr("word/document.xml", "<p>Hello there.</p>" * 20)
+    assert "wordprocessingml" in message(document.getvalue())
+    assert "PDF" in message(b"%PDF-1.7\n%\xe2\xe3\xcf\xd3").upper()
+    assert "is ASS" in message(b"Hello.", response_format="ass")
+    assert "sbv" in message(b"Hello.", response_format="ttml")
+
+
+def test_the_command_answers_in_the_script_s_format(tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav(say(SPOKEN[0])))
+    (tmp_path / "a.ass").write_text(
+        f"Dialogue: 0,0:00:09.00,0:00:10.00,A,,0,0,0,,{POLISH}", "cp1250"
+    )
+    flags = ["--model", another(tmp_path / "model", [POLISH]), "-o", ".", "-f", "ass,srt"]
+    result = run("align", "a.wav", "a.ass", *flags, cwd=tmp_path, command=STAND_IN_COMMAND)
+    assert result.returncode == 0, result.stderr
+    written = (tmp_path / "a.wav.ass").read_text()
+    assert written.startswith("Dialogue: 0,0:00:00.") and written.endswith(f",A,,0,0,0,,{POLISH}")

@@ -1,18 +1,21 @@
 """Time a script by the transcript of its recording, and say where the two part ways."""
 
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice, pairwise
+from functools import cache
+from itertools import groupby, pairwise
 
 from rapidfuzz.distance import Levenshtein
 
 from asr_server.errors import InvalidOption
-from asr_server.text.words import bare, separator, split_words
+from asr_server.text.words import bare, may_part
 from asr_server.transcript import Segment, Span, Transcript, Word, seconds
+from asr_server.transcripts.editing import skips
 from asr_server.transcripts.editing.matching import Block
 from asr_server.transcripts.editing.retiming import Retiming
 from asr_server.transcripts.editing.script import Passage
+from asr_server.transcripts.editing.script_words import ScriptWords, with_unspoken
 from asr_server.transcripts.segments import running_words, sentences, split
 
 FIRM_WORDS = 3  # so many equal words in a row show that the script is being followed
@@ -24,33 +27,75 @@ _GUESSED = "Their times are guesses."
 
 
 def aligned(heard: Transcript, script: Sequence[Passage]) -> Transcript:
-    """A transcript of exactly the script's words. Those not heard have a probability of 0."""
-    texts = [split_words(passage.text) for passage in script]
-    for own, before in zip(texts[1:], script, strict=False):
-        own[0] = separator(before.text, own[0]) + own[0]
-    retiming = Retiming(running_words(heard.segments), [text for own in texts for text in own])
-    _require_likeness(retiming)
-    words = iter(_in_order(retiming.words(Span(0, heard.duration), probability=0)))
+    """A transcript of exactly the script's words. Those not heard have a probability of 0.
+
+    What was spoken is timed first, and the rest gets only pauses. An unspoken cue gets no time,
+    since its place follows from its old one: see `cue_moves`.
+    """
+    written = ScriptWords(script)
+    match = _matcher(running_words(heard.segments), written.texts)
+    everything = range(len(written.texts))
+    alike = skips.likenesses(match(everything))
+    unheard = (own for own in written.asides if not skips.is_heard([alike[n] for n in own]))
+    asides = {number for own in unheard for number in own}
+    meant = [number for number in everything if number not in asides]
+    _require_likeness(match(meant))
+    skipped = set(skips.skipped(match(meant), [written.sentences[number] for number in meant]))
+    kept = [number for place, number in enumerate(meant) if place not in skipped]
+    timed = _timed(written, match(kept), kept, heard.duration)
+    words = list(with_unspoken(written, timed, asides, heard.duration))
+    # Words that had no time at all are set apart, so that subtitles need not show them.
+    is_lost = [n not in timed and n not in asides and w.start == w.end for n, w in enumerate(words)]
+    segments = _segments(heard, script, written, words, is_lost)
+    warnings = (*_departures(match(meant), meant), *heard.warnings)
+    return replace(heard, segments=tuple(segments), warnings=warnings)
+
+
+def _matcher(heard: Sequence[Word], texts: Sequence[str]) -> Callable[[Sequence[int]], Retiming]:
+    """A function that matches the speech to the words with some numbers, once for each choice."""
+    match = cache(lambda numbers: Retiming(heard, [texts[number] for number in numbers]))
+    return lambda numbers: match(tuple(numbers))
+
+
+def _timed(
+    written: ScriptWords, retiming: Retiming, numbers: Sequence[int], duration: int
+) -> dict[int, Word]:
+    """The matched words by their numbers, but for long runs and whole cues with no speech."""
+    words = _in_order(retiming.words(Span(0, duration), probability=0))
+    timed = dict(zip(numbers, words, strict=True))
+    spoken = {written.parts[numbers[n]] for old, new, _ in retiming.blocks if old for n in new}
+    for old, new, _ in retiming.blocks:
+        for number in () if old else numbers[new.start : new.stop]:
+            is_whole_cue = written.has_cues and written.parts[number] not in spoken
+            if is_whole_cue or len(new) >= FEWEST_EXTRA_WORDS:
+                del timed[number]
+    return timed
+
+
+def _segments(
+    heard: Transcript,
+    script: Sequence[Passage],
+    written: ScriptWords,
+    words: Sequence[Word],
+    is_lost: Sequence[bool],
+) -> Iterator[Segment]:
     starts = [segment.start for segment in heard.segments]
-    segments: list[Segment] = []
-    for passage, own in zip(script, texts, strict=True):
-        first, *rest = islice(words, len(own))
+    for passage, own in zip(script, written.passages, strict=True):
+        first, *rest = words[own]
         said = (replace(first, text=first.text.lstrip()), *rest)
         source = heard.segments[max(0, bisect(starts, said[0].start) - 1)]
         whole = replace(source, start=said[0].start, end=said[-1].end, text=passage.text)
         whole = replace(whole, words=said, tokens=(), speech=(), cue=passage.cue)
-        parts = [whole] if passage.cue else split(whole, said, _cuts(said, source.language))
-        segments += (part.spoken_by(part.words[0].speaker) for part in parts)
-    warnings = (*_departures(retiming), *heard.warnings)
-    return replace(heard, segments=tuple(segments), warnings=warnings)
+        cuts = [] if passage.cue else _cuts(said, is_lost[own], source.language)
+        yield from (part.spoken_by(part.words[0].speaker) for part in split(whole, said, cuts))
 
 
 def _require_likeness(retiming: Retiming) -> None:
     matched = sum(len(block.new) for block in retiming.blocks if block.is_equal)
     shorter = min(len(retiming.heard), len(retiming.texts))
-    if not shorter:
+    if not retiming.heard:
         raise InvalidOption("No speech was found to align the script to. Check the file.", "file")
-    if shorter >= FEWEST_OTHER_WORDS and matched < LEAST_MATCHED * shorter:
+    if not shorter or (shorter >= FEWEST_OTHER_WORDS and matched < LEAST_MATCHED * shorter):
         raise InvalidOption(
             "The script has hardly any of the words that are spoken. Check that it belongs to this "
             "recording and is in its language, or set language.",
@@ -67,13 +112,22 @@ def _in_order(words: Sequence[Word]) -> Iterator[Word]:
         yield replace(word, start=start, end=reached)
 
 
-def _cuts(words: Sequence[Word], language: str | None) -> list[int]:
+def _cuts(words: Sequence[Word], is_lost: Sequence[bool], language: str | None) -> list[int]:
     turns = {n for n, (a, b) in enumerate(pairwise(words), 1) if a.speaker != b.speaker}
     spaced = {n for n in turns if words[n].text[0].isspace()}
-    return sorted(spaced | {part.start for part in sentences(words, language)} - {0})
+    edges = {n for n, (a, b) in enumerate(pairwise(is_lost), 1) if a != b}
+    spaced |= {n for n in edges if may_part(words[n - 1].text, words[n].text)}
+    cuts = spaced | {part.start for part in sentences(words, language)}
+    # A closing aside has no time, and stays with the words before it.
+    last = max(
+        (n for n, word in enumerate(words) if is_lost[n] or word.start < word.end), default=0
+    )
+    return sorted(cut for cut in cuts if 0 < cut <= last)
 
 
-def _departures(retiming: Retiming) -> Iterator[str]:
+def _departures(retiming: Retiming, numbers: Sequence[int]) -> Iterator[str]:
+    """`numbers` has the place in the script of each of the matched words."""
+
     def is_firm(block: Block) -> bool:
         return block.is_equal and len(block.new) >= FIRM_WORDS
 
@@ -87,7 +141,8 @@ def _departures(retiming: Retiming) -> Iterator[str]:
         said, written = [word.text for word in heard[old]], retiming.texts[new]
         start = heard[old.start].start if said else heard[old.start - 1].end if old.start else 0
         at = f"{seconds(start):.1f}" + (f"-{seconds(heard[old][-1].end):.1f} s" if said else " s")
-        place = f"words {new.start + 1} to {new.stop} of the script, {_quoted(written)}"
+        first, last = (numbers[new.start] + 1, numbers[new.stop - 1] + 1) if written else (0, 0)
+        place = f"words {first} to {last} of the script, {_quoted(written)}"
         letters = (bare("".join(side)) for side in (said, written))
         is_unlike = Levenshtein.normalized_similarity(*letters) < MOST_LIKENESS
         if min(len(said), len(written)) >= FEWEST_OTHER_WORDS and is_unlike:

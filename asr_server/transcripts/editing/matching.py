@@ -60,12 +60,29 @@ def _match(
         yield from (Block(ours, theirs[:0]), Block(ours[len(ours) :], theirs))
     else:
         a = b = 0
-        for run in Indel.editops(left, right).as_matching_blocks():
-            if run.size >= lengths[0] or not run.size:  # an empty one ends the list
-                yield from _match(old, new, Block(ours[a : run.a], theirs[b : run.b]), lengths[1:])
-                a, b = run.a + run.size, run.b + run.size
-                if run.size:
-                    yield Block(ours[run.a : a], theirs[run.b : b], True)
+        for run in _anchors(left, right, lengths[0]):
+            between = Block(ours[a : run.old.start], theirs[b : run.new.start])
+            yield from _match(old, new, between, lengths[1:])
+            a, b = run.old.stop, run.new.stop
+            yield Block(ours[run.old.start : a], theirs[run.new.start : b], True)
+        yield from _match(old, new, Block(ours[a:], theirs[b:]), lengths[1:])
+
+
+def _anchors(old: Sequence[str], new: Sequence[str], length: int) -> Iterator[Block]:
+    """Runs of so many equal words, in order.
+
+    Phrases of that length are matched, since single words would be found all over a long text.
+    """
+    phrases = (
+        [" ".join(side[n : n + length]) for n in range(len(side) - length + 1)]
+        for side in (old, new)
+    )
+    a = b = 0
+    for run in Indel.editops(*phrases).as_matching_blocks():
+        taken, size = max(0, a - run.a, b - run.b), run.size + length - 1
+        if run.size:  # an empty one ends the list
+            a, b = run.a + size, run.b + size
+            yield Block(range(run.a + taken, a), range(run.b + taken, b), True)
 
 
 def _cheapest_steps(

@@ -1,8 +1,9 @@
 """Give a new text the times of the words that were heard."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from asr_server.text.words import bare, ends_clause, split_words
 from asr_server.transcript import SAMPLE_RATE, Span, Word
@@ -10,6 +11,7 @@ from asr_server.transcripts.editing.matching import Block, match
 from asr_server.transcripts.estimates import shared_by_letters
 
 UNHEARD_WORD = SAMPLE_RATE * 3 // 10  # what one is given of a pause, at most
+PAUSE = SAMPLE_RATE // 2  # other wordings are kept to their own side of one
 
 
 class Retiming:
@@ -43,13 +45,14 @@ class Retiming:
                     for word, text, chance in zip(old, texts, chances, strict=True)
                 ]
             elif texts:
-                span = Span(old[0].start, old[-1].end) if old else self._in_pause(block, bounds)
+                if old:
+                    spans = _over_speech(old, texts)
+                else:
+                    spans = shared_by_letters(self._in_pause(block, bounds), texts)
                 near = self.heard[min(block.old.start, len(self.heard) - 1)]
                 words += [
                     Word(start, end, text, probability, near.speaker)
-                    for (start, end), text in zip(
-                        shared_by_letters(span, texts), texts, strict=True
-                    )
+                    for (start, end), text in zip(spans, texts, strict=True)
                 ]
         return words
 
@@ -74,3 +77,23 @@ class Retiming:
         length = min(end - start, UNHEARD_WORD * len(block.new))
         leads = place < len(self.heard) and (not first or ends_clause(self.texts[first - 1]))
         return Span(end - length, end) if leads else Span(start, start + length)
+
+
+def _over_speech(heard: Sequence[Word], texts: Sequence[str]) -> list[tuple[int, int]]:
+    """Share the time of heard words among other words, which part where the speech pauses."""
+    said, written = _shares([word.text for word in heard]), _shares(texts)
+    middles = [(start + end) / 2 for start, end in pairwise(written)]
+    spans: list[tuple[int, int]] = []
+    start = heard[0].start
+    for place, (before, after) in enumerate(pairwise(heard), 1):
+        cut = bisect(middles, said[place])
+        if after.start - before.end >= PAUSE and len(spans) < cut < len(texts):
+            spans += shared_by_letters(Span(start, before.end), texts[len(spans) : cut])
+            start = after.start
+    return spans + shared_by_letters(Span(start, heard[-1].end), texts[len(spans) :])
+
+
+def _shares(texts: Sequence[str]) -> list[float]:
+    """The share of all the letters that comes before each text, and then 1."""
+    marks = list(accumulate((len(bare(text)) + 1 for text in texts), initial=0))
+    return [mark / marks[-1] for mark in marks]

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from asr_server.transcript import SAMPLE_RATE
+from asr_server.transcript import SAMPLE_RATE, Span
 from asr_server.transcripts.formats.layout import CueLimits
 
 GAP = SAMPLE_RATE * 80 // 1000  # between cues, so that the eye notices the change
 LINGER = SAMPLE_RATE  # after the speech, at most
 LEAD = SAMPLE_RATE // 4  # before it, at most, and only for a cue that would flash by
 SHORTEST = SAMPLE_RATE // 25  # one frame
+INSTANT = SAMPLE_RATE // 1000  # the least that a subtitle file can say
 CROSSTALK = SAMPLE_RATE // 4  # speakers who overlap by more than this are shown together
 
 
@@ -23,6 +24,7 @@ class Cue:
     width: int  # of all its text, in columns
     speaker: str | None = None
     is_styled: bool = False  # it is the user's own, so its <i>, <b> and <u> are meant
+    is_right_to_left: bool = False
 
 
 def reading_time(width: int, limits: CueLimits) -> float:
@@ -32,7 +34,6 @@ def reading_time(width: int, limits: CueLimits) -> float:
 def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
     """The cues with the times at which they are shown. `spoken` has the speech's, in order."""
     cues: list[Cue] = []
-    spoken = _gathered(spoken)
     longest = math.floor(limits.max_cue_seconds * SAMPLE_RATE)
     least = min(longest, round(limits.min_cue_seconds * SAMPLE_RATE))
     for number, cue in enumerate(spoken):
@@ -51,14 +52,20 @@ def shown(spoken: Sequence[Cue], limits: CueLimits, duration: int) -> list[Cue]:
     return cues
 
 
-def _gathered(spoken: Sequence[Cue]) -> list[Cue]:
+def unseen(after: int, before: int) -> Span:
+    """The times for text that has no room between two cues. They avoid a video's round times."""
+    start = min(after + INSTANT, before)
+    return Span(start, start + INSTANT)
+
+
+def gathered(spoken: Sequence[Cue]) -> list[Cue]:
     """Join cues that have no time at all into one, so that they delay no spoken cue."""
-    gathered = []
+    found = []
     for _, run in groupby(spoken, lambda cue: cue.start if cue.start == cue.end else object()):
         cues = list(run)
         lines = tuple(line for cue in cues for line in cue.lines)
-        gathered.append(replace(cues[0], lines=lines, is_styled=all(c.is_styled for c in cues)))
-    return gathered
+        found.append(replace(cues[0], lines=lines, is_styled=all(c.is_styled for c in cues)))
+    return found
 
 
 def _is_crosstalk(cue: Cue, following: Cue) -> bool:

@@ -22,6 +22,18 @@ class CueLimits:
     min_cue_seconds: float = option(1.0, "Of a subtitle cue, where pauses allow", ge=0, le=10)
     max_chars_per_second: float = option(17.0, "The reading speed that cues aim for", ge=1, le=100)
 
+    @property
+    def keeps_cues(self) -> bool:
+        """Whether a script's own cues stay. Another width or count of lines lays them out anew."""
+        usual = (CueLimits.max_line_width, CueLimits.max_line_count)
+        return (self.max_line_width, self.max_line_count) == usual
+
+    @property
+    def keeps_lengths(self) -> bool:
+        """Whether a script's own cues may keep their lengths. Another pace times them anew."""
+        usual = (CueLimits.min_cue_seconds, CueLimits.max_chars_per_second)
+        return (self.min_cue_seconds, self.max_chars_per_second) == usual
+
 
 @with_config(ConfigDict(allow_inf_nan=False))
 @dataclass(frozen=True)

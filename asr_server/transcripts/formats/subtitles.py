@@ -2,12 +2,13 @@
 
 import html
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from asr_server.transcript import SAMPLE_RATE, Transcript
 from asr_server.transcripts.formats.cue_times import Cue
 from asr_server.transcripts.formats.cues import cues
+from asr_server.transcripts.formats.direction import embedded
 from asr_server.transcripts.formats.layout import CueLimits
 
 # SubRip has no escapes, so an invisible word joiner breaks up whatever looks like markup.
@@ -16,16 +17,24 @@ _STYLE = re.compile(r"(</?[ibu]>)")
 
 
 def srt(transcript: Transcript, limits: CueLimits) -> str:
+    return srt_of(cues(transcript, limits))
+
+
+def vtt(transcript: Transcript, limits: CueLimits) -> str:
+    return vtt_of(cues(transcript, limits))
+
+
+def srt_of(found: Iterable[Cue]) -> str:
     blocks = []
-    for number, cue in enumerate(cues(transcript, limits), 1):
+    for number, cue in enumerate(found, 1):
         text = _text(cue, partial(_SUBRIP_MARKUP.sub, "\\g<0>\u2060"))
         blocks.append(f"{number}\n{_times(cue, ',')}\n{text}\n\n")
     return "".join(blocks)
 
 
-def vtt(transcript: Transcript, limits: CueLimits) -> str:
+def vtt_of(found: Iterable[Cue]) -> str:
     blocks = ["WEBVTT\n\n"]
-    for cue in cues(transcript, limits):
+    for cue in found:
         text = _text(cue, partial(html.escape, quote=False))
         blocks.append(f"{_times(cue, '.')}\n{text}\n\n")
     return "".join(blocks)
@@ -38,7 +47,10 @@ def milliseconds(samples: int) -> int:
 def _text(cue: Cue, escape: Callable[[str], str]) -> str:
     text = "\n".join(cue.lines)
     parts = _STYLE.split(text) if cue.is_styled else [text]
-    return "".join(part if number % 2 else escape(part) for number, part in enumerate(parts))
+    parts[::2] = map(escape, parts[::2])
+    if cue.is_right_to_left:  # inside each style, since libass starts anew at every tag
+        parts[::2] = map(embedded, parts[::2])
+    return "".join(parts)
 
 
 def _times(cue: Cue, decimal_mark: str) -> str:
