@@ -159,6 +159,12 @@ def test_a_right_file_stays_though_the_model_is_a_little_off():
     assert retimed(srt(FILM), "srt", speech) == srt(FILM)
 
 
+def test_a_right_file_stays_though_the_model_puts_a_word_astray():
+    first, rest = LINES[3].split(" ", 1)
+    speech = heard([*LINES[:3], first, rest, LINES[4]], [*STARTS[:3], 34, 37.3, STARTS[4]])
+    assert retimed(srt(FILM), "srt", speech) == srt(FILM)
+
+
 @pytest.mark.parametrize("rate", [25 / 23.976, 24 / 25])
 def test_another_frame_rate_is_undone(rate):
     assert times(retimed(srt(FILM, 2, rate), "srt")) == pytest.approx(times(srt(FILM)), abs=0.01)
@@ -217,6 +223,24 @@ def test_a_misheard_word_stays_on_its_side_of_a_pause():
         retimed("We all went to Montfichet.\n\nCisternel was there too.", "verbose_json", speech)
     )["segments"]
     assert (first["end"], second["start"]) == (2.8, 20)
+
+
+@pytest.mark.parametrize(
+    ("lines", "script", "kept"),
+    [
+        (
+            ["We all went home.", "Cisternel was there."],
+            "We all went home again.",
+            ("start", 1, 20),
+        ),
+        (["We all went homb.", "was there."], "We all went home.", ("end", 0, 2.2)),
+    ],
+)
+def test_an_unheard_word_stays_with_its_sentence(lines, script, kept):
+    text = retimed(f"{script} Sister Nell was there.", "verbose_json", heard(lines, [1, 20]))
+    segments = json.loads(text)["segments"]
+    assert [segment["text"].strip() for segment in segments] == [script, "Sister Nell was there."]
+    assert segments[kept[1]][kept[0]] == kept[2]
 
 
 def test_names_and_sounds_take_no_time_from_the_speech():

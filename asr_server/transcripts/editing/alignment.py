@@ -40,8 +40,10 @@ def aligned(heard: Transcript, script: Sequence[Passage]) -> Transcript:
     asides = {number for own in unheard for number in own}
     meant = [number for number in everything if number not in asides]
     _require_likeness(match(meant))
-    skipped = set(skips.skipped(match(meant), [written.sentences[number] for number in meant]))
-    kept = [number for place, number in enumerate(meant) if place not in skipped]
+    kept = meant
+    for find, groups in ((skips.skipped, written.sentences), (skips.stranded, written.parts)):
+        unspoken = set(find(match(kept), [groups[number] for number in kept]))
+        kept = [number for place, number in enumerate(kept) if place not in unspoken]
     timed = _timed(written, match(kept), kept, heard.duration)
     words = list(with_unspoken(written, timed, asides, heard.duration))
     # Words that had no time at all are set apart, so that subtitles need not show them.

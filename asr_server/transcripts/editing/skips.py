@@ -9,6 +9,7 @@ from rapidfuzz.distance import Levenshtein
 
 from asr_server.text.words import bare
 from asr_server.transcripts.editing.retiming import Retiming
+from asr_server.transcripts.segments import SEGMENT_PAUSE
 
 FEWEST_SKIPPED_WORDS = 5  # fewer are more likely to have been missed by the model
 LEAST_LIKENESS = 0.45  # between a sentence's words and those heard. A heuristic
@@ -62,7 +63,7 @@ def is_heard(likenesses: Sequence[float | None]) -> bool:
     return is_begun or fmean(likeness or 0 for likeness in likenesses) >= LEAST_LIKENESS
 
 
-def skipped(retiming: Retiming, sentences: Sequence[int]) -> Iterator[int]:
+def skipped(retiming: Retiming, sentences: Sequence[int], /) -> Iterator[int]:
     """The numbers of the words in skipped sentences. `sentences` has each word's sentence.
 
     A long skip has words in common with any speech by chance, so sentences are judged whole.
@@ -75,3 +76,21 @@ def skipped(retiming: Retiming, sentences: Sequence[int]) -> Iterator[int]:
         paired = sum(found[number] is not None for number in numbers)
         if not heard and len(numbers) >= FEWEST_SKIPPED_WORDS and 2 * paired < len(numbers):
             yield from numbers
+
+
+def stranded(retiming: Retiming, parts: Sequence[int], /) -> Iterator[int]:
+    """The numbers of words that were matched to the next or last sentence's misheard speech.
+
+    That shows by a long pause between them and their own sentence. `parts` has each word's.
+    """
+    heard = retiming.heard
+    for old, new, is_equal in retiming.blocks:
+        if is_equal or not old or not new or parts[new[0]] == parts[new[-1]]:
+            continue
+        pauses_before, pauses_after = (
+            not 0 < place < len(heard) or heard[place].start - heard[place - 1].end >= SEGMENT_PAUSE
+            for place in (old.start, old.stop)
+        )
+        beyond = new.start - 1 if pauses_before else new.stop
+        if pauses_before != pauses_after and 0 <= beyond < len(parts):
+            yield from (number for number in new if parts[number] == parts[beyond])

@@ -21,7 +21,7 @@ from asr_server.transcripts.formats.cue_times import (
     shown,
     unseen,
 )
-from asr_server.transcripts.formats.cues import own_cue
+from asr_server.transcripts.formats.cues import LONG_PAUSE, own_cue
 from asr_server.transcripts.formats.layout import CueLimits
 from asr_server.transcripts.segments import is_heard, is_unheard
 
@@ -29,7 +29,7 @@ MILLISECOND = SAMPLE_RATE // 1000
 # How a cue may differ from its speech and still be right. People set cues early rather than late.
 MOST_EARLY, MOST_LATE = 500 * MILLISECOND, 250 * MILLISECOND
 MOST_CUT_SHORT, MOST_LINGERING = 400 * MILLISECOND, 3 * SAMPLE_RATE
-NO_SHIFT = range(-150 * MILLISECOND, 250 * MILLISECOND)  # the model's own error, and a lead-in
+NO_SHIFT = range(-150 * MILLISECOND, 300 * MILLISECOND)  # the model's own error, and a lead-in
 NEIGHBOURS = 4  # on each side, that vote on a cue's shift
 BASELINE = 20 * SAMPLE_RATE  # between two cues that show a rate
 RATES = (0.02, 0.3)  # another frame rate is off by a share in this range. Shifts follow less
@@ -176,9 +176,14 @@ def _opens(segment: Segment) -> bool:
     return is_heard(next((w for w in segment.words if w.start < w.end), segment.words[0]))
 
 
-def _speech(segment: Segment) -> Span:
+def _speech(segment: Segment) -> tuple[Span, Span]:
+    """The span of the heard words, and that without a lone word at an end, which may be astray."""
     words = list(filter(is_heard, segment.words)) or segment.words
-    return Span(words[0].start, words[-1].end)
+    first, last = words[0], words[-1]
+    if len(words) > 2:
+        first = words[1] if words[1].start - first.end >= LONG_PAUSE else first
+        last = words[-2] if last.start - words[-2].end >= LONG_PAUSE else last
+    return Span(words[0].start, words[-1].end), Span(first.start, last.end)
 
 
 def _covers(span: Span, speech: Span) -> bool:
@@ -187,13 +192,13 @@ def _covers(span: Span, speech: Span) -> bool:
 
 def _start_fits(span: Span, segment: Segment) -> bool:
     """A cue that opens with something unheard, such as a sound, may start long before."""
-    speech = _speech(segment)
-    is_near = -MOST_LATE <= speech.start - span.start <= MOST_EARLY
-    return is_near or (not is_heard(segment.words[0]) and _covers(span, speech))
+    whole, sure = _speech(segment)
+    is_near = whole.start - MOST_EARLY <= span.start <= sure.start + MOST_LATE
+    return is_near or (not is_heard(segment.words[0]) and _covers(span, sure))
 
 
 def _end_fits(span: Span, segment: Segment) -> bool:
-    speech = _speech(segment)
-    is_near = -MOST_CUT_SHORT <= span.end - speech.end <= MOST_LINGERING
-    is_open = not is_heard(segment.words[-1]) and _covers(span, speech)
+    whole, sure = _speech(segment)
+    is_near = sure.end - MOST_CUT_SHORT <= span.end <= whole.end + MOST_LINGERING
+    is_open = not is_heard(segment.words[-1]) and _covers(span, sure)
     return span.start < span.end and (is_near or is_open)
