@@ -243,6 +243,12 @@ def test_an_unheard_word_stays_with_its_sentence(lines, script, kept):
     assert segments[kept[1]][kept[0]] == kept[2]
 
 
+def test_unheard_words_that_end_a_cue_stay_with_it():
+    cues = [(a, b, f"{text} Ha ha.") for a, b, text in SPOKEN]
+    found = json.loads(retimed(srt(cues), "verbose_json"))["segments"]
+    assert found[0]["end"] < 13 and [segment["start"] for segment in found] == STARTS
+
+
 def test_names_and_sounds_take_no_time_from_the_speech():
     script = f"TOM: [coughs] {LINES[0]} (laughs)\n\nAlice: {LINES[1]}"
     assert spoken_text(read_script(script)) == " ".join(LINES[:2])

@@ -62,15 +62,13 @@ def _matcher(heard: Sequence[Word], texts: Sequence[str]) -> Callable[[Sequence[
 def _timed(
     written: ScriptWords, retiming: Retiming, numbers: Sequence[int], duration: int
 ) -> dict[int, Word]:
-    """The matched words by their numbers, but for long runs and whole cues with no speech."""
+    """The words by their numbers. Those with no speech are left out, but for a few in prose."""
     words = _in_order(retiming.words(Span(0, duration), probability=0))
     timed = dict(zip(numbers, words, strict=True))
-    spoken = {written.parts[numbers[n]] for old, new, _ in retiming.blocks if old for n in new}
     for old, new, _ in retiming.blocks:
-        for number in () if old else numbers[new.start : new.stop]:
-            is_whole_cue = written.has_cues and written.parts[number] not in spoken
-            if is_whole_cue or len(new) >= FEWEST_EXTRA_WORDS:
-                del timed[number]
+        if not old and (written.has_cues or len(new) >= FEWEST_EXTRA_WORDS):
+            for place in new:
+                del timed[numbers[place]]
     return timed
 
 
