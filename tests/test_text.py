@@ -65,8 +65,8 @@ def test_a_unicode_file_is_never_taken_for_another_encoding(tmp_path_factory, te
     ("encodings", "text"),
     [
         ("cp1250 iso8859-2", "Wczoraj byłam w mieście. Są tam piękne ogrody, których nie znałaś."),
-        ("cp1251 koi8-r cp866 iso8859-5", "Вчера я была в городе. Там очень красивые сады."),
-        ("cp1252 cp850 mac-roman", "J'étais à la gare. Le train était déjà là, près du café."),
+        ("cp1251 koi8-r iso8859-5", "Вчера я была в городе. Там очень красивые сады."),
+        ("cp1252 iso8859-1", "J'étais à la gare. Le train était déjà là, près du café."),
         ("cp1253 iso8859-7", "Άρχισε να βρέχει. Γύρισε σπίτι αργά το βράδυ με τον φίλο του."),
         ("cp1254", "Yarın sabah İstanbul'a gideceğim. Bunu sana anlatmıştım, değil mi?"),
         ("cp1255", "אתמול הייתי בעיר. יש שם גנים יפים מאוד שלא הכרת."),

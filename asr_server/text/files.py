@@ -9,13 +9,12 @@ import chardet
 
 # For settings, keys and JSON, which hold too little prose to tell one code page from another.
 UNICODE_OR_WESTERN = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# chardet's "modern web" leaves out ISO 8859, DOS and Mac Roman, in which old subtitles and Excel's
-# CSV still come. With all that it knows, rare code pages win too often on short texts.
+# chardet's "modern web" leaves out ISO 8859, in which old subtitles still come. DOS and Mac code
+# pages stay out, because they win over Windows-1252 on short texts.
 USUAL = (
     *UNICODE_OR_WESTERN, "utf-32-le", "utf-32-be", "ascii",
     "cp874", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258",
     "iso8859-2", "iso8859-5", "iso8859-6", "iso8859-7", "iso8859-8", "koi8-r", "koi8-u",
-    "cp850", "cp866", "mac-roman",
     "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "iso2022_jp_2", "cp949",
 )  # fmt: skip
 
