@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from asr_server.errors import Conflict, DamagedJob
+from asr_server.errors import Conflict, DamagedJob, InvalidOption
 from asr_server.jobs import content
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.index import NoIndex
@@ -44,9 +44,15 @@ class Transcripts:
         """The new revision, and the JSON of the segments that have changed."""
         job = await self._completed(owner, job_id)
         if edit.revision == job.revision:
-            edited = await self._edited(job, edit)
-            if await blocking(self._store.revise, job, edited.rows):
-                return job.revision + 1, edited.segments
+            try:
+                edited = await self._edited(job, edit)
+            except InvalidOption:
+                # Another edit may have come first, and renamed the speaker that this one names.
+                if (await self._completed(owner, job_id)).revision == job.revision:
+                    raise
+            else:
+                if await blocking(self._store.revise, job, edited.rows):
+                    return job.revision + 1, edited.segments
         raise Conflict(
             f"The transcript has been corrected since revision {edit.revision}. Read it again, and "
             "make the edit on that.",
