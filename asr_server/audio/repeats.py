@@ -63,7 +63,8 @@ def _best_repetition(distances: NDArray[np.float64]) -> list[int]:
     if not seeds or min(seeds)[0] > SEED_DISTANCE:
         return []
     best, _, longest = min(seeds)
-    shorter = [s for s in seeds if s[2] < 0.7 * longest and s[0] < best + SHORTER_MARGIN]
+    worst = max(best + SHORTER_MARGIN, SEED_DISTANCE)
+    shorter = [seed for seed in seeds if seed[2] < 0.7 * longest and seed[0] < worst]
     _, start, length = min(shorter or seeds)
     size = len(distances)
     earlier = _later_rounds(distances[::-1, ::-1], size - start - length, size - start)

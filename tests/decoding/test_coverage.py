@@ -187,7 +187,7 @@ def test_a_short_sentence_is_not_hidden_by_the_next_one_s_first_word(decode, wri
             opening = b"".join(token.data for token in tokens[:2])
             return [Span(0, RATE // 2), *spans[1:]] if opening == b" The garden" else spans
 
-    spoken = ["The door is shut.", SENTENCES[0]]
+    spoken = ["The yellow door is shut.", SENTENCES[0]]
     outcome, _ = decode(talk(spoken, 1.2), writes(spoken[1]), ENGLISH, model=EarlyWord(whisper))
     assert words(text_of(outcome.segments)) == words(" ".join(spoken))
 

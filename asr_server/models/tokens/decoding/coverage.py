@@ -154,7 +154,7 @@ async def _recheck(
     new: list[PlacedWord] = []
     new_flaws: list[Flaw] = []
     for piece in pieces:
-        placed = await passes.place(piece) if _is_believable(passes, piece) else None
+        placed = await passes.place(piece) if _is_believable(passes, piece, old) else None
         if placed is None:
             new_flaws.append(_missing(piece.window))
         else:
@@ -208,10 +208,11 @@ def _missing(window: Window) -> Flaw:
     return Flaw("brief" if window.speech_seconds < BRIEF_SECONDS else "missing", window.extent())
 
 
-def _is_believable(passes: Passes, decoded: Decoded) -> bool:
+def _is_believable(passes: Passes, decoded: Decoded, old: Sequence[PlacedWord]) -> bool:
+    """A brief sound must give surer words, unless the model has already placed some there."""
     hypothesis, limits = decoded.hypothesis, passes.thresholds
     is_brief = decoded.window.speech_seconds < BRIEF_SECONDS
-    least = limits.brief_logprob if is_brief else limits.low_logprob
+    least = limits.brief_logprob if is_brief and not old else limits.low_logprob
     faults = passes.diagnose(decoded) & (Fault.UNFINISHED | Fault.NOISE)
     return hypothesis.has_words and hypothesis.logprob > least and not faults
 

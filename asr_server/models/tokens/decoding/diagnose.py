@@ -17,7 +17,7 @@ LONGEST_WORDLESS_SECONDS = 1  # of detected speech; less may be a cough
 MOST_WORDS_PER_SECOND = 10  # fast Chinese has about 8 characters, and each counts as a word
 LONE_WORDS, LONE_SECONDS = 2, 1.2  # at most, in a voice command
 SHORTEST_REPEAT = 4  # words; fewer count where they are most of the text
-_LONG_NUMBER = re.compile(r"\d[,.]?\d[,.]?\d|[$€£]\d|\.\.\.$")
+_LONG_NUMBER = re.compile(r"\d[,.]?\d[,.]?\d|[$€£]\d|\w\.\.\.$")
 
 
 class Fault(Flag):

@@ -21,8 +21,8 @@ from asr_server.text.words import Edit, bare
 SHORTEST_RUN = 3  # in the text, for the audio to be searched
 SURE_RUN = 4  # so many of a kind the model mostly counts rightly
 # The rounds to leave at each end, in the order of trying. An outer one may be a neighbouring word
-# that sounds alike.
-KEPT_ROUNDS = ((1, 2), (2, 1), (1, 1), (2, 2))
+# that sounds alike. Each cuts out another number, so that rounds of two words never agree.
+KEPT_ROUNDS = ((1, 2), (1, 1), (2, 2))
 DIGIT_LETTERS = 5  # a digit takes as long to say
 FARTHEST_SECONDS = 2.5  # between a repetition and the place of its run, as the text suggests it
 KEPT_LETTERS = 0.9  # with fewer, other words were cut out too
