@@ -84,6 +84,8 @@ def _as_figures(text: str, language: str | None) -> Iterator[Edit]:
             start -= len("a ")
         elif first is last and (scale in (100, 1000) or (scale == 1 and language != "en")):
             continue  # "ein paar hundert", or an article
+        elif _value(first[0], language) >= 10**6 and language in ("de", "nl", "da"):
+            continue  # text2num leaves the article out of "eine Million zweihunderttausend"
         if scale >= 10**6 and not number.is_ordinal:
             if first is last or number.value >= 1000 * scale:
                 continue

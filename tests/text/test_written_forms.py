@@ -27,10 +27,10 @@ def written(text, language="en"):
             ],
         ),
         (
-            "One for €15.99, and one for £300,000.",
+            "One for €15.99, and one costs £300,000.",
             [
-                "One for 15 euros 99, and one for 300,000 pounds.",
-                "One for fifteen euros ninety-nine, and one for three hundred thousand pounds.",
+                "One for 15 euros 99, and one costs 300,000 pounds.",
+                "One for fifteen euros ninety-nine, and one costs three hundred thousand pounds.",
             ],
         ),
         (
@@ -85,6 +85,10 @@ def written(text, language="en"):
                 "The code is 0. 1. 4. 7.",
             ],
         ),
+        ("Your number? It's 4719.", ["Your number? It's four seven one nine."]),
+        ("The pin for my card is 4719.", ["The pin for my card is 4, 7, 1, 9."]),
+        ("It ends 6012249.", ["It ends six oh one two two four nine.", "It ends 6-0-1-2-2-4-9."]),
+        ("We eat at 7 p.m. sharp.", ["We eat at seven PM sharp.", "We eat at 7pm sharp."]),
         ("My reference is 2467933153.", ["My reference is 246793 3153."]),
         (
             "Write to jo.ash@example.co.uk.",
@@ -130,6 +134,55 @@ def test_other_languages_have_their_own_forms(language, text, form):
 )  # fmt: skip
 def test_what_is_unsure_stays(text):
     assert written(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        # Scores, lists and counting
+        "He won 6-4, 6-3, 7-5, 6-2.", "He won six four, three six, seven six, six two.",
+        "Judges gave 9, 8, 9, 9, 7, 8, 9.", "Five, six, seven, eight, one, two, three, four.",
+        # A cue that is not the number's own
+        "The number one seed won 6-4, 6-3.", "A red card changed it to 4-4-1.",
+        "The number of people in 2019 2020 rose.", "The code covers sections 3, 4, 5, 6.",
+        "The cell count was 4500000000.", "Call about order 4155550132.",
+        # A string with something else beside it
+        "Call +65 6123 4567.", "The number is one two three four one more time.",
+        "The card number is 1234 5678 9012 3456 12 25.", "It is double five five oh one three two.",
+        # The end of a number
+        "point five percent", "two point twenty five percent", "2 million 500,000 dollars",
+        "two thousand, five hundred dollars", "a 3–5 dollar rise",
+        # Two amounts, or none
+        "It costs $5, 20 cents more than before.", "I paid $20 15 or 20 years ago.",
+        "That is in 2019 dollars.", "He won the 2020 Euros.", "500 Dollar General stores",
+        "one dollar's worth", "The turkey is 12 pounds and costs $30.",
+        "I spent a year dropping 30 pounds.",
+        # No time or date
+        "I for one am glad.", "We have two PM roles open.", "Listen on 740 AM.",
+        "It closed Friday at 4.25, up a bit.", "Bake it tomorrow at 350 for an hour.",
+        "A third of March was wet.", "On March 3rd 1500 people came.",
+        # No address
+        "Get Node.js at nodejs.org.", "Send me version 2.0 at python.org.",
+        "My email is hosted at gmail.com.", "Click the red dot here at example.com.",
+    ],
+)  # fmt: skip
+def test_what_only_looks_like_a_form_stays(text):
+    assert written(text) == text
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("de", "Eine Million zweihunderttausend Euro"),
+        ("de", "Zwei Komma fünfundzwanzig Prozent"),
+        ("es", "Son $5 millones, o $5000 pesos."),
+        ("es", "Son 20 mil 500 dólares."),
+        ("fr", "J'en ai deux pour cent euros, et 10\u202f500 euros."),
+        ("pt", "São 2 mil e 500 euros."),
+    ],
+)
+def test_no_part_of_an_amount_is_written_alone(language, text):
+    assert written(text, language) == text
 
 
 def test_an_article_and_an_exclamation_are_no_digits():
