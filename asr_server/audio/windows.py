@@ -90,7 +90,7 @@ class WindowCutter:
 
     def _to_keep(self, recent: Window) -> NDArray[np.bool_]:
         keep = np.zeros(len(recent), bool)
-        for start, end in runs(self._heard(recent)):
+        for start, end in runs(heard(recent, self._detection)):
             keep[max(0, start - self._padding) : end + self._padding] = True
         for start, end in runs(~keep):
             keep[start:end] = end - start < self._silence
@@ -115,10 +115,10 @@ class WindowCutter:
             self._kept = self._kept[cut:]
 
     def _ready(self, window: Window) -> Iterator[Window]:
-        if self._heard(window).any():
+        if heard(window, self._detection).any():
             yield levelled(window)
 
-    def _heard(self, window: Window) -> NDArray[np.bool_]:
-        if self._detection.enabled:
-            return window.is_speech
-        return frame_levels(window.samples) >= SILENCE_LEVEL
+
+def heard(window: Window, detection: SpeechDetection) -> NDArray[np.bool_]:
+    """The frames that a model should hear."""
+    return window.is_speech if detection.enabled else frame_levels(window.samples) >= SILENCE_LEVEL

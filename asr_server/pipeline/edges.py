@@ -7,6 +7,8 @@ would be written as a number of its own: "two thousand, five hundred dollars" as
 from collections.abc import Sequence
 
 from asr_server.audio.window import FRAMES_PER_SECOND, Window
+from asr_server.audio.windows import heard
+from asr_server.options import SpeechDetection
 from asr_server.text.numbers import LONGEST_PAUSE_SECONDS, is_number
 from asr_server.text.words import split_words
 from asr_server.transcript import SAMPLE_RATE, Segment
@@ -31,7 +33,9 @@ def goes_on(first: Window, second: Window) -> bool:
     return first.channel == second.channel and pause <= LONGEST_PAUSE_SECONDS
 
 
-def cut_elsewhere(first: Window, second: Window, window_seconds: float) -> list[Window]:
+def cut_elsewhere(
+    first: Window, second: Window, window_seconds: float, detection: SpeechDetection
+) -> list[Window]:
     """The same audio in up to three windows, one of which holds the old edge."""
     both, edge = first + second, len(first)
     reach = int(min(2 * CLEAR_SECONDS, window_seconds / 2) * FRAMES_PER_SECOND)
@@ -40,7 +44,8 @@ def cut_elsewhere(first: Window, second: Window, window_seconds: float) -> list[
         start = both.best_cut(edge - reach, edge - reach // 2, ideal=edge - reach // 2)
     if end - edge > reach:
         end = both.best_cut(edge + reach // 2, edge + reach, ideal=edge + reach // 2)
-    return [part for part in (both[:start], both[start:end], both[end:]) if part.is_speech.any()]
+    parts = both[:start], both[start:end], both[end:]
+    return [part for part in parts if part and heard(part, detection).any()]
 
 
 def _has_number(segment: Segment, words: slice) -> bool:

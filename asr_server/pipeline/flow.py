@@ -93,15 +93,19 @@ class Flow:
             and edges.goes_on(first.window, second.window)
         ):
             return [first, second]
-        windows = edges.cut_elsewhere(first.window, second.window, self._recording.window_seconds)
+        windows = edges.cut_elsewhere(
+            first.window, second.window, self._recording.window_seconds, self._options.detection
+        )
         speaker_model = await self._speaker_model(first.window)
         item = WorkItem(
             tuple(windows), self._options, self._poll.chosen, speaker_model=speaker_model
         )
         outcomes = await self._lease.run(item, lambda winner: None)
+        # Another channel's next window may start as early as the second one did.
+        starts = (min(int(window.positions[0]) * FRAME, second.origin.start) for window in windows)
         return [
-            _Finished(first.origin, outcome, window)
-            for outcome, window in zip(outcomes, windows, strict=True)
+            _Finished(Origin(start, window.channel), outcome, window)
+            for start, outcome, window in zip(starts, outcomes, windows, strict=True)
         ]
 
     async def _in_order(self) -> AsyncGenerator[_Finished]:

@@ -2,15 +2,17 @@
 
 import asyncio
 import io
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 
 from asr_server.audio.recording import Recording
 from asr_server.messages import Outcome
-from asr_server.options import Options
+from asr_server.options import Options, SpeechDetection
+from asr_server.pipeline.edges import cut_elsewhere
 from asr_server.pipeline.flow import Flow
-from asr_server.transcript import Segment, text_of
+from asr_server.transcript import SAMPLE_RATE, Segment, text_of
 from tests.support.media import read, wav
 from tests.support.speech import SENTENCES, talk
 
@@ -56,6 +58,26 @@ def test_the_audio_is_cut_elsewhere_and_none_is_lost_or_doubled():
     assert text == "Words. It is $2,500. Words."
     assert sum(map(len, windows[2:])) == sum(map(len, windows[:2]))
     assert max(window.seconds for window in windows) <= 30
+
+
+def test_with_the_detector_off_no_audio_is_dropped_for_lack_of_speech():
+    _, windows = read(wav(talk(SENTENCES[:14], 0.3)))
+    first, second = (replace(w, is_speech=w.is_speech & False) for w in windows)
+    parts = cut_elsewhere(first, second, 30, SpeechDetection(enabled=False))
+    assert sum(map(len, parts)) == len(first) + len(second)
+
+
+def test_progress_goes_on_while_every_edge_has_a_number():
+    lease = Lease(-9, "", "", "")
+    lease._segment = lambda window: Segment(*window.extent(), "1 2 3", "en", (), 0, 0, "stop")
+
+    async def run():
+        audio = io.BytesIO(wav(talk(SENTENCES[:14] * 3, 0.3)))
+        flow = Flow(Recording(audio, OPTIONS, 30), OPTIONS, lease)
+        return [(at.start, outcome.segments[0].start) async for at, outcome in flow.outcomes()]
+
+    for origin, start in asyncio.run(run()):
+        assert 0 <= start - origin <= 30 * SAMPLE_RATE
 
 
 @pytest.mark.parametrize(
