@@ -320,6 +320,7 @@ def test_another_format_is_refused_by_its_name(name, script):
     "script",
     ["[Music] Hello there.", "9:30 is when we start.\n10:15 is the break.", "{name} says hello.",
      "Start, end, and all between.", "Dialogue: a word for two people talking.", "<3 you all",
+     "Agenda\n9:30 -> 10:00 Tea\nWe talk all day.", "<window opens> Hello there.",
      "[Events]\nWe had many.", "One.\nTwo.\nThree.\nFour.\n[00:01:00] Five."],
 )  # fmt: skip
 def test_prose_that_looks_a_little_like_a_format_is_prose(script):

@@ -17,7 +17,7 @@ _OPENINGS = {
     "SAMI": r"(?i:<sami\b)",
     "TTML": r"(?=<)(?s:.{0,1000}?)<(?:\w+:)?tt[\s>]",
     "HTML": r"(?i:<!doctype html|<html\b)",
-    "XML": r"<\?xml|<(?:transcript|timedtext|window)\b",
+    "XML": r"<\?xml|<(?:transcript|timedtext|window)(?:>|\s+[\w:]+=)",
     "JSON": r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^"\n]*"\s*[,\]]',
     "a table (CSV or TSV)": r'(?i:(?:.{0,60}[,;\t])?"?start(?:[ _]?time)?"?[,;\t]"?end(?:\b|_|t))',
 }

@@ -24,6 +24,9 @@ _SPACE = r"[^\S\n]*+"
 _ARROW_TIMES = re.compile(
     rf"^{_SPACE}(-?\d+:[\d:,.]++){_SPACE}[-–—]++ ?>{_SPACE}(-?\d+:\d[\d:,.]*).*", re.MULTILINE
 )
+_AGENDA = re.compile(
+    r"\s*+\d+:\d\d\s*+[-–—]++ ?>\s*+\d+:\d\d\s++\w"
+)  # "9:30 -> 10:00 Tea" is prose
 _SBV_TIMES = re.compile(
     rf"^{_SPACE}(\d+:\d+:\d+\.\d+) ?, ?(\d+:\d+:\d+\.\d+){_SPACE}$", re.MULTILINE
 )
@@ -82,7 +85,7 @@ def subtitle_file(text: str) -> SubtitleFile | None:
         return SubtitleFile("ass", text, _without_layers(sorted(_events(text), key=_start)))
     if text.lstrip().startswith("WEBVTT"):
         kind, times = "vtt", _ARROW_TIMES
-    elif _ARROW_TIMES.search(text):
+    elif not all(_AGENDA.match(line[0]) for line in _ARROW_TIMES.finditer(text)):
         kind, times = "srt", _ARROW_TIMES
     elif _SBV_TIMES.search(text):
         kind, times = "sbv", _SBV_TIMES
