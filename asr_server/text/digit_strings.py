@@ -18,12 +18,26 @@ _ROUND_NUMBER = regex.compile(r"[1-9]\d{0,2}(?:[,. ]?000)+|(?:19|20)\d\d")  # or
 class DigitString:
     start: int  # characters of the text
     end: int
-    digits: str
+    figures: str  # the text, with a figure for each word
+
+    @property
+    def digits(self) -> str:
+        return regex.sub(r"\D", "", self.figures)
 
     @property
     def runs(self) -> list[str]:
         """The digits, with those that repeat together."""
         return ["".join(run) for _, run in groupby(self.digits)]
+
+    def with_runs(self, runs: list[str]) -> str:
+        """The figures, with those runs in the place of its own, which are no longer.
+
+        Separators stay, since one may be a decimal point, unless every digit stands alone.
+        """
+        if not regex.search(r"\d\d|\d[.,]\d", self.figures):
+            return "".join(runs)
+        added = (new[len(old) :] for old, new in zip(self.runs, runs, strict=True))
+        return str(regex.sub(r"(\d)(?:\D*\1)*", lambda run: run[0] + next(added), self.figures))
 
 
 def digit_strings(text: str, language: str | None) -> list[DigitString]:
@@ -32,7 +46,7 @@ def digit_strings(text: str, language: str | None) -> list[DigitString]:
     for match in _STRING.finditer(draft.text):
         digits, span = regex.sub(r"\D", "", match[0]), draft.in_original(*match.span())
         if span and len(digits) >= FEWEST_DIGITS and not _ROUND_NUMBER.fullmatch(match[0]):
-            found.append(DigitString(*span, digits))
+            found.append(DigitString(*span, match[0]))
     return found
 
 

@@ -13,3 +13,11 @@ from asr_server.text.digit_strings import digit_strings
 )
 def test_dictated_digits_are_found_in_figures_and_in_words(text, found):
     assert {text[s.start : s.end]: s.digits for s in digit_strings(text, "en")} == found
+
+
+@pytest.mark.parametrize(
+    ("text", "longer"), [("3.331-2", "3.33331-2"), ("three, three, three, one two", "3333312")]
+)
+def test_a_run_grows_in_its_place(text, longer):
+    [string] = digit_strings(text, "en")
+    assert string.with_runs(["33333", "1", "2"]) == longer

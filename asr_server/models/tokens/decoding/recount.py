@@ -84,7 +84,7 @@ async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> 
         runs[string][run] += runs[string][run][0] * cut.rounds
     for each, own in reversed(list(zip(strings, runs, strict=True))):
         if own != each.runs:
-            new = new.edited(Edit(each.start, each.end, "".join(own)), passes.tokens_of)
+            new = new.edited(Edit(each.start, each.end, each.with_runs(own)), passes.tokens_of)
     return new
 
 
