@@ -42,7 +42,7 @@ def mix(number: int, seed: int, english: list[Clip], foreign: list[Clip], folder
         clips = rng.choice([[a, a, b, b], [a, a, a, b], [a, b, b, c], [a, b, b, b]])
     parts, planted = [np.zeros(SAMPLE_RATE // 4)], []
     for place, clip in enumerate(clips):
-        sound = _trimmed(samples_of(clip))
+        sound = trimmed(samples_of(clip))
         if kind == "distant speaker" and place == special:
             sound = _in_a_room(sound, noise) * 10 ** (-rng.uniform(15, 30) / 20)
         start = sum(map(len, parts)) / SAMPLE_RATE
@@ -71,7 +71,7 @@ def _letters(text: str) -> str:
     return "".join(units(text, None))
 
 
-def _trimmed(samples: np.ndarray) -> np.ndarray:
+def trimmed(samples: np.ndarray) -> np.ndarray:
     """At one loudness, and without the silence at each end."""
     level = np.sqrt(np.convolve(np.square(samples), np.full(400, 1 / 400), "same"))
     first, last = np.flatnonzero(level > 0.05 * level.max())[[0, -1]]

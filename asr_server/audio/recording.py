@@ -1,19 +1,23 @@
 """A recording read from start to end, in memory that does not grow with its length."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from typing import BinaryIO
+from itertools import takewhile
+from typing import TYPE_CHECKING, BinaryIO
 
 from asr_server.audio.decode import FileReader
 from asr_server.audio.mix import downmix, without_offset
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
-from asr_server.audio.window import FRAME, Window
+from asr_server.audio.window import FRAME, Samples, Window
 from asr_server.audio.windows import WindowCutter
 from asr_server.diarization.channels import ChannelSurvey
 from asr_server.options import Options
 from asr_server.transcript import AudioLimits
+
+if TYPE_CHECKING:
+    from asr_server.diarization.bleed import Separation
 
 ONE_SPEAKER = (
     "The speakers cannot be told apart by channel, because this recording's channels do not "
@@ -45,12 +49,12 @@ class Recording:
         self.skipped = 0  # of those, samples that are in no window
         self.warnings: list[str] = []
         self._is_surveyed = not options.has_speakers
-        self._survey: ChannelSurvey | None = None  # where channels hold different speakers
+        self.channels: list[int] = []  # that hold different speakers, known by the first window
 
     def rewound(self) -> "Recording":
         """The same recording from its start, for a second pass that gives the same windows."""
         again = Recording(self._file, self._options, self._window_seconds, self._limits)
-        again._is_surveyed, again._survey = self._is_surveyed, self._survey
+        again._is_surveyed, again.channels = self._is_surveyed, self.channels
         return again
 
     def read(self) -> list[Window] | None:
@@ -66,11 +70,11 @@ class Recording:
 
     def _read(self) -> Generator[list[Window]]:
         if not self._is_surveyed:
-            self._survey, self._is_surveyed = (yield from self._survey_channels()), True
-        survey = self._survey
+            self.channels, self._is_surveyed = (yield from self._survey_channels()), True
+        by_turn = bool(self.channels)
         cutters = {
-            channel: WindowCutter(self._window_seconds, self._options.detection, bool(survey))
-            for channel in (survey.speakers() if survey else [0])
+            channel: WindowCutter(self._window_seconds, self._options.detection, by_turn)
+            for channel in self.channels or [0]
         }
         held: list[Window] = []  # until no other channel can have an earlier one
         kept = covered = 0
@@ -86,11 +90,8 @@ class Recording:
             return ready
 
         with closing(self._reader()) as reader:
-            for block in map(without_offset, reader.blocks()):
+            for voices in self._voices(reader):
                 self.duration = reader.samples
-                voices = (
-                    survey.separated(block) if survey else [downmix(block, reader.channel_names)]
-                )
                 for (channel, cutter), voice in zip(cutters.items(), voices, strict=True):
                     held += (self._tagged(window, channel) for window in cutter.feed(voice))
                 yield release(min(cutter.next_start for cutter in cutters.values()))
@@ -101,28 +102,38 @@ class Recording:
         self.is_read = True
         yield last
 
-    def _survey_channels(self) -> Generator[list[Window], None, ChannelSurvey | None]:
-        """A first pass over the file, to learn whether its channels hold different people."""
+    def _voices(self, reader: FileReader) -> Iterator[Samples]:
+        """Blocks of (voices, samples): the speakers' channels, or one mix of all."""
+        blocks = map(without_offset, reader.blocks())
+        if self.channels:
+            return (found.samples for found in _separated(b[self.channels] for b in blocks))
+        return (downmix(block, reader.channel_names)[None] for block in blocks)
+
+    def _survey_channels(self) -> Generator[list[Window], None, list[int]]:
+        """A first pass over the file, to find the channels that hold different people."""
         survey = None
         with closing(self._reader()) as reader:
-            for block in reader.blocks():
-                if len(block) == 1:
-                    break
-                survey = survey or ChannelSurvey(len(block))
-                survey.add(without_offset(block))
+            several = takewhile(lambda block: len(block) > 1, reader.blocks())
+            for found in _separated(map(without_offset, several)):
+                survey = survey or ChannelSurvey(len(found.samples))
+                survey.add(found)
                 yield []
-        count, options = len(survey.speakers()) if survey else 0, self._options
-        # A stated count that the channels cannot meet means that some share one.
-        if options.fewest_speakers <= count <= (options.most_speakers or count):
-            return survey
-        if not options.by_voice:
+        channels = survey.speakers() if survey else []
+        if not channels and not self._options.by_voice:
             self.warnings.append(ONE_SPEAKER)
-        return None
+        # With fewer people than channels, someone is on two of them.
+        return channels if len(channels) <= (self._options.most_speakers or len(channels)) else []
 
     def _reader(self) -> FileReader:
         wish = TrackWish(self._options.audio_track, self._options.languages)
         return FileReader(self._file, wish, self.pace, self._limits)
 
     def _tagged(self, window: Window, channel: int) -> Window:
-        by_channel = self._survey or (self._options.has_speakers and not self._options.by_voice)
+        by_channel = self.channels or (self._options.has_speakers and not self._options.by_voice)
         return replace(window, channel=channel) if by_channel else window
+
+
+def _separated(blocks: Iterable[Samples]) -> Iterator["Separation"]:
+    from asr_server.diarization.bleed import separated  # SciPy takes 30 MB
+
+    return separated(blocks)
