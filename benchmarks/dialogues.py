@@ -1,10 +1,11 @@
-"""Seeded dialogues of real sentences: with bleed, with quick turns, and with a change of line.
+"""Seeded dialogues of real sentences: with bleed, quick turns, a change of line, or many people.
 
 The two halves share no speaker.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -128,7 +129,22 @@ def change_of_line(voices: Voices, number: int) -> tuple[list[Said], np.ndarray]
     return said, track(said) + rng.normal(0, 1e-4, len(track(said)))
 
 
-KINDS = {"quick": quick_turns, "line": change_of_line}
+def meeting(voices: Voices, number: int) -> tuple[list[Said], np.ndarray]:
+    """One to six people say three sentences each, and at times start before the last has ended."""
+    rng = np.random.default_rng([4, number])
+    names = rng.choice(list(voices), 1 + number % 6, replace=False)
+    said, at = [], SAMPLE_RATE // 2
+    for name, place in sorted(product(names, range(3)), key=lambda _: rng.random()):
+        sound = trimmed(samples_of(voices[name][place])) * 10 ** (rng.uniform(-6, 0) / 20)
+        cuts_in = bool(said) and said[-1].speaker != name and rng.random() < 0.3
+        start = at - round(rng.uniform(1, 2.5) * SAMPLE_RATE) * cuts_in
+        said.append(Said(name, max(0, start), sound))
+        at = max(at, said[-1].start + len(sound) + round(rng.uniform(0.2, 0.8) * SAMPLE_RATE))
+    samples = track(said) + rng.normal(0, 3e-4, len(track(said)))
+    return said, on_a_telephone(samples) if number // 6 % 2 else samples
+
+
+KINDS = {"quick": quick_turns, "line": change_of_line, "meeting": meeting}
 
 
 def written(voices: Voices, kind: str, count: int, folder: Path) -> Iterator[dict[str, Any]]:

@@ -16,12 +16,12 @@ from scipy.special import softmax
 from asr_server.audio.window import Samples
 from asr_server.diarization.snippets import Calibration, Snippets
 
-ANCHOR_SECONDS = 1.0  # a shorter snippet is given a speaker, and does not shape one
-BLOCK, GROUPS_PER_BLOCK = 1000, 40  # snippets. Linkage takes memory by the square of their number
+ANCHOR_SECONDS = 0.5  # a shorter snippet is given a speaker, and does not shape one
+BLOCK, GROUPS_PER_BLOCK = 2000, 40  # snippets. Linkage takes memory by the square of their number
 LINK_DOUBT = 10.0  # seconds squared of linked speech, at which the links count by half
 # How far unanimous links move the distance that makes two groups two people. The segmentation
 # misses a change of speaker more often than it invents one.
-LINKED_ALIKE, LINKED_APART = 0.4, 0.6
+LINKED_ALIKE, LINKED_APART = 0.3, 0.6
 LINK_PULL = 0.5  # log odds that one linked second adds for its own speaker
 ROUNDS = 3
 # Over an hour, one person's laughs and mutters add up to groups of their own. So a group with
@@ -34,103 +34,145 @@ Labels = NDArray[np.intp]
 class Clusters(NamedTuple):
     chances: Samples  # (snippets, speakers)
     centroids: Samples  # (speakers, width), of length 1
+    channels: Labels  # of each speaker
     is_forced: bool  # the voices alone would have given fewer speakers
 
 
 class _Evidence:
-    def __init__(self, windows: Sequence[Snippets], calibration: Calibration) -> None:
+    """The snippets of all channels, in one row."""
+
+    def __init__(self, channels: Sequence[Sequence[Snippets]], calibration: Calibration) -> None:
+        windows = [window for channel in channels for window in channel]
+        counts = [sum(len(window.seconds) for window in channel) for channel in channels]
         self.calibration = calibration
-        self.embeddings = np.concatenate([each.embeddings for each in windows])
+        self.channels = np.repeat(np.arange(len(channels)), counts)
+        self.embeddings = np.concatenate([each.embeddings for each in windows], dtype=np.float32)
         self.seconds = np.concatenate([each.seconds for each in windows])
-        self.links = sparse.block_diag([each.links for each in windows], "csr", np.float32)
-        self.embedded = self.embeddings.any(axis=1)
+        self.narrowness = np.concatenate([each.narrowness for each in windows])
+        self.links = sparse.block_diag([each.links.astype(np.float32) for each in windows], "csr")
+        self.copies = copies = _copies(self.embeddings, calibration.copy)
+        self.weights = self.seconds / copies  # a sound that is heard again is no new evidence
+        # A link is weighted by both of its snippets, so their copies would count against it twice.
+        amends = sparse.diags_array(np.sqrt(copies))
+        self.pair_links = amends @ self.links @ amends
+        self.clarity = np.sqrt(self.seconds / (self.seconds + calibration.fading))
 
     def anchors(self, fewest: int) -> Labels:
-        long = np.flatnonzero(self.seconds >= ANCHOR_SECONDS)
-        return long if len(long) >= fewest else np.flatnonzero(self.embedded)
+        """The snippets that shape the speakers. Every channel has some."""
+        embedded, is_anchor = self.embeddings.any(axis=1), self.seconds >= ANCHOR_SECONDS
+        is_anchor |= embedded & ~np.isin(self.channels, self.channels[is_anchor])
+        return np.flatnonzero(is_anchor if is_anchor.sum() >= fewest else embedded)
 
     def members(self, anchors: Labels, groups: Labels) -> sparse.csr_array:
         """(groups, snippets): the seconds that each snippet gives its group."""
         groups = np.unique(groups, return_inverse=True)[1]
         shape = (groups.max() + 1, len(self.seconds))
-        return sparse.csr_array((self.seconds[anchors], (groups, anchors)), shape)
+        return sparse.csr_array((self.weights[anchors], (groups, anchors)), shape)
+
+    def channels_of(self, members: sparse.csr_array) -> Labels:
+        return np.asarray(self.channels[members.argmax(axis=1)])
 
 
 def cluster(
-    windows: Sequence[Snippets], calibration: Calibration, fewest: int, most: int
+    channels: Sequence[Sequence[Snippets]], calibration: Calibration, fewest: int, most: int
 ) -> Clusters:
-    """Find the speakers, and each snippet's chance of being theirs.
+    """Find the speakers, and each snippet's chance of being theirs. Nobody is on two channels.
 
-    At least `fewest` of the snippets must have an embedding.
+    Each channel must have a snippet with an embedding, and there must be `fewest` of those in all.
     """
-    evidence = _Evidence(windows, calibration)
+    evidence = _Evidence(channels, calibration)
     anchors = evidence.anchors(fewest)
-    groups = _first_groups(evidence.embeddings[anchors], max(GROUPS_PER_BLOCK, fewest))
+    groups = _first_groups(evidence, anchors, max(GROUPS_PER_BLOCK, fewest))
     for _ in range(ROUNDS):
         members, is_forced = _merged(evidence, evidence.members(anchors, groups), fewest, most)
-        centroids = unit(members @ evidence.embeddings)
-        chances = _chances(evidence, centroids)
+        centroids, homes = unit(members @ evidence.embeddings), evidence.channels_of(members)
+        chances = _chances(evidence, centroids, homes)
         groups = chances[anchors].argmax(axis=1)
         if len(set(groups)) < fewest:
             break
-    return Clusters(chances, centroids, is_forced)
+    return Clusters(chances, centroids, homes, is_forced)
 
 
 def unit(vectors: Samples) -> Samples:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9))
 
 
-def _first_groups(embeddings: Samples, count: int) -> Labels:
+def _copies(embeddings: Samples, likeness: float) -> Samples:
+    """How often each snippet's very sound is heard, as an announcement or a loop repeats it."""
+    parts = np.array_split(embeddings, -(-len(embeddings) // 128))
+    counts = [np.count_nonzero(part @ embeddings.T > likeness, axis=1) for part in parts]
+    return np.asarray(np.concatenate(counts).clip(1), np.float32)
+
+
+def _first_groups(evidence: _Evidence, anchors: Labels, count: int) -> Labels:
     """A first grouping, with so many groups that each is likely to hold just one speaker."""
-    if len(embeddings) <= count:
-        return np.arange(len(embeddings))
-    blocks = np.array_split(embeddings, -(-len(embeddings) // BLOCK))
-    found = (fcluster(linkage(block, "ward"), count, "maxclust") for block in blocks)
-    return np.concatenate([groups + number * count for number, groups in enumerate(found)])
+    groups = np.arange(len(anchors))
+    for channel in set(evidence.channels):
+        own = np.flatnonzero(evidence.channels[anchors] == channel)
+        for block in np.array_split(own, -(-len(own) // BLOCK)):
+            if len(block) > count:
+                tree = linkage(evidence.embeddings[anchors[block]], "ward")
+                groups[block] = block[fcluster(tree, count, "maxclust") - 1]
+    return groups
 
 
 def _merged(
     evidence: _Evidence, members: sparse.csr_array, fewest: int, most: int
-) -> tuple[Samples, bool]:
+) -> tuple[sparse.csr_array, bool]:
     """Merge the two groups that are most alike, until those are two people."""
-    tuned = evidence.calibration
-    sums = members @ evidence.embeddings.astype(np.float64)
-    # All of these add up when groups merge. Each is (groups, groups).
-    products, signed, linked = tables = np.stack(
-        [sums @ sums.T]
-        + [(members @ m @ members.T).toarray() for m in (evidence.links, abs(evidence.links))]
+    tuned, links, channels = (
+        evidence.calibration,
+        evidence.pair_links,
+        evidence.channels_of(members),
     )
-    seconds = members.sum(axis=1)
+    sums = (members @ evidence.embeddings).astype(np.float64)
+    # All of these add up when groups merge. The tables are (groups, groups).
+    products, signed, linked = tables = np.stack(
+        [sums @ sums.T] + [(members @ each @ members.T).toarray() for each in (links, abs(links))]
+    )
+    measures = [
+        np.ones_like(evidence.copies),
+        evidence.clarity,
+        evidence.narrowness,
+        evidence.copies,
+    ]
+    seconds, clear, narrow, spoken = totals = np.stack([members @ each for each in measures])
     owners, left, margin = np.arange(len(seconds)), np.arange(len(seconds)), np.inf
     while len(left) > 1:
-        pairs, sizes = np.ix_(left, left), seconds[left]
-        means = products[pairs] / np.outer(sizes, sizes)
-        agreement = signed[pairs] / (linked[pairs] + LINK_DOUBT)
+        pairs, sizes, lines = np.ix_(left, left), seconds[left], narrow[left] / seconds[left]
+        means = products[pairs] / np.outer(clear[left], clear[left])
         distances = np.add.outer(means.diagonal(), means.diagonal()) - 2 * means
-        by_chance = tuned.noise * np.add.outer(1 / sizes, 1 / sizes)
+        line_change = np.subtract.outer(lines, lines) ** 2
+        agreement = signed[pairs] / (linked[pairs] + LINK_DOUBT) * (1 - line_change)
+        chance = tuned.noise * sizes / clear[left] ** 2
         leaning = 1 + np.where(agreement > 0, LINKED_ALIKE, LINKED_APART) * agreement
-        margins = distances - (tuned.distance + by_chance) * leaning
+        leaning *= 1 - tuned.narrowing * np.outer(lines, lines)
+        limits = (tuned.distance + np.add.outer(chance, chance)) * leaning
+        margins = distances - limits - tuned.line * line_change
+        margins[np.not_equal.outer(channels[left], channels[left])] = np.inf
         np.fill_diagonal(margins, np.inf)
         if margins.min() > 0:  # only now, or a large group would take another's parts one by one
-            shares = np.minimum.outer(sizes, sizes) / np.add.outer(sizes, sizes)
+            shares = np.minimum.outer(spoken, spoken)[pairs] / np.add.outer(spoken, spoken)[pairs]
             rarity = (1 + agreement).clip(0, 1) / (1 + (shares / RARE_SHARE) ** 2)
-            margins -= RARE_SURCHARGE * tuned.distance * rarity
+            margins -= (RARE_SURCHARGE * tuned.distance * rarity - tuned.line * line_change).clip(0)
         kept, gone = left[list(np.unravel_index(margins.argmin(), margins.shape))]
         margin = margins.min()
-        if len(left) <= (most if margin > 0 else fewest):
+        if len(left) <= (most if margin > 0 else fewest) or margin == np.inf:
             break
         tables[:, kept] += tables[:, gone]
         tables[:, :, kept] += tables[:, :, gone]
-        seconds[kept] += seconds[gone]
+        totals[:, kept] += totals[:, gone]
         owners[owners == gone] = kept
         left = left[left != gone]
-    return (left[:, None] == owners).astype(np.float32) @ members, len(left) > 1 and margin <= 0
+    merging = sparse.csr_array(left[:, None] == owners, dtype=np.float32)
+    return merging @ members, len(left) > 1 and margin <= 0
 
 
-def _chances(evidence: _Evidence, centroids: Samples) -> Samples:
+def _chances(evidence: _Evidence, centroids: Samples, channels: Labels) -> Samples:
     """(snippets, speakers): the chances by a snippet's own sound, swayed by linked snippets."""
     seconds = evidence.seconds[:, None]
     own = evidence.calibration.sharpness * seconds * (evidence.embeddings @ centroids.T)
+    own[np.not_equal.outer(evidence.channels, channels)] = -np.inf
     chances = softmax(own, axis=1)
     for _ in range(ROUNDS):
         pull = LINK_PULL * (evidence.links @ (seconds * chances))

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from asr_server.audio.window import Samples
-from asr_server.diarization.clustering import cluster, unit
-from asr_server.diarization.names import SpeakerNames
+from asr_server.diarization.clustering import Clusters, cluster, unit
+from asr_server.diarization.names import Speaker, SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets, SpeakerModel
 from asr_server.diarization.word_speakers import speakers_of
 from asr_server.errors import InvalidOption
@@ -21,17 +22,26 @@ ESTIMATED_TURNS = (
 )
 
 
+class _Timeline(NamedTuple):
+    """Who speaks in each snippet of one channel. By default, one speaker says all."""
+
+    spans: Samples = np.zeros((1, 2), np.float32)  # (snippets, 2), in seconds
+    chances: Samples = np.ones((1, 1), np.float32)  # (snippets, speakers), the most heard first
+
+
 class Diarizer:
-    """Works out who speaks in one recording. Call `add` for each window, `settle`, then `label`."""
+    """Works out who speaks in one recording. Call `add` for each window, `settle`, then `label`.
+
+    A channel of None is the mix of all.
+    """
 
     def __init__(self, options: Options, names: SpeakerNames, model: SpeakerModel) -> None:
         self._options, self._names = options, names
         self._calibration = CALIBRATIONS[model.kind]
         self._heard: dict[int | None, list[Snippets]] = defaultdict(list)  # by channel
         self._references: dict[str, list[Snippets]] = defaultdict(list)
-        self._spans: Samples = np.zeros((1, 2), np.float32)  # until settled, one speaker says all
-        self._chances: Samples = np.ones((1, 1), np.float32)
-        self._spoken: dict[int, str] = {}  # the speakers who have had words, in that order
+        self._timelines: dict[int | None, _Timeline] = defaultdict(_Timeline)
+        self._spoken: set[Speaker] = set()  # those who have had words
         self._warnings = list(model.warnings)
 
     def add(self, snippets: Snippets, channel: int | None) -> None:
@@ -40,24 +50,35 @@ class Diarizer:
     def add_reference(self, snippets: Snippets, name: str) -> None:
         self._references[name].append(snippets)
 
-    def settle(self) -> None:
-        """Group the snippets into speakers, name the known ones, and drop the embeddings."""
-        if None in self._heard:
-            centroids = self._cluster(self._heard[None])
-        else:
-            centroids = {c: _centroid(heard) for c, heard in self._heard.items() if c is not None}
+    def settle(self, most: int | None = None) -> None:
+        """Group the snippets into speakers, name the known ones, and drop the embeddings.
+
+        `most` takes the place of the options' limit.
+        """
+        centroids: dict[Speaker, Samples] = {}
+        # A channel that holds only a syllable or two has one speaker, of unknown voice.
+        voiced = {channel: heard for channel, heard in self._heard.items() if _embedded(heard)}
+        if found := self._cluster(list(voiced.values()), len(self._heard) - len(voiced), most):
+            first = 0
+            for number, (channel, heard) in enumerate(voiced.items()):
+                spans = np.concatenate([each.spans for each in heard]) / SAMPLE_RATE
+                chances, first = found.chances[first:][: len(spans)], first + len(spans)
+                own = np.flatnonzero(found.channels == number)
+                own = own[np.argsort(-np.diff(spans)[:, 0] @ chances[:, own])]
+                self._timelines[channel] = _Timeline(spans, chances[:, own])
+                centroids |= {Speaker(channel, n): c for n, c in enumerate(found.centroids[own])}
         for name in self._references.keys() - self._match(centroids):
             self._warnings.append(f"No voice in the recording matches the sample for {name!r}.")
         self._heard.clear()
         self._references.clear()
 
-    def label(self, segments: Sequence[Segment]) -> list[Segment]:
+    def label(self, segments: Sequence[Segment], channel: int | None) -> list[Segment]:
         """The next window's segments, cut at each change of speaker and named."""
-        labelled = []
-        for segment, speaker in speakers_of(segments, self._spans, self._chances):
-            self._spoken[speaker] = self._names.of(speaker, len(self._spoken))
-            labelled.append(segment.spoken_by(self._spoken[speaker]))
-        if self._chances.shape[1] > 1 and not all(segment.words for segment in segments):
+        labelled, timeline = [], self._timelines[channel]
+        for segment, voice in speakers_of(segments, *timeline):
+            self._spoken.add(speaker := Speaker(channel, voice))
+            labelled.append(segment.spoken_by(self._names.of(speaker)))
+        if timeline.chances.shape[1] > 1 and not all(segment.words for segment in segments):
             self._warnings.append(ESTIMATED_TURNS)
         return labelled
 
@@ -71,29 +92,30 @@ class Diarizer:
             )
         return warnings
 
-    def _cluster(self, heard: list[Snippets]) -> dict[int, Samples]:
+    def _cluster(
+        self, channels: list[list[Snippets]], others: int, limit: int | None
+    ) -> Clusters | None:
+        """`others` is the number of speakers on channels that have no embedding."""
         fewest, most = self._options.fewest_speakers, self._options.most_speakers
-        count = sum(int(each.embeddings.any(axis=1).sum()) for each in heard)
-        if fewest > max(count, 1):
+        if fewest > max(others + sum(map(_embedded, channels)), 1):
             field = "speakers" if fewest == most else "min_speakers"
             raise InvalidOption(
                 f"{field} is {fewest}, and the recording has too little speech to hold so many "
                 f"voices. Lower {field}, or leave it out.",
                 field,
             )
-        if not count:  # all that is said is a syllable or two
-            return {}
-        found = cluster(heard, self._calibration, fewest, min(most or MOST_SPEAKERS, MOST_SPEAKERS))
-        self._spans = np.concatenate([each.spans for each in heard]) / SAMPLE_RATE
-        self._chances = found.chances
+        if not channels:
+            return None
+        most = min(limit or most or MOST_SPEAKERS, MOST_SPEAKERS)
+        found = cluster(channels, self._calibration, max(1, fewest - others), most - others)
         if found.is_forced:
             self._warnings.append(
                 f"The voices sound like fewer than the {fewest} speakers that were stated, so one "
                 "person may be shown as two."
             )
-        return dict(enumerate(found.centroids))
+        return found
 
-    def _match(self, centroids: dict[int, Samples]) -> set[str]:
+    def _match(self, centroids: dict[Speaker, Samples]) -> set[str]:
         """Give each name to one speaker at most, and return the names that were given."""
         if not centroids or not self._references:
             return set()
@@ -106,6 +128,10 @@ class Diarizer:
                 self._names.know(speakers[column], names[row])
                 given.add(names[row])
         return given
+
+
+def _embedded(heard: list[Snippets]) -> int:
+    return sum(int(each.embeddings.any(axis=1).sum()) for each in heard)
 
 
 def _centroid(heard: list[Snippets]) -> Samples:

@@ -2,8 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import count
+from typing import NamedTuple
 
 from asr_server.options import Options
+
+
+class Speaker(NamedTuple):
+    channel: int | None  # None where the channels are mixed
+    voice: int = 0  # of those on the channel, counted from the one that is heard most
 
 
 class SpeakerNames:
@@ -12,13 +18,19 @@ class SpeakerNames:
         self._in_order: Sequence[str] = (
             () if options.known_speaker_references else options.known_speaker_names
         )
-        self._given: dict[int, str] = {}
+        self._places: dict[Speaker, int] = {}
+        self._given: dict[Speaker, str] = {}
 
-    def know(self, speaker: int, name: str) -> None:
+    def know(self, speaker: Speaker, name: str) -> None:
         self._given[speaker] = name
 
-    def of(self, speaker: int, place: int) -> str:
-        """The speaker's name. `place` is in the order of first speech, or of the channels."""
+    def reserve(self, channels: Sequence[int]) -> None:
+        """Give each channel's place to its main voice."""
+        self._places |= {Speaker(channel): channel for channel in channels}
+
+    def of(self, speaker: Speaker) -> str:
+        """The speaker's name. One who has no place yet takes the next."""
+        place = self._places.setdefault(speaker, max(self._places.values(), default=-1) + 1)
         if speaker not in self._given and place < len(self._in_order):
             self._given[speaker] = self._in_order[place]
         elif speaker not in self._given:

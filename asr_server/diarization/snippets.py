@@ -15,10 +15,11 @@ class Snippets:
 
     spans: NDArray[np.int64]  # (snippets, 2): samples of the recording, in order of start
     seconds: Samples  # of each, in which nobody else speaks
-    embeddings: Samples  # (snippets, width), of length 1, or 0 where a snippet is too short
+    narrowness: Samples  # of each: 1 on a telephone line, which has no treble, and else 0
+    embeddings: NDArray[np.float16]  # (snippets, width), of length 1, or 0 for one too short
     # (snippets, snippets): above 0 where the segmentation hears one voice in both, below 0 where it
     # hears two, and 0 where they are too far apart for it.
-    links: Samples
+    links: NDArray[np.float16]
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,35 @@ class Calibration:
 
     distance: float  # beyond which two long groups are two people
     noise: float  # the distance that chance adds to a group of one second
+    fading: float  # the seconds at which half of a snippet's embedding is chance
+    line: float  # the distance that a change of line adds to one voice
+    narrowing: float  # the share by which a telephone line brings two voices nearer
     sharpness: float  # log odds for a speaker, for each second and unit of cosine similarity
+    copy: float  # the cosine similarity beyond which two snippets are the same sound
     match: float  # the least cosine similarity between a speaker and their reference
 
 
 CALIBRATIONS = {
-    "campplus": Calibration(distance=0.3, noise=1.3, sharpness=25, match=0.45),
-    "resemblyzer": Calibration(distance=0.14, noise=0.8, sharpness=45, match=0.76),
+    "campplus": Calibration(
+        distance=0.33,
+        noise=1.3,
+        fading=0.5,
+        line=0.5,
+        narrowing=0.4,
+        sharpness=50,
+        copy=0.82,
+        match=0.45,
+    ),
+    "resemblyzer": Calibration(
+        distance=0.1,
+        noise=0.75,
+        fading=0.15,
+        line=0.4,
+        narrowing=0.25,
+        sharpness=120,
+        copy=0.91,
+        match=0.76,
+    ),
 }
 
 

@@ -70,7 +70,7 @@ class Journal:
 
     def _key(self, item: WorkItem) -> str:
         """Another release, model or preset finds nothing, so one text never mixes two."""
-        voices = item.speaker_model and item.speaker_model.kind
+        voices = item.speaker_model and (item.speaker_model.kind, *Snippets.__annotations__)
         digest = hashlib.sha256(
             repr((__version__, self._revision, item.options, item.voted, voices)).encode()
         )

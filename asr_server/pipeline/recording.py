@@ -61,7 +61,7 @@ async def stream(
 ) -> AsyncGenerator[Transcript]:
     """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
-    channels, speakers = ChannelMerger(), SpeakerLabeller(model, options)
+    channels, speakers = ChannelMerger(), SpeakerLabeller(model, options, recording)
     wordless: list[str] = []
 
     def part(segments: list[Segment], outcome: Outcome, reached: int) -> Transcript:

@@ -1,15 +1,18 @@
-"""Give a recording's segments their speakers: by channel where those differ, or else by voice."""
+"""Give a recording's segments their speakers: by channel where those differ, and by voice."""
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from asr_server.audio.recording import Recording
 from asr_server.audio.window import Window
-from asr_server.diarization.names import SpeakerNames
+from asr_server.diarization.names import Speaker, SpeakerNames
 from asr_server.diarization.references import reference_windows
 from asr_server.diarization.snippets import SpeakerModel
+from asr_server.errors import ModelLoadError
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options
 from asr_server.pipeline.flow import Flow, Origin
@@ -18,6 +21,13 @@ from asr_server.pool.model import Lease, ServedModel
 if TYPE_CHECKING:
     from asr_server.diarization.diarizer import Diarizer
 
+NO_VOICES = (
+    "Each channel was taken for one speaker, since the model that tells voices apart could not be "
+    "fetched. People who share a channel are shown as one."
+)
+
+log = logging.getLogger(__name__)
+
 
 class SpeakerLabeller:
     """Adds speakers to the outcomes of a flow.
@@ -25,27 +35,48 @@ class SpeakerLabeller:
     Who is who is known only once every window has been heard. Until then, text must wait.
     """
 
-    def __init__(self, model: ServedModel, options: Options) -> None:
-        self._model, self._options = model, options
+    def __init__(self, model: ServedModel, options: Options, recording: Recording) -> None:
+        self._model, self._options, self._recording = model, options, recording
         self._names = SpeakerNames(options)
         self._speaker_model: SpeakerModel | None = None
         self._diarizer: Diarizer | None = None
+        self._has_no_model = False
 
     async def model_for(self, window: Window) -> SpeakerModel | None:
         """The model that is to find the window's snippets, or None if they are not needed."""
         options = self._options
-        if not options.by_voice or (
-            window.channel is not None and not options.known_speaker_references
-        ):
+        channels_may_do = (
+            window.channel is not None
+            and options.fewest_speakers <= len(self._recording.channels)
+            and not options.known_speaker_references
+        )
+        if not options.by_voice or self._has_no_model or (channels_may_do and self._is_one_each):
+            return None
+        try:
+            current = await self._model.speaker_model.get()
+        except ModelLoadError as error:
+            if not channels_may_do:
+                raise
+            log.warning("%s Each channel is taken for one speaker.", error)
+            self._has_no_model = True
             return None
         # One model hears the whole recording, though a better one may arrive meanwhile.
-        current = await self._model.speaker_model.get()
         speaker_model = self._speaker_model = self._speaker_model or current
         if not self._diarizer:
             from asr_server.diarization.diarizer import Diarizer  # SciPy takes 30 MB
 
             self._diarizer = Diarizer(options, self._names, speaker_model)
         return speaker_model
+
+    @property
+    def _is_one_each(self) -> bool:
+        """Whether the caller has said, in one way or another, that each channel is a person."""
+        options, count = self._options, len(self._recording.channels)
+        is_named = (
+            len(options.known_speaker_names) == count and not options.known_speaker_references
+        )
+        is_said = options.channels or is_named or options.most_speakers == count
+        return is_said and options.fewest_speakers <= count
 
     async def hear_references(self, lease: Lease) -> None:
         """Embed the known speakers' samples. Do it first, so that a bad one is refused at once."""
@@ -87,6 +118,8 @@ class SpeakerLabeller:
 
     @property
     def warnings(self) -> list[str]:
+        if self._has_no_model:
+            return [NO_VOICES]
         return self._diarizer.warnings() if self._diarizer else []
 
     def _hear(self, origin: Origin, outcome: Outcome) -> bool:
@@ -96,13 +129,15 @@ class SpeakerLabeller:
 
     async def _settle(self) -> None:
         if self._diarizer:
-            await asyncio.to_thread(self._diarizer.settle)
+            count = len(self._recording.channels) if self._is_one_each else None
+            await asyncio.to_thread(self._diarizer.settle, count)
 
     def _labelled(self, origin: Origin, outcome: Outcome) -> Outcome:
         segments = list(outcome.segments)
-        if origin.channel is not None:
-            name = self._names.of(origin.channel, origin.channel)
+        self._names.reserve(self._recording.channels)
+        if self._diarizer:
+            segments = self._diarizer.label(segments, origin.channel)
+        elif origin.channel is not None:
+            name = self._names.of(Speaker(origin.channel))
             segments = [segment.spoken_by(name) for segment in segments]
-        elif self._diarizer:
-            segments = self._diarizer.label(segments)
         return replace(outcome, segments=tuple(segments))

@@ -105,7 +105,7 @@ def test_the_stand_in_gives_way_once_the_default_can_be_fetched(hub, campplus, m
         window = SimpleNamespace(channel=None)
 
         def recording():
-            return SpeakerLabeller(model, Options(diarize=True))
+            return SpeakerLabeller(model, Options(diarize=True), None)
 
         hub.content, begun = b"", recording()
         assert (await begun.model_for(window)).kind == "resemblyzer"

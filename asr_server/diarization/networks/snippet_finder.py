@@ -1,18 +1,18 @@
 """Cut a window into snippets of one voice each, and embed them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import pairwise, permutations
+from itertools import permutations
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from asr_server.audio.window import Samples, Window, runs
+from asr_server.audio.window import FRAME, Samples, Window, framed
+from asr_server.diarization.cutting import cut
 from asr_server.diarization.networks.campplus import CamPlusPlus
 from asr_server.diarization.networks.resemblyzer import Resemblyzer
 from asr_server.diarization.networks.segmentation import CHUNK, FIRST_CENTRE, STEP, Segmentation
@@ -20,15 +20,12 @@ from asr_server.diarization.snippets import Snippets, SpeakerModel
 from asr_server.errors import ModelLoadError, out_of_gpu_memory
 from asr_server.transcript import SAMPLE_RATE
 
-_PER_SECOND = SAMPLE_RATE / STEP  # frames of the segmentation
-CHUNK_STEP = round(5 * _PER_SECOND)
-LONGEST_SNIPPET, SHORTEST_SNIPPET = round(3 * _PER_SECOND), round(0.1 * _PER_SECOND)
-LONGEST_PAUSE = round(0.25 * _PER_SECOND)  # inside a snippet
-SHORTEST_EMBEDDED = round(0.2 * _PER_SECOND)
+CHUNK_STEP = round(5 * SAMPLE_RATE / STEP)  # frames of the segmentation
+SHORTEST_EMBEDDED = SAMPLE_RATE // 5
 SHORTEST_CLIP = SAMPLE_RATE // 2  # a shorter one is repeated
 CLIPS_AT_ONCE = {"cpu": 4, "cuda": 64}  # more would not stay in a CPU's cache
-
-Mask = NDArray[np.bool_]
+TREBLE, MIDDLE = slice(144, 224), slice(10, 110)  # bins: 4.5 to 7 kHz, and 0.3 to 3.4 kHz
+NARROW_DECIBELS = (-56, -46)  # of the one against the other: surely a telephone, and surely not
 
 
 class Embedder(Protocol):
@@ -61,25 +58,24 @@ class SnippetFinder:
 
     @torch.inference_mode()
     def snippets(self, window: Window) -> Snippets:
-        audio = torch.tensor(window.samples, device=self._device)
-        heard, weights = self._follow(audio)
-        voices = _joined(heard, weights)[: max(0, (len(audio) - FIRST_CENTRE) // STEP + 1)]
-        if not any(_cut(voices > 0.5)):  # the window is known to hold something, such as a song
+        heard, weights = self._follow(torch.tensor(window.samples, device=self._device))
+        edge = FIRST_CENTRE - STEP // 2
+        voices = _joined(heard, weights)[: len(window.samples[edge:]) // STEP]
+        steps = window.samples[edge:][: len(voices) * STEP].reshape(-1, STEP)
+        levels = np.sqrt(np.square(steps).mean(axis=1))
+        if not any(cut(voices > 0.5, levels)):  # the window holds something, such as a song
             for start, end in window.speech():
                 voices[start // STEP : end // STEP] = (1, 0, 0)
-        speaks = voices > 0.5
-        alone = speaks & (speaks.sum(axis=1, keepdims=True) == 1)
-        found = sorted(_cut(speaks))
-        own = np.zeros((len(found), heard.shape[1]), bool)  # the frames that stand for each
-        for frames, (start, end, voice) in zip(own, found, strict=True):
-            frames[start:end] = alone[start:end, voice]
-        edge = FIRST_CENTRE - STEP // 2
+        found = sorted(cut(voices > 0.5, levels))
+        is_alone = (voices > 0.5).sum(axis=1) == 1
+        clips = [steps[a:b][is_alone[a:b] & (voices[a:b, v] > 0.5)].ravel() for a, b, v in found]
         spans = [window.in_recording(a * STEP + edge, b * STEP + edge) for a, b, _ in found]
         return Snippets(
             np.array(spans, np.int64).reshape(-1, 2),
-            (own.sum(axis=1) / _PER_SECOND).astype(np.float32),
-            self._embed(F.pad(audio[edge:], (0, CHUNK)), own),
-            _links(found, voices, heard),
+            np.array([len(clip) / SAMPLE_RATE for clip in clips], np.float32),
+            np.array([len(c) >= SHORTEST_EMBEDDED and _narrowness(c) for c in clips], np.float32),
+            self._embed(clips).astype(np.float16),
+            _links(found, voices, heard).astype(np.float16),
         )
 
     def _follow(self, audio: Tensor) -> tuple[Samples, Samples]:
@@ -97,16 +93,15 @@ class SnippetFinder:
             weights[number, start : start + length] = np.hamming(length)
         return heard, weights
 
-    def _embed(self, audio: Tensor, own: Mask) -> Samples:
-        steps = audio[: own.shape[1] * STEP].view(-1, STEP)
-        usable = np.flatnonzero(own.sum(axis=1) >= SHORTEST_EMBEDDED)
-        clips = [steps[np.flatnonzero(own[number])].flatten() for number in usable]
-        clips = [clip.repeat(-(-SHORTEST_CLIP // len(clip))) for clip in clips]
+    def _embed(self, clips: list[Samples]) -> Samples:
+        usable = [number for number, clip in enumerate(clips) if len(clip) >= SHORTEST_EMBEDDED]
         count = CLIPS_AT_ONCE[self._device.type]
-        embeddings = np.zeros((len(own), self._embedder.width), np.float32)
-        for first in range(0, len(clips), count):
-            found = F.normalize(self._embedder(clips[first : first + count]))
-            embeddings[usable[first : first + count]] = found.nan_to_num().cpu().numpy()
+        embeddings = np.zeros((len(clips), self._embedder.width), np.float32)
+        for first in range(0, len(usable), count):
+            numbers = usable[first : first + count]
+            some = (torch.tensor(clips[number], device=self._device) for number in numbers)
+            found = self._embedder([clip.repeat(-(-SHORTEST_CLIP // len(clip))) for clip in some])
+            embeddings[numbers] = F.normalize(found).nan_to_num().cpu().numpy()
         return embeddings
 
 
@@ -125,17 +120,12 @@ def _joined(heard: Samples, weights: Samples) -> Samples:
     return np.asarray(total / weights.sum(axis=0)[:, None])
 
 
-def _cut(speaks: Mask) -> Iterator[tuple[int, int, int]]:
-    """The first frame, the end and the voice of each snippet."""
-    for voice, frames in enumerate(speaks.T):
-        bridged = frames.copy()
-        for (_, end), (start, _) in pairwise(runs(frames)):
-            bridged[end:start] = start - end <= LONGEST_PAUSE
-        for start, end in runs(bridged):
-            if end - start >= SHORTEST_SNIPPET:
-                count = -(-(end - start) // LONGEST_SNIPPET)
-                cuts = np.linspace(start, end, count + 1).round().astype(int).tolist()
-                yield from ((a, b, voice) for a, b in pairwise(cuts))
+def _narrowness(clip: Samples) -> float:
+    """From 0 to 1: how surely the clip lacks the treble of speech. Steady hiss is no treble."""
+    power = np.square(np.abs(np.fft.rfft(framed(clip)[:-1] * np.hanning(FRAME))))
+    treble, middle = power[:, TREBLE].sum(axis=1), power[:, MIDDLE].sum(axis=1)
+    share = max(0, treble.mean() - 1.5 * treble.min()) / (middle.mean() + 1e-20)
+    return float(np.interp(10 * np.log10(share + 1e-20), NARROW_DECIBELS, (1, 0)))
 
 
 def _links(found: list[tuple[int, int, int]], voices: Samples, heard: Samples) -> Samples:
