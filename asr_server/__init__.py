@@ -11,16 +11,26 @@ if TYPE_CHECKING:
     from asr_server.errors import AsrError
     from asr_server.python_api.async_model import AsyncModel, load_async
     from asr_server.python_api.model import Model, load
-    from asr_server.python_api.results import Result, Segment, Word
+    from asr_server.python_api.results import Result, Segment, Turn, Word
 
 __version__ = "0.2.0"
-__all__ = ["AsrError", "AsyncModel", "Model", "Result", "Segment", "Word", "load", "load_async"]
+__all__ = [
+    "AsrError",
+    "AsyncModel",
+    "Model",
+    "Result",
+    "Segment",
+    "Turn",
+    "Word",
+    "load",
+    "load_async",
+]
 
 _HOMES = {
     "errors": ("AsrError",),
     "python_api.async_model": ("AsyncModel", "load_async"),
     "python_api.model": ("Model", "load"),
-    "python_api.results": ("Result", "Segment", "Word"),
+    "python_api.results": ("Result", "Segment", "Turn", "Word"),
 }
 
 

@@ -77,6 +77,14 @@ class Segment:
         return replace(self, words=words, speaker=speaker)
 
 
+class Turn(NamedTuple):
+    """A stretch in which one person is heard, with words or without. Turns may overlap."""
+
+    start: int
+    end: int
+    speaker: str
+
+
 @dataclass(frozen=True)
 class Transcript:
     segments: tuple[Segment, ...]
@@ -88,6 +96,7 @@ class Transcript:
     skipped: int = 0  # samples that were left out as not speech
     counts: Counter[str] = field(default_factory=Counter)  # tokens, retries, finish reasons
     server_version: str = __version__
+    turns: tuple[Turn, ...] = ()  # where there are speakers. Of parts, the last has them all
     reached: int = field(default=0, compare=False)  # in a part: the work is done up to this sample
 
     @property

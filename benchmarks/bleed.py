@@ -47,7 +47,7 @@ def main() -> None:
             totals[f"{group}, with no bleed"] += clean
             exact += is_exact
     for group, total in totals.items():
-        print(f"{group}: {total}")
+        print(f"{group}: WER {total.percent:.1f}% of {total.length} words")
     print(f"Exactly two speakers: {exact} of {given.count}")
 
 

@@ -2,6 +2,7 @@
 
 A manifest's row may have `speakers` (a list of names), `rttm` (a file of timed turns), and `turns`
 or `turns_text` (a list with each turn's `speaker` and `text`). With no `speakers`, there is one.
+`--measure dialogues` makes its own recordings, from the set `clips`.
 """
 
 import json
@@ -24,10 +25,11 @@ from asr_server.text.words import bare
 from asr_server.transcript import SAMPLE_RATE
 from benchmarks import servers
 from benchmarks.corpus import arguments, decoded
+from benchmarks.dialogues import HALVES, KINDS, voices_in, written
 
 COLLAR = 0.5  # pyannote's is the whole width: 0.25 s on each side
 LEAST_SECONDS = 10  # of every speaker, for a recording's count to be judged
-HALVES = {"all": slice(None), "tuning": slice(0, None, 2), "report": slice(1, None, 2)}
+DIALOGUES = 18  # of each kind
 
 Row = dict[str, Any]
 
@@ -74,28 +76,34 @@ def wrong_words(turns: list[Row], segments: list[Row]) -> tuple[int, int]:
 
 
 def accuracy(server: servers.Server, rows: list[Row]) -> None:
-    scorer, wrong, counts, lone = DiarizationErrorRate(COLLAR), np.zeros(2, int), [], []
+    scorers = {key: DiarizationErrorRate(COLLAR) for key in ("turns", "segments")}
+    wrong, counts, lone, exact = np.zeros(2, int), [], [], 0
     for row in rows:
         answer = ask(server, row["path"].read_bytes(), response_format="diarized_json")
         segments, true = answer["segments"], len(row.get("speakers") or [1])
         found = len({segment["speaker"] for segment in segments})
         line, is_judged = f"{row['audio']}: {found} of {true} speakers", true > 1
         if row.get("rttm"):
-            reference, ours = reference_turns(row), Annotation()
-            for number, segment in enumerate(segments):
-                ours[Segment(segment["start"], segment["end"]), number] = segment["speaker"]
-            error = scorer(reference, ours, uem=Timeline([Segment(0, answer["duration"])]))
-            line += f", DER {100 * error:.1f}%"
+            reference, whole = reference_turns(row), Timeline([Segment(0, answer["duration"])])
+            for key, scorer in scorers.items():
+                ours = Annotation()
+                for number, each in enumerate(answer.get(key, ())):
+                    ours[Segment(each["start"], each["end"]), number] = each["speaker"]
+                line += f", DER of {key} {100 * scorer(reference, ours, uem=whole):.1f}%"
             is_judged &= min(seconds for _, seconds in reference.chart()) >= LEAST_SECONDS
         if turns := row.get("turns") or row.get("turns_text"):
             wrong += (own := wrong_words(turns, segments))
             line += f", {own[0]} of {own[1]} words wrong"
         counts += [found == true] * is_judged
+        exact += found == true
         lone += [found > 1] * (true == 1)
         print(line, flush=True)
-    parts = {name: f"{100 * part / scorer['total']:.1f}" for name, part in scorer[:].items()}
-    print(f"DER {100 * abs(scorer):.1f}% of {scorer['total']:.0f} s: {parts}")
-    print(f"Wrong speaker: {100 * wrong[0] / wrong[1]:.2f}% of {wrong[1]} words")
+    for key, scorer in scorers.items():
+        parts = {name: f"{100 * part / scorer['total']:.1f}" for name, part in scorer[:].items()}
+        print(f"DER of {key} {100 * abs(scorer):.1f}% of {scorer['total']:.0f} s: {parts}")
+    if wrong[1]:
+        print(f"Wrong speaker: {100 * wrong[0] / wrong[1]:.2f}% of {wrong[1]} words")
+    print(f"Exact count, whatever each says: {exact} of {len(rows)}")
     print(f"Exact count: {sum(counts)} of {len(counts)}. Split: {sum(lone)} of {len(lone)}")
 
 
@@ -144,7 +152,7 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--speaker-model", default="campplus")
     parser.add_argument("--half", choices=HALVES, default="report")
-    parser.add_argument("--measure", choices=["accuracy", "time", "length"], default="accuracy")
+    parser.add_argument("--measure", choices=["accuracy", "dialogues", "time", "length"])
     parser.add_argument("--hours", type=float, default=5)
     given = parser.parse_args()
     rows = rows_in(given.speech, given.sets or ["conversations", "talks", "long"], given.half)
@@ -152,8 +160,13 @@ def main() -> None:
         print(f"{given.model} on {servers.cpu_name()}", flush=True)
         if given.measure == "length":
             long_recordings(server, rows, given.hours)
+        elif given.measure == "dialogues":
+            voices = voices_in(given.speech, given.half)
+            for kind in KINDS:
+                with tempfile.TemporaryDirectory() as folder:
+                    accuracy(server, list(written(voices, kind, DIALOGUES, Path(folder))))
         else:
-            (accuracy if given.measure == "accuracy" else added_time)(server, rows)
+            (added_time if given.measure == "time" else accuracy)(server, rows)
 
 
 if __name__ == "__main__":

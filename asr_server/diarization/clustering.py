@@ -50,12 +50,14 @@ class _Evidence:
         self.seconds = np.concatenate([each.seconds for each in windows])
         self.narrowness = np.concatenate([each.narrowness for each in windows])
         self.links = sparse.block_diag([each.links.astype(np.float32) for each in windows], "csr")
-        self.copies = copies = _copies(self.embeddings, calibration.copy)
-        self.weights = self.seconds / copies  # a sound that is heard again is no new evidence
-        # A link is weighted by both of its snippets, so their copies would count against it twice.
-        amends = sparse.diags_array(np.sqrt(copies))
-        self.pair_links = amends @ self.links @ amends
+        # How much of an embedding is the voice. A short snippet's is mostly chance.
         self.clarity = np.sqrt(self.seconds / (self.seconds + calibration.fading))
+        # A sound that is heard again is no new evidence, so its copies share one weight.
+        self.copies = _copies(self.embeddings, calibration.copy)
+        self.weights = self.seconds / self.copies
+        # A link is weighted by both of its snippets, which would count the copies against it twice.
+        amends = sparse.diags_array(np.sqrt(self.copies))
+        self.weighable_links = amends @ self.links @ amends
 
     def anchors(self, fewest: int) -> Labels:
         """The snippets that shape the speakers. Every channel has some."""
@@ -116,56 +118,62 @@ def _first_groups(evidence: _Evidence, anchors: Labels, count: int) -> Labels:
     return groups
 
 
+class _Groups:
+    """What is known of each group, and of each pair. All of it adds up when two groups merge."""
+
+    def __init__(self, evidence: _Evidence, members: sparse.csr_array) -> None:
+        self._tuned, self._channels = evidence.calibration, evidence.channels_of(members)
+        sums, links = (members @ evidence.embeddings).astype(np.float64), evidence.weighable_links
+        linked = [(members @ each @ members.T).toarray() for each in (links, abs(links))]
+        self._tables = np.stack([sums @ sums.T, *linked])  # each is (groups, groups)
+        measures = (evidence.copies, evidence.clarity, evidence.narrowness)
+        self._totals = np.stack([members.sum(axis=1), *(members @ each for each in measures)])
+        self.owners = np.arange(len(sums))  # the group that each of the first is now part of
+        self.left = np.arange(len(sums))
+
+    def merge(self, kept: int, gone: int) -> None:
+        self._tables[:, kept] += self._tables[:, gone]
+        self._tables[:, :, kept] += self._tables[:, :, gone]
+        self._totals[:, kept] += self._totals[:, gone]
+        self.owners[self.owners == gone] = kept
+        self.left = self.left[self.left != gone]
+
+    def margins(self) -> NDArray[np.float64]:
+        """For each pair that is left: by how much it lies further apart than one person would."""
+        tuned, left = self._tuned, self.left
+        products, signed, linked = self._tables[:, left[:, None], left]
+        seconds, spoken, clear, narrow = self._totals[:, left]  # `spoken` counts the copies too
+        means, lines = products / np.outer(clear, clear), narrow / seconds
+        distances = np.add.outer(means.diagonal(), means.diagonal()) - 2 * means
+        chance = tuned.noise * seconds / clear**2
+        # The segmentation takes a change of line for a change of speaker.
+        line_change = np.subtract.outer(lines, lines) ** 2
+        agreement = signed / (linked + LINK_DOUBT) * (1 - line_change)
+        limits = tuned.distance + np.add.outer(chance, chance)
+        limits *= 1 + np.where(agreement > 0, LINKED_ALIKE, LINKED_APART) * agreement
+        limits *= 1 - tuned.narrowing * np.outer(lines, lines)
+        limits[np.not_equal.outer(self._channels[left], self._channels[left])] = -np.inf
+        np.fill_diagonal(limits, -np.inf)
+        surcharge = tuned.line * line_change
+        # Rarity counts only at the end, or a large group would take another's parts one by one.
+        if (distances > limits + surcharge).all():
+            shares = np.minimum.outer(spoken, spoken) / np.add.outer(spoken, spoken)
+            rarity = (1 + agreement).clip(0, 1) / (1 + (shares / RARE_SHARE) ** 2)
+            surcharge = np.maximum(surcharge, RARE_SURCHARGE * tuned.distance * rarity)
+        return np.asarray(distances - limits - surcharge)
+
+
 def _merged(
     evidence: _Evidence, members: sparse.csr_array, fewest: int, most: int
 ) -> tuple[sparse.csr_array, bool]:
     """Merge the two groups that are most alike, until those are two people."""
-    tuned, links, channels = (
-        evidence.calibration,
-        evidence.pair_links,
-        evidence.channels_of(members),
-    )
-    sums = (members @ evidence.embeddings).astype(np.float64)
-    # All of these add up when groups merge. The tables are (groups, groups).
-    products, signed, linked = tables = np.stack(
-        [sums @ sums.T] + [(members @ each @ members.T).toarray() for each in (links, abs(links))]
-    )
-    measures = [
-        np.ones_like(evidence.copies),
-        evidence.clarity,
-        evidence.narrowness,
-        evidence.copies,
-    ]
-    seconds, clear, narrow, spoken = totals = np.stack([members @ each for each in measures])
-    owners, left, margin = np.arange(len(seconds)), np.arange(len(seconds)), np.inf
-    while len(left) > 1:
-        pairs, sizes, lines = np.ix_(left, left), seconds[left], narrow[left] / seconds[left]
-        means = products[pairs] / np.outer(clear[left], clear[left])
-        distances = np.add.outer(means.diagonal(), means.diagonal()) - 2 * means
-        line_change = np.subtract.outer(lines, lines) ** 2
-        agreement = signed[pairs] / (linked[pairs] + LINK_DOUBT) * (1 - line_change)
-        chance = tuned.noise * sizes / clear[left] ** 2
-        leaning = 1 + np.where(agreement > 0, LINKED_ALIKE, LINKED_APART) * agreement
-        leaning *= 1 - tuned.narrowing * np.outer(lines, lines)
-        limits = (tuned.distance + np.add.outer(chance, chance)) * leaning
-        margins = distances - limits - tuned.line * line_change
-        margins[np.not_equal.outer(channels[left], channels[left])] = np.inf
-        np.fill_diagonal(margins, np.inf)
-        if margins.min() > 0:  # only now, or a large group would take another's parts one by one
-            shares = np.minimum.outer(spoken, spoken)[pairs] / np.add.outer(spoken, spoken)[pairs]
-            rarity = (1 + agreement).clip(0, 1) / (1 + (shares / RARE_SHARE) ** 2)
-            margins -= (RARE_SURCHARGE * tuned.distance * rarity - tuned.line * line_change).clip(0)
-        kept, gone = left[list(np.unravel_index(margins.argmin(), margins.shape))]
-        margin = margins.min()
-        if len(left) <= (most if margin > 0 else fewest) or margin == np.inf:
+    groups = _Groups(evidence, members)
+    while (margin := (margins := groups.margins()).min()) < np.inf:
+        if len(groups.left) <= (most if margin > 0 else fewest):
             break
-        tables[:, kept] += tables[:, gone]
-        tables[:, :, kept] += tables[:, :, gone]
-        totals[:, kept] += totals[:, gone]
-        owners[owners == gone] = kept
-        left = left[left != gone]
-    merging = sparse.csr_array(left[:, None] == owners, dtype=np.float32)
-    return merging @ members, len(left) > 1 and margin <= 0
+        groups.merge(*groups.left[list(np.unravel_index(margins.argmin(), margins.shape))])
+    merging = sparse.csr_array(groups.left[:, None] == groups.owners, dtype=np.float32)
+    return merging @ members, margin <= 0
 
 
 def _chances(evidence: _Evidence, centroids: Samples, channels: Labels) -> Samples:

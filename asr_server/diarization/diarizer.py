@@ -2,31 +2,36 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from asr_server.audio.window import Samples
 from asr_server.diarization.clustering import Clusters, cluster, unit
 from asr_server.diarization.names import Speaker, SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets, SpeakerModel
+from asr_server.diarization.turns import overlap_warnings, overlaps_of, turns_of
 from asr_server.diarization.word_speakers import speakers_of
 from asr_server.errors import InvalidOption
 from asr_server.options import MOST_SPEAKERS, Options
-from asr_server.transcript import SAMPLE_RATE, Segment
+from asr_server.transcript import SAMPLE_RATE, Segment, Turn
 
 ESTIMATED_TURNS = (
     "The model gave no word times, so a few words near a change of speaker may be given to the "
     "wrong one."
 )
+NEAR_TEXT = 3  # seconds
 
 
 class _Timeline(NamedTuple):
-    """Who speaks in each snippet of one channel. By default, one speaker says all."""
+    """Who speaks in each snippet of one channel."""
 
-    spans: Samples = np.zeros((1, 2), np.float32)  # (snippets, 2), in seconds
-    chances: Samples = np.ones((1, 1), np.float32)  # (snippets, speakers), the most heard first
+    spans: Samples  # (snippets, 2), in seconds
+    chances: Samples  # (snippets, speakers), the most heard first
+    has_text: NDArray[np.bool_]  # of each snippet: words were found near it, so it is no music
 
 
 class Diarizer:
@@ -40,7 +45,7 @@ class Diarizer:
         self._calibration = CALIBRATIONS[model.kind]
         self._heard: dict[int | None, list[Snippets]] = defaultdict(list)  # by channel
         self._references: dict[str, list[Snippets]] = defaultdict(list)
-        self._timelines: dict[int | None, _Timeline] = defaultdict(_Timeline)
+        self._timelines: dict[int | None, _Timeline] = {}
         self._spoken: set[Speaker] = set()  # those who have had words
         self._warnings = list(model.warnings)
 
@@ -65,7 +70,9 @@ class Diarizer:
                 chances, first = found.chances[first:][: len(spans)], first + len(spans)
                 own = np.flatnonzero(found.channels == number)
                 own = own[np.argsort(-np.diff(spans)[:, 0] @ chances[:, own])]
-                self._timelines[channel] = _Timeline(spans, chances[:, own])
+                self._timelines[channel] = _Timeline(
+                    spans, chances[:, own], np.zeros(len(spans), bool)
+                )
                 centroids |= {Speaker(channel, n): c for n, c in enumerate(found.centroids[own])}
         for name in self._references.keys() - self._match(centroids):
             self._warnings.append(f"No voice in the recording matches the sample for {name!r}.")
@@ -74,18 +81,36 @@ class Diarizer:
 
     def label(self, segments: Sequence[Segment], channel: int | None) -> list[Segment]:
         """The next window's segments, cut at each change of speaker and named."""
-        labelled, timeline = [], self._timelines[channel]
-        for segment, voice in speakers_of(segments, *timeline):
+        parts = [(segment, 0) for segment in segments]
+        if segments and (timeline := self._timelines.get(channel)):
+            spans, chances, has_text = timeline
+            parts = list(speakers_of(segments, spans, chances))
+            first, last = segments[0].start / SAMPLE_RATE, segments[-1].end / SAMPLE_RATE
+            has_text |= (spans[:, 1] > first - NEAR_TEXT) & (spans[:, 0] < last + NEAR_TEXT)
+            if chances.shape[1] > 1 and not all(segment.words for segment in segments):
+                self._warnings.append(ESTIMATED_TURNS)
+        labelled = []
+        for segment, voice in parts:
             self._spoken.add(speaker := Speaker(channel, voice))
             labelled.append(segment.spoken_by(self._names.of(speaker)))
-        if timeline.chances.shape[1] > 1 and not all(segment.words for segment in segments):
-            self._warnings.append(ESTIMATED_TURNS)
         return labelled
+
+    def has_turns(self, channel: int | None) -> bool:
+        return channel in self._timelines
+
+    def turns(self) -> list[Turn]:
+        """Who speaks when, once all segments are labelled."""
+        return [
+            Turn(*span, self._names.of(Speaker(channel, voice)))
+            for channel, (spans, chances, has_text) in self._timelines.items()
+            for span, voice in turns_of(spans[has_text], chances[has_text])
+        ]
 
     def warnings(self) -> list[str]:
         """What the caller should know about the speakers, once all segments are labelled."""
         fewest, found = self._options.fewest_speakers, len(self._spoken)
-        warnings = sorted(set(self._warnings))
+        overlaps = (overlaps_of(each.spans[each.has_text]) for each in self._timelines.values())
+        warnings = sorted(set(self._warnings)) + overlap_warnings(list(chain(*overlaps)))
         if 0 < found < fewest:
             warnings.append(
                 f"Of the {fewest} speakers that were stated, words were found for {found}."

@@ -32,7 +32,10 @@ def speakers_of(
     changes = [0.0, *(_change_cost(*pair) for pair in pairwise(chain(*said)))]
     for first, words in zip(accumulate(map(len, said), initial=0), said, strict=False):
         for place, (word, following) in enumerate(pairwise(words), first + 1):
-            changes[place] = changes[place] if may_part(word.text, following.text) else np.inf
+            # A word with no length stays with a neighbour, so that no part lacks a length.
+            has_lengths = word.start < word.end and following.start < words[-1].end
+            if not (has_lengths and may_part(word.text, following.text)):
+                changes[place] = np.inf
     path = iter(_likeliest(heard, changes))
     for segment, words in zip(segments, said, strict=True):
         speakers = list(islice(path, len(words)))
@@ -66,6 +69,8 @@ def _change_cost(word: Word, following: Word) -> float:
 
 def _heard(word: Word, spans: Samples, chances: Samples) -> Samples:
     """The chance of each speaker, from the snippets that overlap the word or lie nearest to it."""
+    if word.start == word.end:  # its time is only that of the word before
+        return np.ones(chances.shape[1], np.float32)
     start, end = word.start / SAMPLE_RATE, word.end / SAMPLE_RATE
     place = bisect(spans[:, 0], start)
     near = slice(max(0, place - NEIGHBOURS), place + NEIGHBOURS)

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
@@ -109,7 +110,8 @@ async def stream(
         *speakers.warnings,
         *wordless_warnings(wordless),
     )
-    yield part(channels.take(math.inf), Outcome((), last), recording.duration)
+    end = part(channels.take(math.inf), Outcome((), last), recording.duration)
+    yield replace(end, turns=await speakers.turns())
 
 
 def _penalty_warnings(model: ServedModel, options: Options) -> list[str]:

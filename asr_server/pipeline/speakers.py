@@ -17,6 +17,7 @@ from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options
 from asr_server.pipeline.flow import Flow, Origin
 from asr_server.pool.model import Lease, ServedModel
+from asr_server.transcript import Turn
 
 if TYPE_CHECKING:
     from asr_server.diarization.diarizer import Diarizer
@@ -41,6 +42,7 @@ class SpeakerLabeller:
         self._speaker_model: SpeakerModel | None = None
         self._diarizer: Diarizer | None = None
         self._has_no_model = False
+        self._turns: list[Turn] = []  # from the words, where no voice was listened to
 
     async def model_for(self, window: Window) -> SpeakerModel | None:
         """The model that is to find the window's snippets, or None if they are not needed."""
@@ -116,6 +118,11 @@ class SpeakerLabeller:
             yield origin, self._labelled(origin, outcome)
             await asyncio.sleep(0)  # hours of words would hold up other requests
 
+    async def turns(self) -> tuple[Turn, ...]:
+        """Who speaks when, once all outcomes are labelled."""
+        found = await asyncio.to_thread(self._diarizer.turns) if self._diarizer else []
+        return tuple(sorted(found + self._turns))
+
     @property
     def warnings(self) -> list[str]:
         if self._has_no_model:
@@ -140,4 +147,6 @@ class SpeakerLabeller:
         elif origin.channel is not None:
             name = self._names.of(Speaker(origin.channel))
             segments = [segment.spoken_by(name) for segment in segments]
+        if not (self._diarizer and self._diarizer.has_turns(origin.channel)):
+            self._turns += (Turn(s.start, s.end, s.speaker) for s in segments if s.speaker)
         return replace(outcome, segments=tuple(segments))

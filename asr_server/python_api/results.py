@@ -37,6 +37,13 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Turn:
+    start: float
+    end: float
+    speaker: str
+
+
+@dataclass(frozen=True)
 class Result:
     text: str
     language: str | None  # the most spoken
@@ -49,6 +56,11 @@ class Result:
     @property
     def words(self) -> tuple[Word, ...]:
         return tuple(word for segment in self.segments for word in segment.words)
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        """Who is heard when. Where people talk at once, their turns overlap."""
+        return tuple(Turn(seconds(a), seconds(b), who) for a, b, who in self._transcript.turns)
 
     def render(self, format: Format, **layout: Any) -> str:
         """What the HTTP API gives for that `response_format`."""

@@ -4,13 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.diarization.clustering import cluster, unit
-from asr_server.diarization.names import SpeakerNames
+from asr_server.diarization.names import Speaker, SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets
 from asr_server.diarization.word_speakers import speakers_of
 from asr_server.options import Options
 from asr_server.text.words import split_words
 from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Word, text_of
 from asr_server.transcripts.formats.markdown import markdown
+
+CAMPPLUS = CALIBRATIONS["campplus"]
 
 
 def segment(text, start=0.0, each=0.3, timed=True):
@@ -69,28 +71,53 @@ def test_cutting_never_changes_the_text(pieces, speakers, timed):
     assert all(part.start <= part.end for part in parts)
 
 
+def snippets(random, voices):
+    """A window with 2 s of each of these voices."""
+    count = len(voices)
+    return Snippets(
+        np.zeros((count, 2), int),
+        np.full(count, 2.0, np.float32),
+        np.zeros(count, np.float32),
+        unit(voices + 0.8 * unit(random.normal(size=(count, 192)))).astype(np.float16),
+        np.zeros((count, count), np.float16),
+    )
+
+
 @pytest.mark.parametrize("count", [1, 2, 12])
 def test_speakers_hold_across_many_blocks_of_snippets(count):
     random = np.random.default_rng(count)
     voices, who = unit(random.normal(size=(count, 192))), random.integers(count, size=(300, 10))
-    windows = [
-        Snippets(
-            np.zeros((10, 2), int),
-            np.full(10, 2.0, np.float32),
-            unit(voices[own] + 0.8 * unit(random.normal(size=(10, 192)))),
-            np.zeros((10, 10), np.float32),
-        )
-        for own in who
-    ]
-    found = cluster(windows, CALIBRATIONS["campplus"], 1, 50)
+    found = cluster([[snippets(random, voices[own]) for own in who]], CAMPPLUS, 1, 50)
     assert len(found.centroids) == count
     assert len(set(zip(who.flat, found.chances.argmax(axis=1), strict=True))) == count
 
 
+def test_a_recording_that_is_played_again_and_again_gains_no_speaker():
+    random = np.random.default_rng(0)
+    window = snippets(random, unit(random.normal(size=(2, 192)))[[0, 1] * 5])
+    assert len(cluster([[window] * 300], CAMPPLUS, 1, 50).centroids) == 2
+
+
+@pytest.mark.parametrize(("most", "channels"), [(50, [0, 1, 1]), (2, [0, 1])])
+def test_nobody_is_on_two_channels_however_alike_they_sound(most, channels):
+    random = np.random.default_rng(0)
+    voices = unit(random.normal(size=(2, 192)))
+    left, right = snippets(random, voices[[0] * 8]), snippets(random, voices[[0, 1] * 8])
+    found = cluster([[left], [right]], CAMPPLUS, 1, most)
+    assert found.channels.tolist() == channels
+    assert found.channels[found.chances.argmax(axis=1)].tolist() == [0] * 8 + [1] * 16
+
+
 def test_a_letter_is_never_somebody_s_name():
     names = SpeakerNames(Options(known_speaker_names=("A",), known_speaker_references=(b"",)))
-    names.know(7, "A")
-    assert [names.of(speaker, place) for place, speaker in enumerate([3, 7, 5])] == ["B", "A", "C"]
+    names.know(Speaker(None, 7), "A")
+    assert [names.of(Speaker(None, voice)) for voice in (3, 7, 5)] == ["B", "A", "C"]
+
+
+def test_a_channel_s_letter_is_for_its_main_voice():
+    names = SpeakerNames(Options())
+    names.reserve([0, 1])
+    assert [names.of(Speaker(*each)) for each in [(0, 1), (1, 0), (0, 0)]] == ["C", "B", "A"]
 
 
 def test_markdown_breaks_at_turns_pauses_and_sentence_ends():

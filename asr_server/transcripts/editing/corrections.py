@@ -1,5 +1,6 @@
 """Change a finished transcript's text or speakers. Untouched words keep their times."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -57,8 +58,12 @@ def timed(
 
 
 def with_timed(transcript: Transcript, corrections: Mapping[int, TimedCorrection]) -> Transcript:
-    now = (corrected_segment(s, n, corrections.get(n)) for n, s in enumerate(transcript.segments))
-    return replace(transcript, segments=tuple(segment for segment in now if segment.text))
+    now = [corrected_segment(s, n, corrections.get(n)) for n, s in enumerate(transcript.segments)]
+    # A speaker's turns take the name that most of that speaker's segments now have.
+    moves = Counter((a.speaker, b.speaker) for a, b in zip(transcript.segments, now, strict=True))
+    names = {old: new for (old, new), _ in reversed(moves.most_common())}
+    turns = tuple(t._replace(speaker=names.get(t.speaker) or t.speaker) for t in transcript.turns)
+    return replace(transcript, segments=tuple(s for s in now if s.text), turns=turns)
 
 
 def corrected_segment(segment: Segment, number: int, correction: TimedCorrection | None) -> Segment:

@@ -61,6 +61,12 @@ class Turn(Body):
     speaker: str = Field(examples=["A"])
 
 
+class SpeakerTurn(Body):
+    start: float
+    end: float
+    speaker: str = Field(examples=["A"])
+
+
 class Transcription(Body):
     text: str = Field(examples=["Hello there."])
     usage: Usage
@@ -80,6 +86,7 @@ class Detailed(Transcription):
     model: str
     model_revision: str
     server_version: str
+    turns: list[SpeakerTurn] | None = Field(None, description="Who is heard when. They may overlap")
 
 
 class Verbose(Detailed):

@@ -64,6 +64,7 @@ def _body(data: Any) -> bodies.Verbose:
     times = [
         ("duration", body.skipped_seconds, body.skipped_seconds),
         ("duration", 0, body.duration),
+        *((f"turns[{n}]", turn.start, turn.end) for n, turn in enumerate(body.turns or ())),
     ]
     for number, segment in enumerate(body.segments):
         spans = [(part.start, part.end) for part in (segment, *(segment.words or ()))]

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 
 from asr_server.errors import InvalidOption
-from asr_server.transcript import SAMPLE_RATE, Segment, Span, Token, Transcript, Word
+from asr_server.transcript import SAMPLE_RATE, Segment, Span, Token, Transcript, Turn, Word
 from asr_server.transcripts.formats import bodies, to_json
 
 
@@ -41,6 +41,7 @@ def transcript_of(body: bodies.Verbose) -> Transcript:
         revision=body.model_revision,
         skipped=_samples(body.skipped_seconds),
         server_version=body.server_version,
+        turns=tuple(Turn(_samples(t.start), _samples(t.end), t.speaker) for t in body.turns or ()),
     )
 
 

@@ -95,6 +95,10 @@ def _common(transcript: Transcript) -> dict[str, Any]:
 
 
 def _detailed(transcript: Transcript) -> dict[str, Any]:
+    heard = [
+        bodies.SpeakerTurn(start=seconds(start), end=seconds(end), speaker=speaker)
+        for start, end, speaker in transcript.turns
+    ]
     return _common(transcript) | {
         "task": transcript.task,
         "duration": seconds(transcript.duration),
@@ -102,6 +106,7 @@ def _detailed(transcript: Transcript) -> dict[str, Any]:
         "model": transcript.model,
         "model_revision": transcript.revision,
         "server_version": transcript.server_version,
+        "turns": heard or None,
     }
 
 
