@@ -22,6 +22,7 @@ from asr_server.transcript import SAMPLE_RATE
 
 CHUNK_STEP = round(5 * SAMPLE_RATE / STEP)  # frames of the segmentation
 SHORTEST_EMBEDDED = SAMPLE_RATE // 5
+HIDDEN_SECONDS = 0.06  # that a snippet counts for, if it is heard only under another voice
 SHORTEST_CLIP = SAMPLE_RATE // 2  # a shorter one is repeated
 CLIPS_AT_ONCE = {"cpu": 4, "cuda": 64}  # more would not stay in a CPU's cache
 TREBLE, MIDDLE = slice(144, 224), slice(10, 110)  # bins: 4.5 to 7 kHz, and 0.3 to 3.4 kHz
@@ -69,10 +70,14 @@ class SnippetFinder:
         found = sorted(cut(voices > 0.5, levels))
         is_alone = (voices > 0.5).sum(axis=1) == 1
         clips = [steps[a:b][is_alone[a:b] & (voices[a:b, v] > 0.5)].ravel() for a, b, v in found]
+        seconds = np.array([len(clip) / SAMPLE_RATE for clip in clips], np.float32)
+        for number, (start, end, _) in enumerate(found):
+            if len(clips[number]) < SHORTEST_EMBEDDED <= (end - start) * STEP:
+                clips[number], seconds[number] = steps[start:end].ravel(), HIDDEN_SECONDS
         spans = [window.in_recording(a * STEP + edge, b * STEP + edge) for a, b, _ in found]
         return Snippets(
             np.array(spans, np.int64).reshape(-1, 2),
-            np.array([len(clip) / SAMPLE_RATE for clip in clips], np.float32),
+            seconds,
             np.array([len(c) >= SHORTEST_EMBEDDED and _narrowness(c) for c in clips], np.float32),
             self._embed(clips).astype(np.float16),
             _links(found, voices, heard).astype(np.float16),
