@@ -29,7 +29,7 @@ from benchmarks.dialogues import HALVES, KINDS, voices_in, written
 
 COLLAR = 0.5  # pyannote's is the whole width: 0.25 s on each side
 LEAST_SECONDS = 10  # of every speaker, for a recording's count to be judged
-DIALOGUES = 18  # of each kind
+DIALOGUES = 15  # of each kind
 
 Row = dict[str, Any]
 

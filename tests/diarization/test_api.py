@@ -1,14 +1,17 @@
-from itertools import groupby
+import re
+from itertools import chain, groupby
 
 import pytest
 
 from asr_server.text.data_urls import data_url
 from tests.support.media import encode, wav
 from tests.support.speech import (
+    RATE,
     SENTENCES,
     conversation,
     errors,
     join,
+    resample,
     say,
     silence,
     talk,
@@ -76,6 +79,69 @@ def test_both_voices_of_a_telephone_call_are_found(server):
     call = conversation(zip(["Linda", "John"] * 3, SENTENCES, strict=False))
     data = encode(call, rate=8000, format="wav", codec="pcm_mulaw")
     assert speakers(diarized(server, data)["segments"]) == list("ABABAB")
+
+
+def test_quick_short_replies_go_to_the_right_person(server):
+    asked = ["Is that the blue one?", "Can you spell your name?", "Was it sent on Monday?"]
+    asked += ["Do you have the number?", "Shall I call you back?", "Is there anything else?"]
+    replies = ["Yes, it is.", "Of course.", "I think so.", "Not with me.", "Yes, please.", "No."]
+    said = zip(["Linda", "Cori"] * 6, chain(*zip(asked, replies, strict=True)), strict=True)
+    segments = diarized(server, wav(conversation(said, pause=0.1)))["segments"]
+    assert speakers(segments) == list("AB" * 6)
+    assert all(segment["start"] < segment["end"] for segment in segments)
+
+
+def test_a_person_who_goes_over_to_a_telephone_is_still_one(server):
+    telephone = resample(resample(talk(SENTENCES[5:10]), RATE, 8000), 8000, RATE)
+    answer = diarized(server, wav(join(talk(SENTENCES[:5]), telephone)))
+    assert speakers(answer["segments"]) == ["A"]
+
+
+def test_two_who_talk_at_once_both_have_turns_and_a_warning(server):
+    opening = conversation(zip(["Linda", "John"] * 2, SENTENCES, strict=False))
+    first, second = say(SENTENCES[4]), say(SENTENCES[5], "John")
+    start = (len(opening) + len(first)) / RATE - 1.8
+    both = join(opening, first, silence(4))
+    both[round(start * RATE) :][: len(second)] += second
+    answer = diarized(server, wav(both))
+    heard = [turn for turn in answer["turns"] if turn["start"] < start + 0.9 < turn["end"]]
+    assert speakers(heard) == ["A", "B"]
+    [times] = re.findall(r"talk at once: ([\d.]+)-([\d.]+) s\.", str(answer["warnings"]))
+    assert list(map(float, times)) == pytest.approx([start, start + 1.8], abs=0.6)
+
+
+def test_turns_follow_the_voices_and_none_overlap_in_an_orderly_meeting(server, meeting):
+    answer = diarized(server, meeting)
+    assert speakers(answer["turns"]) == LETTERS and "at once" not in str(answer["warnings"])
+
+
+@pytest.fixture(scope="module")
+def conference():
+    """John is on the left. Cori and Linda, who says more, are on the right."""
+    names = ["John", "Cori", "Linda", "John", "Linda", "Cori", "Linda", "Cori", "Linda"]
+    said = [
+        (name, conversation([(name, text)])) for name, text in zip(names, SENTENCES, strict=False)
+    ]
+    return wav([join(*(s * ((name == "John") == side) for name, s in said)) for side in (1, 0)])
+
+
+@pytest.mark.parametrize("fields", [{}, {"speakers": 3}])
+def test_people_who_share_a_channel_are_told_apart(server, conference, fields):
+    answer = diarized(server, conference, **fields)
+    assert speakers(answer["segments"]) == speakers(answer["turns"]) == list("ACBABCBCB")
+
+
+def test_a_stream_tells_them_apart_too(server, conference):
+    *deltas, _ = server.transcribe(conference, stream=True, extra_body={"diarize": True})
+    assert speakers(delta.model_dump() for delta in deltas) == list("ACBABCBCB")
+
+
+@pytest.mark.parametrize(
+    "fields", [{"speakers": 2}, {"channels": "true"}, {"known_speaker_names": ["A", "B"]}]
+)
+def test_a_caller_can_say_that_each_channel_is_one_speaker(server, conference, fields):
+    answer = diarized(server, conference, **fields)
+    assert speakers(answer["segments"]) == speakers(answer["turns"]) == list("ABAB")
 
 
 def test_a_sentence_that_another_finishes_is_cut_there(server):

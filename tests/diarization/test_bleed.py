@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+from scipy.ndimage import maximum_filter1d
 from scipy.signal import fftconvolve
 
 from asr_server.audio.decode import BLOCK
@@ -12,6 +13,7 @@ from asr_server.options import Options
 from tests.support.media import wav
 from tests.support.speech import RATE, SENTENCES, say
 
+EDGE = 10  # frames (0.3 s) that are kept around a voice, with whatever bleed they hold
 IN_TURN = [(0, 0.5, 0), (1, 4.3, 1), (0, 8.5, 2), (1, 12.2, 3)]  # channel, start and sentence
 
 
@@ -45,7 +47,8 @@ def speech_by_channel(samples):
 
 def assert_same_speech(bled, clean):
     found, right = speech_by_channel(bled), speech_by_channel(clean)
-    assert (found != right).sum() * FRAME < 0.6 * RATE  # the edges of four sentences
+    near = maximum_filter1d(right, 2 * EDGE + 1)
+    assert not (found & ~near).any() and (right & ~found).sum() <= EDGE
 
 
 @pytest.mark.parametrize("delay", [0.004, 0.12, 0.4])

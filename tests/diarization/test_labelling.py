@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,10 +8,13 @@ from hypothesis import strategies as st
 from asr_server.diarization.clustering import cluster, unit
 from asr_server.diarization.names import Speaker, SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets
+from asr_server.diarization.turns import overlaps_of, turns_of
 from asr_server.diarization.word_speakers import speakers_of
 from asr_server.options import Options
 from asr_server.text.words import split_words
-from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Word, text_of
+from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Turn, Word, text_of
+from asr_server.transcripts.editing.corrections import Correction, corrected, renamed
+from asr_server.transcripts.formats import stored
 from asr_server.transcripts.formats.markdown import markdown
 
 CAMPPLUS = CALIBRATIONS["campplus"]
@@ -45,6 +50,30 @@ def test_a_change_that_is_heard_a_little_late_moves_to_the_end_of_the_sentence()
     said = [segment("Did it hurt?"), segment("No it did not.", 0.9)]
     parts = labelled(said, (0, 1.1, 0), (1.1, 2.1, 1))
     assert parts == [(said[0], 0), (said[1], 1)]
+
+
+def test_words_with_no_length_stay_with_their_sentence():
+    said = segment("Is there anything else?", 2.0)
+    early = tuple(replace(word, start=SAMPLE_RATE, end=SAMPLE_RATE) for word in said.words[:2])
+    said = replace(said, start=SAMPLE_RATE, words=early + said.words[2:])
+    parts = labelled([segment("Yes.", 0.7), said], (0.6, 1.1, 0), (1.9, 3.3, 1))
+    assert [(part.text, speaker) for part, speaker in parts] == [("Yes.", 0), (said.text, 1)]
+
+
+def test_a_voice_that_is_heard_only_under_another_has_a_turn():
+    spans = np.array([(0, 2), (2, 4), (2.5, 3.25), (4.25, 5), (6, 7)])
+    chances = np.array([(1, 0), (1, 0), (0.6, 0.4), (1, 0), (0, 1)])
+    found = [(span.times, speaker) for span, speaker in turns_of(spans, chances)]
+    assert found == [("0.0-5.0 s", 0), ("2.5-3.2 s", 1), ("6.0-7.0 s", 1)]
+    assert [span.times for span in overlaps_of(spans)] == ["2.5-3.2 s"]
+
+
+def test_turns_are_stored_and_follow_a_new_name():
+    said = tuple(segment("Yes.", n).spoken_by(who) for n, who in enumerate("AABA"))
+    heard = Transcript(said, 64_000, turns=(Turn(0, 64_000, "A"), Turn(32_000, 48_000, "B")))
+    assert stored.read(stored.written(heard)).turns == heard.turns
+    assert corrected(heard, {0: Correction(speaker="B")}).turns == heard.turns
+    assert [turn.speaker for turn in renamed(heard, {"A": "B", "B": "Al"}).turns] == ["B", "Al"]
 
 
 def test_text_with_no_word_times_is_shared_out_at_sentence_ends():

@@ -23,8 +23,9 @@ from asr_server.models.checkpoints import modelscope
 from asr_server.options import Options
 from asr_server.pipeline.speakers import SpeakerLabeller
 from tests.diarization import make_campplus_fixtures as recorded
+from tests.support.media import wav
 from tests.support.server import MODEL, run, started
-from tests.support.speech import SENTENCES, conversation, say
+from tests.support.speech import SENTENCES, conversation, join, say
 
 CPU = torch.device("cpu")
 
@@ -144,6 +145,11 @@ def test_without_a_model_only_speakers_fail_and_nothing_is_loaded_before(meeting
             assert "onnx_cpp2py" not in maps.read()
         answer = server.post(meeting, diarize="true")
         assert answer.status_code == 503 and "speaker_model" in answer.text
+        first, second = say(SENTENCES[0]), say(SENTENCES[1], "John")
+        call = wav([join(first, 0 * second), join(0 * first, second)])
+        answer = server.post(call, diarize="true").json()
+        assert [segment["speaker"] for segment in answer["segments"]] == ["A", "B"]
+        assert "Each channel was taken for one speaker" in str(answer["warnings"])
         (tmp_path / CAMPPLUS_FILE).write_bytes(b"cut off")
         assert "cannot be loaded" in server.post(meeting, diarize="true").text
         with open(f"/proc/{server.process.pid}/maps") as maps:
