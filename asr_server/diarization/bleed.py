@@ -19,14 +19,16 @@ from asr_server.audio.window import FRAME, Samples, runs
 HOP = FRAME // 2  # samples in a step: 16 ms
 CONTEXT = 128 * HOP  # samples that are heard on each side of a block
 LONGEST_DELAY = 32  # steps (0.5 s), either way: tracks that were joined later may be out of step
-BANDS = (0, 12, 24, 48, 96, FRAME // 2 + 1)  # bins. A loudspeaker colours the sound
+BANDS = (0, 8, 14, 24, 48, 80, 128, FRAME // 2 + 1)  # bins. A loudspeaker colours the sound
 FEWEST_PEAKS = 8  # from which a gain is taken
+HIGH = 85  # percentile of the gains. An echo suppressor lets bleed through only at times
 RING = 0.75  # of an echo's power is left after a step: a room that rings for 0.8 s
-# A bin is the channel's own if it has MARGIN times the power that bleed would give it, or CEILING
-# times that of the bleed's source. Echoes seldom add up to so much, so a small share of such bins
-# shows a second voice.
-MARGIN, CEILING, OWN_SHARE = 60, 4, 0.07
+# A bin is the channel's own if it has MARGIN times the power that a high gain would give bleed, or
+# CEILING times that of the bleed's source. Echoes seldom add up to so much, so a small share of
+# such bins shows a second voice.
+MARGIN, CEILING, OWN_SHARE = 20, 4, 0.07
 ABOVE_NOISE = 6  # times a bin's steady power, which noise seldom reaches
+RUMBLE = 4  # bins, up to 110 Hz: noise there is too unsteady to tell from a voice
 REACH = 8  # steps on each side, over which a share or a level is judged
 SHORTEST_OWN, HANGOVER, LONGEST_LULL = 6, 8, 60  # steps
 FIRST_FAVOURED = 1.5  # in power, so that a sound that is as loud in two channels stays in one
@@ -78,8 +80,9 @@ def _separation(samples: Samples) -> Separation:
     spectra = _spectra(samples)
     power = np.square(np.abs(spectra))  # (channels, steps, bins)
     noise = _steady_noise(power)
-    bleed = _expected_bleed(power, noise)
     sound = (power - ABOVE_NOISE * noise).clip(0)
+    sound[..., :RUMBLE] = 0
+    bleed = _expected_bleed(power, noise, sound)
     level = _around(sound.sum(axis=2))
     is_audible = level > noise.sum(axis=2)
     share = _around((sound * (power > bleed.most)).sum(axis=2)) / (level + _SILENCE)
@@ -101,7 +104,7 @@ def _steady_noise(power: Samples) -> Samples:
     return np.asarray(np.min(means, axis=0)[:, None] + _SILENCE)
 
 
-def _expected_bleed(power: Samples, noise: Samples) -> _Bleed:
+def _expected_bleed(power: Samples, noise: Samples, sound: Samples) -> _Bleed:
     likely, most, rivals = np.zeros_like(power), np.zeros_like(power), np.zeros_like(power[..., 0])
     ringing = _ringing((power - noise).clip(0))
     loudest = ndimage.maximum_filter1d(power.max(axis=0), 2 * LONGEST_DELAY + 1, axis=0)
@@ -113,10 +116,10 @@ def _expected_bleed(power: Samples, noise: Samples) -> _Bleed:
             continue
         peaks = np.nonzero(is_peak)
         for target in set(range(len(power))) - {source}:
-            delay, gains = _path(own, power[target], *peaks)
+            delay, (usual, high) = _path(own, sound[target], *peaks)
             arriving = ndimage.shift(ringing[source], (delay, 0), order=0)
-            likely[target] += arriving * gains
-            most[target] += arriving * np.minimum(MARGIN * gains, CEILING)
+            likely[target] += arriving * usual
+            most[target] += arriving * np.minimum(MARGIN * high, CEILING)
             favour = FIRST_FAVOURED if source < target else 1 / FIRST_FAVOURED
             rivals[target] = np.maximum(rivals[target], favour * _around(arriving.sum(axis=1)))
     return _Bleed(likely, most, _around(ringing.sum(axis=2)) / (rivals + _SILENCE))
@@ -125,15 +128,18 @@ def _expected_bleed(power: Samples, noise: Samples) -> _Bleed:
 def _path(
     source: Samples, target: Samples, steps: NDArray[np.intp], bins: NDArray[np.intp]
 ) -> tuple[int, Samples]:
-    """The delay in steps, and each bin's gain in power, with which those peaks come again."""
+    """The delay in steps, and each bin's usual and high gain, with which the peaks come again."""
     delays = np.arange(-LONGEST_DELAY, LONGEST_DELAY + 1)
     later = (steps[:, None] + delays).clip(0, len(target) - 1)
     ratios = (target[later, bins[:, None]] + _SILENCE) / source[steps, bins][:, None]
-    best = int(np.log(ratios).mean(axis=0).argmax())
-    found, gains = ratios[:, best], np.zeros(source.shape[1], np.float32)
+    # The floor, at -40 dB, keeps moments of silence from outweighing all the rest.
+    best = int(np.log(ratios + 1e-4).mean(axis=0).argmax())
+    found, gains = ratios[:, best], np.zeros((2, source.shape[1]), np.float32)
     for low, high in pairwise(BANDS):
         inside = found[(low <= bins) & (bins < high)]
-        gains[low:high] = np.median(inside if len(inside) >= FEWEST_PEAKS else found)
+        gains[:, low:high] = np.percentile(
+            inside if len(inside) >= FEWEST_PEAKS else found, (50, HIGH)
+        )[:, None]
     return int(delays[best]), gains
 
 

@@ -72,6 +72,18 @@ def test_bleed_is_followed_when_its_delay_and_level_change():
     assert_same_speech(np.stack([near + np.r_[early[: 9 * RATE], late[9 * RATE :]], far]), clean)
 
 
+def test_bleed_that_an_echo_suppressor_lets_through_in_bursts_adds_no_speech():
+    near, far = clean = tracks(IN_TURN)
+    bursts = through_a_room(far, -8, 0.3) * (np.sin(np.arange(len(far)) / 2000) > 0)
+    assert_same_speech(np.stack([near + bursts, far]), clean)
+
+
+def test_a_very_soft_voice_under_a_loud_one_is_not_taken_for_bleed():
+    loud, soft = tracks([(0, 0.5, 0), (1, 0.6, 1)]) * [[1], [0.05]]
+    alone = speech_by_channel(tracks([(0, 9, 0), (1, 0.6, 1)]) * [[1], [0.05]])
+    assert (speech_by_channel(np.stack([loud, soft]))[1] != alone[1]).sum() <= EDGE
+
+
 def test_a_track_that_is_out_of_step_may_have_the_bleed_first():
     near, far = clean = tracks(IN_TURN)
     early = np.roll(through_a_room(far, -12), -RATE // 5)
