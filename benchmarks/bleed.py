@@ -13,7 +13,7 @@ from asr_server.transcript import SAMPLE_RATE
 from asr_server.transcripts.scoring import Score, score
 from benchmarks import servers
 from benchmarks.corpus import arguments
-from benchmarks.dialogues import HALVES, Said, track, voices_in, with_bleed
+from benchmarks.dialogues import HALVES, HISS, Said, track, voices_in, with_bleed
 from benchmarks.speakers import ask
 
 
@@ -40,6 +40,7 @@ def main() -> None:
         for number in range(given.count):
             said, channels, kind = with_bleed(voices, number)
             apart = np.stack([track(said, each.speaker) for each in said[:2]])
+            apart += np.random.default_rng(number).normal(0, HISS, apart.shape)
             (bled, is_exact), (clean, _) = (scored(server, said, c) for c in (channels, apart))
             print(f"{kind}: {bled.errors} errors, and {clean.errors} with no bleed", flush=True)
             group = "At once" if "overlap" in kind else "In turn"

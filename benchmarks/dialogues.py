@@ -19,6 +19,7 @@ from benchmarks.corpus import Clip, read_clips, samples_of
 from benchmarks.mixtures import trimmed
 
 HALVES = {"all": slice(None), "tuning": slice(0, None, 2), "report": slice(1, None, 2)}
+HISS = 3e-4
 Voices = dict[str, list[Clip]]
 
 
@@ -64,7 +65,7 @@ def with_bleed(voices: Voices, number: int) -> tuple[list[Said], np.ndarray, str
     channels = np.stack([left + _bleed(right, decibels, delay, rng), right])
     if not is_call:  # the far end of a call cancels its own echo
         channels[1] += _bleed(left, decibels, delay, rng)
-    channels += rng.normal(0, 3e-4, channels.shape)
+    channels += rng.normal(0, HISS, channels.shape)
     return said, channels, f"-{decibels} dB, {1000 * delay:.0f} ms{', overlap' * overlaps}"
 
 
@@ -101,7 +102,7 @@ def quick_turns(voices: Voices, number: int) -> tuple[list[Said], np.ndarray]:
         said.append(Said(name, at, left[name].pop(0)))
         at += len(said[-1].sound) + round(rng.uniform(0.1, 0.3) * SAMPLE_RATE)
         name = name if rng.random() < 0.25 else rng.choice(names[names != name])
-    samples = track(said) + rng.normal(0, 3e-4, len(track(said)))
+    samples = track(said) + rng.normal(0, HISS, len(track(said)))
     return said, on_a_telephone(samples) if number % 2 else samples
 
 
@@ -140,7 +141,7 @@ def meeting(voices: Voices, number: int) -> tuple[list[Said], np.ndarray]:
         start = at - round(rng.uniform(1, 2.5) * SAMPLE_RATE) * cuts_in
         said.append(Said(name, max(0, start), sound))
         at = max(at, said[-1].start + len(sound) + round(rng.uniform(0.2, 0.8) * SAMPLE_RATE))
-    samples = track(said) + rng.normal(0, 3e-4, len(track(said)))
+    samples = track(said) + rng.normal(0, HISS, len(track(said)))
     return said, on_a_telephone(samples) if number // 6 % 2 else samples
 
 
