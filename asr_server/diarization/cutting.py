@@ -22,21 +22,24 @@ QUIET, QUIET_REACH = 0.05, 59  # a pause has this share of the loudest level nea
 Mask = NDArray[np.bool_]
 
 
-def cut(speaks: Mask, levels: Samples) -> Iterator[tuple[int, int, int]]:
-    """The first frame, the end and the voice of each snippet. `speaks` is (frames, voices)."""
+def cut(speaks: Mask, levels: Samples, joins: Mask) -> Iterator[tuple[int, int, int]]:
+    """The first frame, the end and the voice of each snippet. `speaks` is (frames, voices).
+
+    `joins` marks the frames in which a long pause was left out. No snippet spans one.
+    """
     is_quiet = levels < QUIET * ndimage.maximum_filter1d(levels, QUIET_REACH)
     smooth = ndimage.uniform_filter1d(levels, 5)
     for voice, frames in enumerate(speaks.T):
-        for turn in _turns(frames):
+        for turn in _turns(frames, joins):
             for phrase in _phrases(*turn, is_quiet | ~frames):
                 yield from ((start, end, voice) for start, end in _parts(*phrase, smooth))
 
 
-def _turns(speaks: Mask) -> list[tuple[int, int]]:
+def _turns(speaks: Mask, joins: Mask) -> list[tuple[int, int]]:
     bridged = speaks.copy()
     for (_, end), (start, _) in pairwise(runs(speaks)):
         bridged[end:start] = start - end <= LONGEST_PAUSE
-    return [(start, end) for start, end in runs(bridged) if end - start >= SHORTEST]
+    return [(start, end) for start, end in runs(bridged & ~joins) if end - start >= SHORTEST]
 
 
 def _phrases(start: int, end: int, is_paused: Mask) -> Iterator[tuple[int, int]]:

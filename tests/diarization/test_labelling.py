@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.diarization.clustering import cluster, unit
+from asr_server.diarization.cutting import cut
 from asr_server.diarization.names import Speaker, SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets
 from asr_server.diarization.turns import overlaps_of, turns_of
@@ -58,6 +59,13 @@ def test_words_with_no_length_stay_with_their_sentence():
     said = replace(said, start=SAMPLE_RATE, words=early + said.words[2:])
     parts = labelled([segment("Yes.", 0.7), said], (0.6, 1.1, 0), (1.9, 3.3, 1))
     assert [(part.text, speaker) for part, speaker in parts] == [("Yes.", 0), (said.text, 1)]
+
+
+def test_a_snippet_ends_at_a_brief_pause_and_where_a_long_one_was_left_out():
+    levels, joins = np.ones(140), np.arange(140) == 100
+    levels[46:54] = 0
+    found = list(cut(np.ones((140, 1), bool), levels, joins))
+    assert found == [(0, 50, 0), (50, 100, 0), (101, 140, 0)]
 
 
 def test_a_voice_that_is_heard_only_under_another_has_a_turn():

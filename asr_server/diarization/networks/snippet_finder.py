@@ -21,6 +21,7 @@ from asr_server.errors import ModelLoadError, out_of_gpu_memory
 from asr_server.transcript import SAMPLE_RATE
 
 CHUNK_STEP = round(5 * SAMPLE_RATE / STEP)  # frames of the segmentation
+EDGE = FIRST_CENTRE - STEP // 2  # the sample at which its first frame starts
 SHORTEST_EMBEDDED = SAMPLE_RATE // 5
 HIDDEN_SECONDS = 0.06  # that a snippet counts for, if it is heard only under another voice
 SHORTEST_CLIP = SAMPLE_RATE // 2  # a shorter one is repeated
@@ -60,21 +61,22 @@ class SnippetFinder:
     @torch.inference_mode()
     def snippets(self, window: Window) -> Snippets:
         heard, weights = self._follow(torch.tensor(window.samples, device=self._device))
-        edge = FIRST_CENTRE - STEP // 2
-        voices = _joined(heard, weights)[: len(window.samples[edge:]) // STEP]
-        steps = window.samples[edge:][: len(voices) * STEP].reshape(-1, STEP)
+        voices = _joined(heard, weights)[: len(window.samples[EDGE:]) // STEP]
+        steps = window.samples[EDGE:][: len(voices) * STEP].reshape(-1, STEP)
         levels = np.sqrt(np.square(steps).mean(axis=1))
-        if not any(cut(voices > 0.5, levels)):  # the window holds something, such as a song
+        resumes = (np.flatnonzero(np.diff(window.positions) > 1) + 1) * FRAME
+        joins = np.isin(np.arange(len(voices)), (resumes - EDGE) // STEP)
+        if not any(cut(voices > 0.5, levels, joins)):  # the window holds something, such as a song
             for start, end in window.speech():
                 voices[start // STEP : end // STEP] = (1, 0, 0)
-        found = sorted(cut(voices > 0.5, levels))
+        found = sorted(cut(voices > 0.5, levels, joins))
         is_alone = (voices > 0.5).sum(axis=1) == 1
         clips = [steps[a:b][is_alone[a:b] & (voices[a:b, v] > 0.5)].ravel() for a, b, v in found]
         seconds = np.array([len(clip) / SAMPLE_RATE for clip in clips], np.float32)
         for number, (start, end, _) in enumerate(found):
             if len(clips[number]) < SHORTEST_EMBEDDED <= (end - start) * STEP:
                 clips[number], seconds[number] = steps[start:end].ravel(), HIDDEN_SECONDS
-        spans = [window.in_recording(a * STEP + edge, b * STEP + edge) for a, b, _ in found]
+        spans = [window.in_recording(a * STEP + EDGE, b * STEP + EDGE) for a, b, _ in found]
         return Snippets(
             np.array(spans, np.int64).reshape(-1, 2),
             seconds,
