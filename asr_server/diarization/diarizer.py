@@ -2,36 +2,51 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from asr_server.audio.window import Samples
-from asr_server.diarization.clustering import cluster, unit
-from asr_server.diarization.names import SpeakerNames
+from asr_server.diarization.clustering import Clusters, cluster, unit
+from asr_server.diarization.names import Speaker, SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets, SpeakerModel
+from asr_server.diarization.turns import overlap_warnings, overlaps_of, turns_of
 from asr_server.diarization.word_speakers import speakers_of
 from asr_server.errors import InvalidOption
 from asr_server.options import MOST_SPEAKERS, Options
-from asr_server.transcript import SAMPLE_RATE, Segment
+from asr_server.transcript import SAMPLE_RATE, Segment, Turn
 
 ESTIMATED_TURNS = (
     "The model gave no word times, so a few words near a change of speaker may be given to the "
     "wrong one."
 )
+NEAR_TEXT = 3  # seconds
+
+
+class _Timeline(NamedTuple):
+    """Who speaks in each snippet of one channel."""
+
+    spans: Samples  # (snippets, 2), in seconds
+    chances: Samples  # (snippets, speakers), the most heard first
+    has_text: NDArray[np.bool_]  # of each snippet: words were found near it, so it is no music
 
 
 class Diarizer:
-    """Works out who speaks in one recording. Call `add` for each window, `settle`, then `label`."""
+    """Works out who speaks in one recording. Call `add` for each window, `settle`, then `label`.
+
+    A channel of None is the mix of all.
+    """
 
     def __init__(self, options: Options, names: SpeakerNames, model: SpeakerModel) -> None:
         self._options, self._names = options, names
         self._calibration = CALIBRATIONS[model.kind]
         self._heard: dict[int | None, list[Snippets]] = defaultdict(list)  # by channel
         self._references: dict[str, list[Snippets]] = defaultdict(list)
-        self._spans: Samples = np.zeros((1, 2), np.float32)  # until settled, one speaker says all
-        self._chances: Samples = np.ones((1, 1), np.float32)
-        self._spoken: dict[int, str] = {}  # the speakers who have had words, in that order
+        self._timelines: dict[int | None, _Timeline] = {}
+        self._spoken: set[Speaker] = set()  # those who have had words
         self._warnings = list(model.warnings)
 
     def add(self, snippets: Snippets, channel: int | None) -> None:
@@ -40,60 +55,92 @@ class Diarizer:
     def add_reference(self, snippets: Snippets, name: str) -> None:
         self._references[name].append(snippets)
 
-    def settle(self) -> None:
-        """Group the snippets into speakers, name the known ones, and drop the embeddings."""
-        if None in self._heard:
-            centroids = self._cluster(self._heard[None])
-        else:
-            centroids = {c: _centroid(heard) for c, heard in self._heard.items() if c is not None}
+    def settle(self, most: int | None = None) -> None:
+        """Group the snippets into speakers, name the known ones, and drop the embeddings.
+
+        `most` takes the place of the options' limit.
+        """
+        centroids: dict[Speaker, Samples] = {}
+        # A channel that holds only a syllable or two has one speaker, of unknown voice.
+        voiced = {channel: heard for channel, heard in self._heard.items() if _embedded(heard)}
+        if found := self._cluster(list(voiced.values()), len(self._heard) - len(voiced), most):
+            first = 0
+            for number, (channel, heard) in enumerate(voiced.items()):
+                spans = np.concatenate([each.spans for each in heard]) / SAMPLE_RATE
+                chances, first = found.chances[first:][: len(spans)], first + len(spans)
+                own = np.flatnonzero(found.channels == number)
+                own = own[np.argsort(-np.diff(spans)[:, 0] @ chances[:, own])]
+                self._timelines[channel] = _Timeline(
+                    spans, chances[:, own], np.zeros(len(spans), bool)
+                )
+                centroids |= {Speaker(channel, n): c for n, c in enumerate(found.centroids[own])}
         for name in self._references.keys() - self._match(centroids):
             self._warnings.append(f"No voice in the recording matches the sample for {name!r}.")
         self._heard.clear()
         self._references.clear()
 
-    def label(self, segments: Sequence[Segment]) -> list[Segment]:
+    def label(self, segments: Sequence[Segment], channel: int | None) -> list[Segment]:
         """The next window's segments, cut at each change of speaker and named."""
+        parts = [(segment, 0) for segment in segments]
+        if segments and (timeline := self._timelines.get(channel)):
+            spans, chances, has_text = timeline
+            parts = list(speakers_of(segments, spans, chances))
+            first, last = segments[0].start / SAMPLE_RATE, segments[-1].end / SAMPLE_RATE
+            has_text |= (spans[:, 1] > first - NEAR_TEXT) & (spans[:, 0] < last + NEAR_TEXT)
+            if chances.shape[1] > 1 and not all(segment.words for segment in segments):
+                self._warnings.append(ESTIMATED_TURNS)
         labelled = []
-        for segment, speaker in speakers_of(segments, self._spans, self._chances):
-            self._spoken[speaker] = self._names.of(speaker, len(self._spoken))
-            labelled.append(segment.spoken_by(self._spoken[speaker]))
-        if self._chances.shape[1] > 1 and not all(segment.words for segment in segments):
-            self._warnings.append(ESTIMATED_TURNS)
+        for segment, voice in parts:
+            self._spoken.add(speaker := Speaker(channel, voice))
+            labelled.append(segment.spoken_by(self._names.of(speaker)))
         return labelled
+
+    def has_turns(self, channel: int | None) -> bool:
+        return channel in self._timelines
+
+    def turns(self) -> list[Turn]:
+        """Who speaks when, once all segments are labelled."""
+        return [
+            Turn(*span, self._names.of(Speaker(channel, voice)))
+            for channel, (spans, chances, has_text) in self._timelines.items()
+            for span, voice in turns_of(spans[has_text], chances[has_text])
+        ]
 
     def warnings(self) -> list[str]:
         """What the caller should know about the speakers, once all segments are labelled."""
         fewest, found = self._options.fewest_speakers, len(self._spoken)
-        warnings = sorted(set(self._warnings))
+        overlaps = (overlaps_of(each.spans[each.has_text]) for each in self._timelines.values())
+        warnings = sorted(set(self._warnings)) + overlap_warnings(list(chain(*overlaps)))
         if 0 < found < fewest:
             warnings.append(
                 f"Of the {fewest} speakers that were stated, words were found for {found}."
             )
         return warnings
 
-    def _cluster(self, heard: list[Snippets]) -> dict[int, Samples]:
+    def _cluster(
+        self, channels: list[list[Snippets]], others: int, limit: int | None
+    ) -> Clusters | None:
+        """`others` is the number of speakers on channels that have no embedding."""
         fewest, most = self._options.fewest_speakers, self._options.most_speakers
-        count = sum(int(each.embeddings.any(axis=1).sum()) for each in heard)
-        if fewest > max(count, 1):
+        if fewest > max(others + sum(map(_embedded, channels)), 1):
             field = "speakers" if fewest == most else "min_speakers"
             raise InvalidOption(
                 f"{field} is {fewest}, and the recording has too little speech to hold so many "
                 f"voices. Lower {field}, or leave it out.",
                 field,
             )
-        if not count:  # all that is said is a syllable or two
-            return {}
-        found = cluster(heard, self._calibration, fewest, min(most or MOST_SPEAKERS, MOST_SPEAKERS))
-        self._spans = np.concatenate([each.spans for each in heard]) / SAMPLE_RATE
-        self._chances = found.chances
+        if not channels:
+            return None
+        most = min(limit or most or MOST_SPEAKERS, MOST_SPEAKERS)
+        found = cluster(channels, self._calibration, max(1, fewest - others), most - others)
         if found.is_forced:
             self._warnings.append(
                 f"The voices sound like fewer than the {fewest} speakers that were stated, so one "
                 "person may be shown as two."
             )
-        return dict(enumerate(found.centroids))
+        return found
 
-    def _match(self, centroids: dict[int, Samples]) -> set[str]:
+    def _match(self, centroids: dict[Speaker, Samples]) -> set[str]:
         """Give each name to one speaker at most, and return the names that were given."""
         if not centroids or not self._references:
             return set()
@@ -106,6 +153,10 @@ class Diarizer:
                 self._names.know(speakers[column], names[row])
                 given.add(names[row])
         return given
+
+
+def _embedded(heard: list[Snippets]) -> int:
+    return sum(int(each.embeddings.any(axis=1).sum()) for each in heard)
 
 
 def _centroid(heard: list[Snippets]) -> Samples:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
@@ -60,7 +61,7 @@ async def stream(
 ) -> AsyncGenerator[Transcript]:
     """The transcript in consecutive parts, as windows finish. `file` must be seekable."""
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
-    channels, speakers = ChannelMerger(), SpeakerLabeller(model, options)
+    channels, speakers = ChannelMerger(), SpeakerLabeller(model, options, recording)
     wordless: list[str] = []
 
     def part(segments: list[Segment], outcome: Outcome, reached: int) -> Transcript:
@@ -105,7 +106,8 @@ async def stream(
         *speakers.warnings,
         *wordless_warnings(wordless),
     )
-    yield part(channels.take(math.inf), Outcome((), last), recording.duration)
+    end = part(channels.take(math.inf), Outcome((), last), recording.duration)
+    yield replace(end, turns=await speakers.turns())
 
 
 def _penalty_warnings(model: ServedModel, options: Options) -> list[str]:

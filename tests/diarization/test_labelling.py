@@ -1,16 +1,24 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.diarization.clustering import cluster, unit
-from asr_server.diarization.names import SpeakerNames
+from asr_server.diarization.cutting import cut
+from asr_server.diarization.names import Speaker, SpeakerNames
 from asr_server.diarization.snippets import CALIBRATIONS, Snippets
+from asr_server.diarization.turns import overlaps_of, turns_of
 from asr_server.diarization.word_speakers import speakers_of
 from asr_server.options import Options
 from asr_server.text.words import split_words
-from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Word, text_of
+from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Turn, Word, text_of
+from asr_server.transcripts.editing.corrections import Correction, corrected, renamed
+from asr_server.transcripts.formats import stored
 from asr_server.transcripts.formats.markdown import markdown
+
+CAMPPLUS = CALIBRATIONS["campplus"]
 
 
 def segment(text, start=0.0, each=0.3, timed=True):
@@ -45,6 +53,37 @@ def test_a_change_that_is_heard_a_little_late_moves_to_the_end_of_the_sentence()
     assert parts == [(said[0], 0), (said[1], 1)]
 
 
+def test_words_with_no_length_stay_with_their_sentence():
+    said = segment("Is there anything else?", 2.0)
+    early = tuple(replace(word, start=SAMPLE_RATE, end=SAMPLE_RATE) for word in said.words[:2])
+    said = replace(said, start=SAMPLE_RATE, words=early + said.words[2:])
+    parts = labelled([segment("Yes.", 0.7), said], (0.6, 1.1, 0), (1.9, 3.3, 1))
+    assert [(part.text, speaker) for part, speaker in parts] == [("Yes.", 0), (said.text, 1)]
+
+
+def test_a_snippet_ends_at_a_brief_pause_and_where_a_long_one_was_left_out():
+    levels, joins = np.ones(140), np.arange(140) == 100
+    levels[46:54] = 0
+    found = list(cut(np.ones((140, 1), bool), levels, joins))
+    assert found == [(0, 50, 0), (50, 100, 0), (101, 140, 0)]
+
+
+def test_a_voice_that_is_heard_only_under_another_has_a_turn():
+    spans = np.array([(0, 2), (2, 4), (2.5, 3.25), (4.25, 5), (6, 7)])
+    chances = np.array([(1, 0), (1, 0), (0.6, 0.4), (1, 0), (0, 1)])
+    found = [(span.times, speaker) for span, speaker in turns_of(spans, chances)]
+    assert found == [("0.0-5.0 s", 0), ("2.5-3.2 s", 1), ("6.0-7.0 s", 1)]
+    assert [span.times for span in overlaps_of(spans)] == ["2.5-3.2 s"]
+
+
+def test_turns_are_stored_and_follow_a_new_name():
+    said = tuple(segment("Yes.", n).spoken_by(who) for n, who in enumerate("AABA"))
+    heard = Transcript(said, 64_000, turns=(Turn(0, 64_000, "A"), Turn(32_000, 48_000, "B")))
+    assert stored.read(stored.written(heard)).turns == heard.turns
+    assert corrected(heard, {0: Correction(speaker="B")}).turns == heard.turns
+    assert [turn.speaker for turn in renamed(heard, {"A": "B", "B": "Al"}).turns] == ["B", "Al"]
+
+
 def test_text_with_no_word_times_is_shared_out_at_sentence_ends():
     said = segment("Where does it hurt today? Here. And since when is that?", timed=False)
     parts = labelled([said], (0, 1.2, 0), (1.7, 2.0, 1), (2.3, 3.3, 0))
@@ -69,28 +108,53 @@ def test_cutting_never_changes_the_text(pieces, speakers, timed):
     assert all(part.start <= part.end for part in parts)
 
 
+def snippets(random, voices):
+    """A window with 2 s of each of these voices."""
+    count = len(voices)
+    return Snippets(
+        np.zeros((count, 2), int),
+        np.full(count, 2.0, np.float32),
+        np.zeros(count, np.float32),
+        unit(voices + 0.8 * unit(random.normal(size=(count, 192)))).astype(np.float16),
+        np.zeros((count, count), np.float16),
+    )
+
+
 @pytest.mark.parametrize("count", [1, 2, 12])
 def test_speakers_hold_across_many_blocks_of_snippets(count):
     random = np.random.default_rng(count)
     voices, who = unit(random.normal(size=(count, 192))), random.integers(count, size=(300, 10))
-    windows = [
-        Snippets(
-            np.zeros((10, 2), int),
-            np.full(10, 2.0, np.float32),
-            unit(voices[own] + 0.8 * unit(random.normal(size=(10, 192)))),
-            np.zeros((10, 10), np.float32),
-        )
-        for own in who
-    ]
-    found = cluster(windows, CALIBRATIONS["campplus"], 1, 50)
+    found = cluster([[snippets(random, voices[own]) for own in who]], CAMPPLUS, 1, 50)
     assert len(found.centroids) == count
     assert len(set(zip(who.flat, found.chances.argmax(axis=1), strict=True))) == count
 
 
+def test_a_recording_that_is_played_again_and_again_gains_no_speaker():
+    random = np.random.default_rng(0)
+    window = snippets(random, unit(random.normal(size=(2, 192)))[[0, 1] * 5])
+    assert len(cluster([[window] * 300], CAMPPLUS, 1, 50).centroids) == 2
+
+
+@pytest.mark.parametrize(("most", "channels"), [(50, [0, 1, 1]), (2, [0, 1])])
+def test_nobody_is_on_two_channels_however_alike_they_sound(most, channels):
+    random = np.random.default_rng(0)
+    voices = unit(random.normal(size=(2, 192)))
+    left, right = snippets(random, voices[[0] * 8]), snippets(random, voices[[0, 1] * 8])
+    found = cluster([[left], [right]], CAMPPLUS, 1, most)
+    assert found.channels.tolist() == channels
+    assert found.channels[found.chances.argmax(axis=1)].tolist() == [0] * 8 + [1] * 16
+
+
 def test_a_letter_is_never_somebody_s_name():
     names = SpeakerNames(Options(known_speaker_names=("A",), known_speaker_references=(b"",)))
-    names.know(7, "A")
-    assert [names.of(speaker, place) for place, speaker in enumerate([3, 7, 5])] == ["B", "A", "C"]
+    names.know(Speaker(None, 7), "A")
+    assert [names.of(Speaker(None, voice)) for voice in (3, 7, 5)] == ["B", "A", "C"]
+
+
+def test_a_channel_s_letter_is_for_its_main_voice():
+    names = SpeakerNames(Options())
+    names.reserve([0, 1])
+    assert [names.of(Speaker(*each)) for each in [(0, 1), (1, 0), (0, 0)]] == ["C", "B", "A"]
 
 
 def test_markdown_breaks_at_turns_pauses_and_sentence_ends():
