@@ -23,13 +23,14 @@ SHORTEST_GAP = 20  # of speech beyond the slack, between two words; less may be 
 SHORTEST_FOR_LANGUAGE = 56  # with its margins; in less, the language cannot be detected
 SAME_LENGTH = 3  # two copies of a short phrase differ by no more
 RUN_REACH = 12
+STRAY_SPEECH = 33  # more than a sentence's first words take
 LONGEST_COUNTED = 140  # over more than this, a model loses count of repeated words
 
 # A token covers at most this long, and this much more for each byte or digit in it.
 TOKEN_SECONDS, BYTE_SECONDS, DIGIT_SECONDS = 0.4, 0.08, 0.6
 UNSURE_LOGPROB = -0.6  # the mean over an utterance's tokens
 CROWD_WORDS, CROWD_SECONDS = 6, 0.36  # so many words cannot be spoken in so short a time
-STRAY_SECONDS = 1.5  # between a sentence's first two words
+STRAY_WORDS, STRAY_SECONDS = 2, 1.5  # at most so many, and at least so long before the next
 RUN_WORDS = 6  # of one word in a row, from which the count is checked
 
 Reason = Literal["uncovered", "unsure", "crowded"]
@@ -123,21 +124,22 @@ def _frames(window: Window, span: Span) -> tuple[int, int]:
 
 
 def _without_strays(window: Window, words: Sequence[SpeltWord]) -> list[SpeltWord]:
-    """Leave out a sentence's first word if other speech parts it from the second.
+    """Leave out a sentence's first words, if they lie in a longer utterance far before the rest.
 
-    It was probably timed at a skipped sentence that opens alike, and would hide a part of that.
+    They were probably timed at a skipped sentence that opens alike, and would hide that.
     """
-    kept = list(words[-1:])
-    for number in reversed(range(len(words) - 1)):
-        word, following = words[number].word, words[number + 1].word
-        opens = not number or ends_sentence(words[number - 1].word.text)
-        is_parted = opens and following.start - word.end >= STRAY_SECONDS * SAMPLE_RATE
-        if is_parted and not ends_clause(word.text) and not is_figure(word.text):
-            start, end = _frames(window, Span(word.end, following.start))
-            if window.is_speech[start + SLACK : end - SLACK].sum() >= SHORTEST_UTTERANCE:
-                continue
-        kept.append(words[number])
-    return kept[::-1]
+    strays: set[int] = set()
+    first = 0  # of the sentence
+    for number, (word, following) in enumerate(pairwise(each.word for each in words), 1):
+        is_parted = following.start - word.end >= STRAY_SECONDS * SAMPLE_RATE
+        if ends_sentence(word.text):
+            first = number
+        elif is_parted and number - first <= STRAY_WORDS and not ends_clause(word.text):
+            start, end = _frames(window, Span(words[first].word.start, following.start))
+            has_figure = any(is_figure(each.word.text) for each in words[first:number])
+            if window.is_speech[start : end - SLACK].sum() >= STRAY_SPEECH and not has_figure:
+                strays.update(range(first, number))
+    return [each for number, each in enumerate(words) if number not in strays]
 
 
 def _covered(window: Window, words: Sequence[SpeltWord]) -> NDArray[np.bool_]:

@@ -41,13 +41,19 @@ class DigitString:
 
 
 def digit_strings(text: str, language: str | None) -> list[DigitString]:
-    """They may be figures or words. Amounts, years and round numbers are not dictated."""
-    draft, found = Draft(text, language), []
-    for match in _STRING.finditer(draft.text):
-        digits, span = regex.sub(r"\D", "", match[0]), draft.in_original(*match.span())
-        if span and len(digits) >= FEWEST_DIGITS and not _ROUND_NUMBER.fullmatch(match[0]):
-            found.append(DigitString(*span, match[0]))
-    return found
+    """Those that seem to be dictated, as years and round numbers are not."""
+    return [
+        string
+        for string in all_strings(text, language)
+        if len(string.digits) >= FEWEST_DIGITS and not _ROUND_NUMBER.fullmatch(string.figures)
+    ]
+
+
+def all_strings(text: str, language: str | None) -> list[DigitString]:
+    """Every number but the amounts, in figures or in words."""
+    draft = Draft(text, language)
+    spans = ((draft.in_original(*match.span()), match[0]) for match in _STRING.finditer(draft.text))
+    return [DigitString(*span, figures) for span, figures in spans if span]
 
 
 def longest_run(strings: list[DigitString]) -> int:

@@ -65,7 +65,8 @@ def sentences(words: Sequence[Word], language: str | None) -> Iterator[slice]:
     for place, (word, following) in enumerate(pairwise(words), 1):
         is_paused = following.start - word.end >= SEGMENT_PAUSE
         ended = is_paused or ends_sentence(word.text, following.text, language)
-        if ended and may_part(word.text, following.text):
+        have_lengths = words[start].start < word.end and following.start < words[-1].end
+        if ended and have_lengths and may_part(word.text, following.text):
             yield slice(start, place)
             start = place
     yield slice(start, len(words))

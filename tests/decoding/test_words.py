@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,8 @@ from hypothesis import strategies as st
 from asr_server.audio.window import FRAME, Window
 from asr_server.models.tokens.decoding.words import group_tokens, timed
 from asr_server.text.words import split_words
-from asr_server.transcript import Span, Token
+from asr_server.transcript import Span, Token, Word
+from asr_server.transcripts.segments import sentences
 
 
 def in_tokens(text, size):
@@ -52,3 +55,10 @@ def test_word_times_are_plain_integers():
     times = [first.start, first.end, second.start, second.end]
     assert times == [n * FRAME for n in (20, 40, 60, 80)]
     assert {type(time) for time in times} == {int}
+
+
+@pytest.mark.parametrize("times", [(0, 9, 9, 20), (0, 0, 9, 20), (0, 9, 20, 20)])
+def test_a_sentence_with_no_length_joins_a_neighbour(times):
+    words = [Word(start, end, " Yes.", 1) for start, end in pairwise(times)]
+    parts = [words[part] for part in sentences(words, "en")]
+    assert len(parts) == 2 and all(part[0].start < part[-1].end for part in parts)

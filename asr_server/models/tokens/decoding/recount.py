@@ -15,7 +15,7 @@ from asr_server.audio.repeats import repetitions
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
 from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.text.digit_strings import DigitString, longest_run
+from asr_server.text.digit_strings import DigitString, all_strings, longest_run
 from asr_server.text.words import Edit, bare
 
 SHORTEST_RUN = 3  # in the text, for the audio to be searched
@@ -51,7 +51,7 @@ async def recounted(passes: Passes, decoded: Decoded) -> Decoded:
             continue
         tried.append(cuts)
         if new := await _with_cuts(passes, decoded, cuts):
-            if same := next((each for each in counts if _digits(each) == _digits(new)), None):
+            if same := next((each for each in counts if _runs(each) == _runs(new)), None):
                 return replace(decoded, hypothesis=same if same.complete else new, is_counted=True)
             counts.append(new)
     is_plausible = old.complete and longest_run(old.digit_strings) <= SURE_RUN
@@ -69,15 +69,19 @@ async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> 
     passes.counts["retries"] += 1
     audio = await passes.encode(shortened, full_context=True)
     new = await passes.decode(shortened, audio, passes.unhinted, old.language)
-    strings = new.digit_strings
+    strings = _strings(new)
     if not new.complete or (old.complete and not _differ_only_in_counts(old, new)):
         return None
     runs = [string.runs for string in strings]
-    repeated = {run[0] for s in old.digit_strings for run in s.runs if len(run) >= SHORTEST_RUN}
-    expected = _places(new, shortened, repeated)
+    # The old text has the same runs in the same order, unless a loop has cut it short.
+    expected = [
+        (at, string, number)
+        for (at, string, number), run in zip(_places(new, shortened), _runs(old), strict=False)
+        if len(run) >= SHORTEST_RUN and runs[string][number][0] == run[0]
+    ]
     for cut, place in zip(cuts, places, strict=True):
         distance, string, run = min(
-            ((abs(at - place), *where) for at, where in expected), default=(np.inf, 0, 0)
+            ((abs(at - place), s, n) for at, s, n in expected), default=(np.inf, 0, 0)
         )
         if distance > FARTHEST_SECONDS * FRAMES_PER_SECOND:
             return None
@@ -88,38 +92,37 @@ async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> 
     return new
 
 
-def _digits(hypothesis: Hypothesis) -> str:
-    return "".join(string.digits for string in hypothesis.digit_strings)
+def _strings(hypothesis: Hypothesis) -> list[DigitString]:
+    """With its rounds cut out, a long string may be short, or look like a round number."""
+    return all_strings(hypothesis.spelling, hypothesis.language)
+
+
+def _runs(hypothesis: Hypothesis) -> list[str]:
+    return [run for string in _strings(hypothesis) for run in string.runs]
 
 
 def _differ_only_in_counts(old: Hypothesis, new: Hypothesis) -> bool:
-    def order(strings: Sequence[DigitString]) -> list[str]:
-        return [run[0] for string in strings for run in string.runs]
-
     old_letters, new_letters = (sum(_letters_between(each)) for each in (old, new))
     is_whole = new_letters >= KEPT_LETTERS * old_letters - DIGIT_LETTERS
-    return is_whole and order(old.digit_strings) == order(new.digit_strings)
+    return is_whole and [run[0] for run in _runs(old)] == [run[0] for run in _runs(new)]
 
 
 def _letters_between(hypothesis: Hypothesis) -> list[int]:
     """How many letters come before each digit string, and after the last."""
-    strings, text = hypothesis.digit_strings, hypothesis.spelling
+    strings, text = _strings(hypothesis), hypothesis.spelling
     starts, ends = [0, *(s.end for s in strings)], [*(s.start for s in strings), len(text)]
     return [len(bare(text[start:end])) for start, end in zip(starts, ends, strict=True)]
 
 
-def _places(
-    hypothesis: Hypothesis, window: Window, digits: set[str]
-) -> list[tuple[float, tuple[int, int]]]:
-    """For each run of one of those digits: the frames of speech before its middle, if all letters
-    take the same time, and the numbers of its string and of the run in that."""
+def _places(hypothesis: Hypothesis, window: Window) -> list[tuple[float, int, int]]:
+    """For each run: the frames of speech before its middle, if all letters take the same time, and
+    the numbers of its string and of the run in that."""
     found, letters = [], 0
     between = _letters_between(hypothesis)
-    for number, string in enumerate(hypothesis.digit_strings):
+    for number, string in enumerate(_strings(hypothesis)):
         letters += between[number]
         for place, run in enumerate(string.runs):
-            if run[0] in digits:
-                found.append((letters + DIGIT_LETTERS * len(run) / 2, (number, place)))
+            found.append((letters + DIGIT_LETTERS * len(run) / 2, number, place))
             letters += DIGIT_LETTERS * len(run)
     frames_per_letter = window.is_speech.sum() / max(1, letters + between[-1])
-    return [(at * frames_per_letter, where) for at, where in found]
+    return [(at * frames_per_letter, number, place) for at, number, place in found]
