@@ -22,7 +22,7 @@ class DigitString:
 
     @property
     def digits(self) -> str:
-        return regex.sub(r"\D", "", self.figures)
+        return "".join(filter(str.isdecimal, self.figures))
 
     @property
     def runs(self) -> list[str]:
