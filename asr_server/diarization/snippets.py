@@ -44,7 +44,7 @@ CALIBRATIONS = {
         line=0.5,
         narrowing=0.4,
         sharpness=50,
-        copy=0.82,
+        copy=0.86,
         match=0.45,
     ),
     "resemblyzer": Calibration(

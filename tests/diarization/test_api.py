@@ -240,6 +240,7 @@ def test_each_reference_needs_a_name(server, meeting, samples):
 
 
 def test_another_family_has_speakers_too(digits_server, meeting):
-    answer = diarized(digits_server, meeting, speakers=3)
+    """Two people's digits are never joined, so the texts are compared with no written forms."""
+    answer = diarized(digits_server, meeting, speakers=3, itn=False)
     assert len(set(speakers(answer["segments"]))) > 1
-    assert answer["text"] == digits_server.transcribe(meeting).text
+    assert answer["text"] == digits_server.post(meeting, itn="false").json()["text"]
