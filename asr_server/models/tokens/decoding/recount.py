@@ -36,9 +36,10 @@ class _Cut(NamedTuple):
 
 async def recounted(passes: Passes, decoded: Decoded) -> Decoded:
     """The decoding with its runs counted. Two counts must agree, and the model's own is one."""
-    old, found = decoded.hypothesis, repetitions(decoded.window.samples)
+    old = decoded.hypothesis
     if not passes.options.itn and not any(map(str.isdecimal, old.text)):
         return decoded  # a count is written in figures, and the caller asked for words
+    found = repetitions(decoded.window.samples)
     counts, tried = [old], []
     for first, last in KEPT_ROUNDS:
         middles = (borders[first:-last] for borders in found)
