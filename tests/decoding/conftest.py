@@ -12,9 +12,9 @@ from tests.support.media import read, wav
 @pytest.fixture
 def decode(whisper, plain_engine):
     """Transcribe with the real model. `fault(number, generation)` may spoil each decoding."""
+    from asr_server.models.decoding.transcribe import transcribe_windows
     from asr_server.models.tokens.batcher import Batcher
-    from asr_server.models.tokens.decoding.passes import Passes
-    from asr_server.models.tokens.decoding.transcribe import transcribe_windows
+    from asr_server.models.tokens.passes import TokenPasses
 
     def decode(
         audio,
@@ -43,7 +43,9 @@ def decode(whisper, plain_engine):
             )
             try:
                 work = transcribe_windows(
-                    Passes(item, Rank(), model, batcher, check), item.windows, lambda code: None
+                    TokenPasses(item, Rank(), model, batcher, check),
+                    item.windows,
+                    lambda code: None,
                 )
                 return sum(map(outcome_of, await scheduler.callers.spawn(work)), Outcome())
             finally:

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import pytest
 
+from asr_server.models.decoding.diagnose import Fault, diagnose
+from asr_server.models.decoding.hypothesis import Hypothesis
 from asr_server.models.tokens.base import SupportsTranscription
-from asr_server.models.tokens.decoding.diagnose import Fault, diagnose
-from asr_server.models.tokens.decoding.hypothesis import Hypothesis
 from asr_server.options import Options, Priority
 from asr_server.transcript import Span, Token, text_of
 from tests.support.digits import needs_espeak

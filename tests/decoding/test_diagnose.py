@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
-from asr_server.models.tokens.base import Encoded, Thresholds
-from asr_server.models.tokens.decoding.diagnose import Fault, diagnose
-from asr_server.models.tokens.decoding.hypothesis import Hypothesis
+from asr_server.models.decoding.diagnose import Fault, diagnose
+from asr_server.models.decoding.encoding import Encoding, Thresholds
+from asr_server.models.decoding.hypothesis import Hypothesis
 from asr_server.transcript import Token
 
 TEXT = "the garden behind my old house has many yellow flowers"
@@ -18,7 +18,7 @@ def faults(text=TEXT, reason="stop", logprob=-0.3, seconds=3, vad=0.95, no_speec
         np.zeros(frames * FRAME), np.arange(frames), np.full(frames, vad), np.ones(frames, bool)
     )
     tokens = tuple(Token(0, f" {word}".encode(), logprob) for word in text.split())
-    audio = Encoded(None, {"en": top}, no_speech)
+    audio = Encoding(languages={"en": top}, no_speech_prob=no_speech)
     return diagnose(window, audio, Hypothesis(tokens, reason, "en", 0), Thresholds())
 
 

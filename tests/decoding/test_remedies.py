@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from asr_server.errors import TranscriptionFailed
-from asr_server.models.tokens.decoding import remedies
+from asr_server.models.decoding import remedies
 from asr_server.models.tokens.prompts import Generation
 from asr_server.options import Options
 from asr_server.transcript import Span, text_of

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr_server.audio.window import FRAME, Window
-from asr_server.models.tokens.decoding.words import group_tokens, timed
+from asr_server.models.decoding.words import group_tokens, timed
 from asr_server.text.words import split_words
 from asr_server.transcript import Span, Token, Word
 from asr_server.transcripts.segments import sentences

@@ -36,14 +36,13 @@ class _Encoding(NamedTuple):
 
 class Batcher:
     def __init__(self, model: SupportsTranscription, engine: Engine, scheduler: Scheduler) -> None:
-        self._model, self._engine, self._scheduler = model, engine, scheduler
+        self._model, self._engine, self.scheduler = model, engine, scheduler
         self._to_encode: Queue[_Encoding] = scheduler.queue()
         self._to_decode: Queue[tuple[Prompt, Sampling]] = scheduler.queue()
         self._to_align: Queue[Callable[[], Any]] = scheduler.queue()
         self._decoding: dict[str, Ticket[None]] = {}
         self._keys = map(str, itertools.count())
         self._steps_without_result = 0
-        self.gather = scheduler.callers.gather
         scheduler.drive(self)
 
     async def encode(
@@ -79,7 +78,7 @@ class Batcher:
 
         Raises only if the engine does, after which the process must end.
         """
-        scheduler = self._scheduler
+        scheduler = self.scheduler
         with scheduler.timed("align"):
             for ticket in self._to_align.take(ALIGNMENTS_PER_STEP):
                 settle([ticket], lambda work: [work[0]()])
@@ -97,7 +96,7 @@ class Batcher:
         room = self._engine.slots - len(self.in_progress())
         spare = self._engine.slots // 8  # slots that long files leave free for newcomers
         searches = [ticket.rank for ticket in self._to_decode.tickets if ticket.work[1].beams > 1]
-        is_its_turn = self._scheduler.turns()
+        is_its_turn = self.scheduler.turns()
 
         def claim_room(ticket: Ticket[_Encoding]) -> bool:
             nonlocal room

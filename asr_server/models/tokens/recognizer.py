@@ -12,12 +12,12 @@ from asr_server.errors import ModelLoadError
 from asr_server.messages import Ready, WorkItem
 from asr_server.models.base import Heard
 from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.models.decoding.transcribe import transcribe_windows
 from asr_server.models.tokens.base import SupportsTranscription, Tuning
 from asr_server.models.tokens.batcher import Batcher
-from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.transcribe import transcribe_windows
 from asr_server.models.tokens.engine.loading import choose_placement, load_engine
 from asr_server.models.tokens.layers import torchaudio_import
+from asr_server.models.tokens.passes import TokenPasses
 from asr_server.options import Options
 from asr_server.settings import Settings
 from asr_server.transcript import SAMPLE_RATE
@@ -75,7 +75,7 @@ class TokenRecognizer:
     async def recognize(
         self, item: WorkItem, rank: Rank, on_vote: Callable[[str | None], None]
     ) -> list[Heard]:
-        passes = Passes(item, rank, self.model, self._batcher, self._checks_coverage)
+        passes = TokenPasses(item, rank, self.model, self._batcher, self._checks_coverage)
         return await transcribe_windows(passes, item.windows, on_vote)
 
     def release_memory(self) -> None:

@@ -174,8 +174,8 @@ class Model(SupportsTranscription):
             no_speech = [None] * len(clips)
         short, paired = bias is not None, paired_after is not None
         return [
-            Encoded(*clip, short=short, paired=paired)
-            for clip in zip(rows, languages, no_speech, strict=True)
+            Encoded(own, languages=spoken, no_speech_prob=silent, short=short, paired=paired)
+            for own, spoken, silent in zip(rows, languages, no_speech, strict=True)
         ]
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:

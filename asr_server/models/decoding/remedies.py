@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from asr_server.audio.window import Window
-from asr_server.models.tokens.base import Encoded
-from asr_server.models.tokens.decoding import hints
-from asr_server.models.tokens.decoding.diagnose import Fault
-from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
-from asr_server.models.tokens.decoding.language import Choices
-from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.recount import SHORTEST_RUN, recounted
-from asr_server.models.tokens.decoding.spelling_out import has_unsure_digits, spelt_out
+from asr_server.models.decoding import hints
+from asr_server.models.decoding.diagnose import Fault
+from asr_server.models.decoding.encoding import Encoding
+from asr_server.models.decoding.hypothesis import Decoded, Hypothesis
+from asr_server.models.decoding.language import Choices
+from asr_server.models.decoding.passes import Passes
+from asr_server.models.decoding.recount import SHORTEST_RUN, recounted
+from asr_server.models.decoding.spelling_out import has_unsure_digits, spelt_out
 from asr_server.options import Priority
 from asr_server.sampling import SamplingRequest
 from asr_server.text.digit_strings import longest_run
@@ -50,12 +50,12 @@ class Remedy(NamedTuple):
 async def decode_window(
     passes: Passes,
     window: Window,
-    audio: Encoded,
+    audio: Encoding,
     budget: int = BUDGET,
     choices: Choices | None = None,
 ) -> list[Decoded]:
     """The window's final hypothesis, or several if it had to be split."""
-    decoded, untried = await passes.first_decoding(window, audio, choices), list(REMEDIES)
+    decoded, untried = await passes.first_decoding(window, audio, choices), list(passes.remedies)
     while True:
         faults = passes.diagnose(decoded)
         case = Case(passes, decoded, faults, budget, choices)
@@ -66,9 +66,8 @@ async def decode_window(
         if isinstance(result, list):
             return result
         # Each remedy is tried once for each encoding.
-        untried = [
-            r for r in (untried if result.audio is decoded.audio else REMEDIES) if r != remedy
-        ]
+        left = untried if result.audio is decoded.audio else passes.remedies
+        untried = [each for each in left if each != remedy]
         decoded, budget = result, budget - remedy.cost
 
 
@@ -209,17 +208,23 @@ def _needs_full_context(case: Case) -> bool:
     return bool(case.faults & Fault.SUSPECT or (case.faults & Fault.UNSURE and may_be_noise))
 
 
-# The first that applies is taken.
+DROP_NOISE = Remedy(
+    lambda c: c.faults & Fault.NOISE and c.passes.options.detection.enabled, _drop_noise
+)
+RECOUNT = Remedy(_has_run_of_digits, lambda c: recounted(c.passes, c.decoded), 1)
+SPLIT = Remedy(lambda c: c.faults & Fault.INCOMPLETE and _can_split(c), _split_in_halves, 2)
+
+# For a model with a text decoder.
 REMEDIES = (
     Remedy(lambda c: c.is_partial and _needs_full_context(c), _drop_partial),
     Remedy(_needs_full_context, _use_full_context, 1),
     Remedy(_needs_all_rows, _unpair, 1),
     Remedy(_has_hints, _check_hints, 2),
     Remedy(lambda c: c.faults & Fault.SUSPECT and c.is_partial, _drop_partial),
-    Remedy(lambda c: c.faults & Fault.NOISE and c.passes.options.detection.enabled, _drop_noise),
+    DROP_NOISE,
     Remedy(_needs_spelling_out, lambda c: spelt_out(c.passes, c.decoded), 1),
-    Remedy(_has_run_of_digits, lambda c: recounted(c.passes, c.decoded), 1),
-    Remedy(lambda c: c.faults & Fault.INCOMPLETE and _can_split(c), _split_in_halves, 2),
+    RECOUNT,
+    SPLIT,
     Remedy(lambda c: c.faults & Fault.LOOP, _allow_repetition, 1),
     Remedy(lambda c: c.faults & (Fault.UNFINISHED | Fault.EMPTY), _raise_temperature, 1),
 )

@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from asr_server.audio.window import Window
-from asr_server.models.tokens.decoding.chinese import Script, in_script
+from asr_server.models.decoding.chinese import Script, in_script
 from asr_server.text.words import split_words
 from asr_server.transcript import SAMPLE_RATE, Span, Token, Word
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from asr_server.models.decoding import words
+from asr_server.models.decoding.chinese import Script
+from asr_server.models.decoding.hypothesis import Decoded
 from asr_server.models.stretches import SpeltWord
-from asr_server.models.tokens.decoding import words
-from asr_server.models.tokens.decoding.chinese import Script
-from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.options import Options
 from asr_server.transcript import Span
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from rapidfuzz import fuzz
 
-from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.placed import PlacedWord
+from asr_server.models.decoding.passes import Passes
+from asr_server.models.decoding.placed import PlacedWord
 from asr_server.text.words import bare, split_words
 from asr_server.transcript import Token
 from asr_server.transcripts.editing.matching import match

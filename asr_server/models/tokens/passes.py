@@ -1,19 +1,21 @@
-"""The model's passes for one work item: encoding, decoding and alignment, through the batcher."""
+"""The passes of a model with a text decoder, through the batcher."""
 
-import copy
-from collections import Counter
 from dataclasses import replace
 
 from asr_server import sampling
 from asr_server.audio.window import Window
 from asr_server.errors import TranscriptionFailed
 from asr_server.messages import WorkItem
+from asr_server.models.decoding import language
+from asr_server.models.decoding.diagnose import is_clear_speech
+from asr_server.models.decoding.encoding import Encoding
+from asr_server.models.decoding.hypothesis import Decoded, Hypothesis
+from asr_server.models.decoding.passes import Passes
+from asr_server.models.decoding.placed import PlacedWord, place_words
+from asr_server.models.decoding.remedies import REMEDIES
 from asr_server.models.tokens.base import Encoded, SupportsTranscription
 from asr_server.models.tokens.batcher import Batcher
-from asr_server.models.tokens.decoding import hints, language
-from asr_server.models.tokens.decoding.diagnose import Fault, diagnose, is_clear_speech
-from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
-from asr_server.models.tokens.decoding.placed import PlacedWord, place_words
+from asr_server.models.tokens.fitting import fitted
 from asr_server.options import Options, Priority, Quality
 from asr_server.text.words import split_words
 from asr_server.transcript import Token
@@ -23,7 +25,9 @@ PRECEDING_WORDS = 16  # of the last live piece, as the prompt for the next
 SHORTEST_PAIRED_SECONDS = 2  # in less, pairing saves next to nothing
 
 
-class Passes:
+class TokenPasses(Passes):
+    remedies = REMEDIES
+
     def __init__(
         self,
         item: WorkItem,
@@ -32,15 +36,11 @@ class Passes:
         batcher: Batcher,
         checks_coverage: bool,
     ) -> None:
-        self.checks_coverage = checks_coverage
-        self._model, self._batcher, self._follows = model, batcher, item.follows
-        self._rank, self.gather = rank, batcher.gather
+        super().__init__(item, batcher.scheduler, checks_coverage)
+        self._model, self._batcher, self._rank = model, batcher, rank
         self.aligns_roughly, self.thresholds = model.aligns_roughly, model.thresholds
         self.continues_prompt = model.continues_prompt
-        self.voted = item.voted
-        self.options, self.hint_warnings = hints.fitted(item.options, model)
-        self.unhinted = replace(self.options, prompt="", keywords=())
-        self.counts: Counter[str] = Counter()
+        self.options, self.hint_warnings = fitted(item.options, model)
 
     @property
     def quality(self) -> Quality:
@@ -83,17 +83,9 @@ class Passes:
             return await self.encode(window, full_context=True)
         return audio
 
-    def without_hints(self) -> "Passes":
-        """Passes that use no hints, and share this one's rank and counts."""
-        plain = copy.copy(self)
-        plain.options, plain._follows = self.unhinted, None
-        return plain
-
     async def first_decoding(
-        self, window: Window, audio: Encoded, choices: language.Choices | None = None
+        self, window: Window, audio: Encoding, choices: language.Choices | None = None
     ) -> Decoded:
-        """Decode with the caller's hints, in the language that suits the window best."""
-
         async def best_of(choices: language.Choices) -> Hypothesis:
             found = await self.gather(
                 self.decode(window, audio, self.hinted(window, code), code) for code in choices
@@ -110,12 +102,13 @@ class Passes:
     async def decode(
         self,
         window: Window,
-        audio: Encoded,
+        audio: Encoding,
         options: Options,
         language: str | None,
         stop_loops: bool = True,
         most_tokens: int | None = None,
     ) -> Hypothesis:
+        assert isinstance(audio, Encoded)
         decoder = self._model.decoder
         prompt = self._model.prompt(audio, options, language)
         parameters = sampling.resolve(
@@ -140,8 +133,8 @@ class Passes:
         return Hypothesis(tokens, answer.finish_reason, language or named, parameters.temperature)
 
     async def place(self, decoded: Decoded, roughly: bool = False) -> list[PlacedWord] | None:
-        """The words with their times, or None if the model cannot tell those."""
         model, audio, hypothesis = self._model, decoded.audio, decoded.hypothesis
+        assert isinstance(audio, Encoded)
         prompt = self._model.prompt(audio, self.unhinted, hypothesis.language)
         length = len(decoded.window.samples)
         spans = await self._batcher.align(
@@ -149,15 +142,11 @@ class Passes:
         )
         return None if spans is None else place_words(decoded, spans, self.options)
 
-    def diagnose(self, decoded: Decoded) -> Fault:
-        return diagnose(decoded.window, decoded.audio, decoded.hypothesis, self.thresholds)
-
     def tokens_of(self, text: str, logprob: float) -> list[Token]:
         vocabulary = self._model.vocabulary
         return [Token(id, vocabulary.bytes_of(id), logprob) for id in vocabulary.encode(text)]
 
     def hinted(self, window: Window, language: str | None) -> Options:
-        """The options with the hints that apply to this window."""
         if not is_clear_speech(window):
             return self.unhinted  # over noise, a model writes out its prompt
         if self.options != self.unhinted:
@@ -166,7 +155,6 @@ class Passes:
         return replace(self.options, prompt=prompt)
 
     def continues_text(self, language: str | None) -> bool:
-        """Whether the model is given words that it takes to have been spoken already."""
         return self._model.continues_prompt and bool(
             self.options != self.unhinted or self._preceding(language)
         )

@@ -7,12 +7,12 @@ from rapidfuzz import fuzz
 
 from asr_server.audio.mix import levelled
 from asr_server.audio.window import Window
+from asr_server.models.decoding.coverage import BRIEF_SECONDS
+from asr_server.models.decoding.diagnose import is_clear_speech
+from asr_server.models.decoding.hypothesis import Decoded
+from asr_server.models.decoding.passes import Passes
+from asr_server.models.decoding.remedies import decode_window
 from asr_server.models.stretches import utterances
-from asr_server.models.tokens.decoding.coverage import BRIEF_SECONDS
-from asr_server.models.tokens.decoding.diagnose import is_clear_speech
-from asr_server.models.tokens.decoding.hypothesis import Decoded
-from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.remedies import decode_window
 from asr_server.text.words import bare
 
 OPENING_FRAMES = 80  # 2.6 s

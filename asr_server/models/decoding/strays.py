@@ -11,11 +11,11 @@ from rapidfuzz.distance import Levenshtein
 
 from asr_server.audio.mix import levelled
 from asr_server.audio.window import FRAME, Window
+from asr_server.models.decoding.hypothesis import Decoded
+from asr_server.models.decoding.passes import Passes
+from asr_server.models.decoding.placed import PlacedWord
+from asr_server.models.decoding.words import SHORTEST_WORD
 from asr_server.models.stretches import Stretch
-from asr_server.models.tokens.decoding.hypothesis import Decoded
-from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.placed import PlacedWord
-from asr_server.models.tokens.decoding.words import SHORTEST_WORD
 from asr_server.text.words import bare
 
 EDGE_FRAMES = 80  # 2.6 s

@@ -8,7 +8,7 @@ from itertools import accumulate
 from statistics import fmean
 
 from asr_server.audio.window import Window
-from asr_server.models.tokens.base import Encoded
+from asr_server.models.decoding.encoding import Encoding
 from asr_server.sampling import FinishReason, loop_period
 from asr_server.text.digit_strings import DigitString, digit_strings
 from asr_server.text.words import Edit
@@ -76,7 +76,7 @@ class Decoded:
     """A window with its encoding and the best hypothesis so far."""
 
     window: Window
-    audio: Encoded
+    audio: Encoding
     hypothesis: Hypothesis
     is_noise: bool = False  # the hypothesis is not to be used
     is_counted: bool = False  # its runs of one digit were counted from the audio

@@ -9,6 +9,19 @@ from dataclasses import dataclass
 
 from asr_server.audio.mix import levelled
 from asr_server.audio.window import Window
+from asr_server.models.decoding import language
+from asr_server.models.decoding.diagnose import (
+    Fault,
+    is_clear_speech,
+    repeats,
+)
+from asr_server.models.decoding.encoding import Encoding
+from asr_server.models.decoding.hypothesis import Decoded
+from asr_server.models.decoding.passes import Passes
+from asr_server.models.decoding.placed import PlacedWord
+from asr_server.models.decoding.remedies import decode_window
+from asr_server.models.decoding.splice import joined
+from asr_server.models.decoding.strays import strays
 from asr_server.models.figures import Figure, figures_in, outside
 from asr_server.models.flaws import Flaw
 from asr_server.models.stretches import (
@@ -21,19 +34,6 @@ from asr_server.models.stretches import (
     mean_logprob,
     middle_frames,
 )
-from asr_server.models.tokens.base import Encoded
-from asr_server.models.tokens.decoding import language
-from asr_server.models.tokens.decoding.diagnose import (
-    Fault,
-    is_clear_speech,
-    repeats,
-)
-from asr_server.models.tokens.decoding.hypothesis import Decoded
-from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.placed import PlacedWord
-from asr_server.models.tokens.decoding.remedies import decode_window
-from asr_server.models.tokens.decoding.splice import joined
-from asr_server.models.tokens.decoding.strays import strays
 from asr_server.text.numbers import digits_of, is_number
 from asr_server.text.words import bare
 
@@ -189,7 +189,7 @@ def _is_worth_decoding(whole: Window, stretch: Stretch, share: float = 1) -> boo
 
 
 async def _decode_alone(
-    passes: Passes, parent: Decoded, window: Window, audio: Encoded, stretch: Stretch
+    passes: Passes, parent: Decoded, window: Window, audio: Encoding, stretch: Stretch
 ) -> list[Decoded]:
     spoken = parent.hypothesis.language
     is_brief = window.speech_seconds < BRIEF_SECONDS

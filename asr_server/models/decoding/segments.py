@@ -6,8 +6,8 @@ from itertools import groupby, pairwise
 from statistics import fmean
 
 from asr_server.audio.window import FRAME, Window
-from asr_server.models.tokens.decoding.hypothesis import Decoded
-from asr_server.models.tokens.decoding.placed import PlacedWord, token_words
+from asr_server.models.decoding.hypothesis import Decoded
+from asr_server.models.decoding.placed import PlacedWord, token_words
 from asr_server.options import Options
 from asr_server.transcript import Segment, Span, Token
 from asr_server.transcripts.segments import sentences

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 from asr_server.audio.window import Window
 from asr_server.models.base import Heard
+from asr_server.models.decoding import language, segments
+from asr_server.models.decoding.coverage import Covered, cover, skips_speech
+from asr_server.models.decoding.diagnose import Fault, doubts_language, is_clear_speech
+from asr_server.models.decoding.encoding import Encoding
+from asr_server.models.decoding.guided import guided
+from asr_server.models.decoding.hypothesis import Decoded
+from asr_server.models.decoding.openings import cover_untimed
+from asr_server.models.decoding.passes import Passes
+from asr_server.models.decoding.recount import SURE_RUN
+from asr_server.models.decoding.remedies import decode_window
 from asr_server.models.figures import widened
 from asr_server.models.flaws import Flaw, Kind
-from asr_server.models.tokens.base import Encoded
-from asr_server.models.tokens.decoding import language, segments
-from asr_server.models.tokens.decoding.coverage import Covered, cover, skips_speech
-from asr_server.models.tokens.decoding.diagnose import Fault, doubts_language, is_clear_speech
-from asr_server.models.tokens.decoding.guided import guided
-from asr_server.models.tokens.decoding.hypothesis import Decoded
-from asr_server.models.tokens.decoding.openings import cover_untimed
-from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.recount import SURE_RUN
-from asr_server.models.tokens.decoding.remedies import decode_window
 from asr_server.options import Priority
 from asr_server.text.digit_strings import longest_run
 
@@ -33,7 +33,7 @@ async def transcribe_windows(
     return [replace(first, warnings=passes.hint_warnings, counts=passes.counts), *rest]
 
 
-async def transcribe_window(passes: Passes, window: Window, audio: Encoded) -> Heard:
+async def transcribe_window(passes: Passes, window: Window, audio: Encoding) -> Heard:
     pieces = await decode_window(passes, window, audio)
     heard = _joined(await passes.gather(_finish(passes, piece) for piece in pieces))
     # Music gets language probabilities too, and enough of it would outvote the speech.

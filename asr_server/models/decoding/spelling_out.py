@@ -5,8 +5,8 @@ Left alone, Whisper packs several digits into a token, and then skips or invents
 
 from dataclasses import replace
 
-from asr_server.models.tokens.decoding.hypothesis import Decoded
-from asr_server.models.tokens.decoding.passes import Passes
+from asr_server.models.decoding.hypothesis import Decoded
+from asr_server.models.decoding.passes import Passes
 from asr_server.text.numbers import digits_of
 
 PROMPT = "It is three, nine, two, six, six, eight, zero, five."  # it was measured in English only

@@ -6,8 +6,8 @@ from enum import Flag, auto
 from rapidfuzz.utils import default_process
 
 from asr_server.audio.window import Window
-from asr_server.models.tokens.base import Encoded, Thresholds
-from asr_server.models.tokens.decoding.hypothesis import Hypothesis
+from asr_server.models.decoding.encoding import Encoding, Thresholds
+from asr_server.models.decoding.hypothesis import Hypothesis
 from asr_server.text.words import split_words
 
 # The VAD's mean probability is 0.85 or more for speech, and about 0.55 for music and babble.
@@ -37,7 +37,7 @@ class Fault(Flag):
     SUSPECT = INCOMPLETE | DENSE | REPEATS
 
 
-def diagnose(window: Window, audio: Encoded, hypothesis: Hypothesis, limits: Thresholds) -> Fault:
+def diagnose(window: Window, audio: Encoding, hypothesis: Hypothesis, limits: Thresholds) -> Fault:
     has_words = hypothesis.has_words
     rules = {
         Fault.LOOP: hypothesis.finish_reason == "repetition",
@@ -72,7 +72,7 @@ def _is_sparse(window: Window, hypothesis: Hypothesis, limits: Thresholds) -> bo
     return len(hypothesis.tokens) < limits.fewest_tokens_per_second * seconds
 
 
-def _is_noise(window: Window, audio: Encoded, hypothesis: Hypothesis, limits: Thresholds) -> bool:
+def _is_noise(window: Window, audio: Encoding, hypothesis: Hypothesis, limits: Thresholds) -> bool:
     """The VAD lets some music and babble through. Text is dropped only on two separate signs."""
     if is_clear_speech(window):
         # Doubt about the language is no sign here: Croatian or Hindi shares its odds with another.
@@ -89,7 +89,7 @@ def _is_noise(window: Window, audio: Encoded, hypothesis: Hypothesis, limits: Th
     return no_speech or not fluent or _is_sparse(window, hypothesis, limits)
 
 
-def doubts_language(audio: Encoded, limits: Thresholds) -> bool:
+def doubts_language(audio: Encoding, limits: Thresholds) -> bool:
     """Whether the model is unsure of every language.
 
     For a model that never predicts that nobody speaks, this is the nearest sign.

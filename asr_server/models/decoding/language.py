@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from asr_server.audio.window import Window
-from asr_server.models.tokens.base import Encoded
+from asr_server.models.decoding.encoding import Encoding
 
 CLOSE_CALL = 0.6  # a top language with a lower probability is detected again with the full context
 # To contest the recording's vote, a window needs this probability and these seconds of speech.
@@ -21,23 +21,23 @@ GAIN_FOR_A_CHANGE = 0.15  # in mean log-probability, to replace words by another
 Choices = dict[str | None, float]
 
 
-def is_close_call(audio: Encoded) -> bool:
+def is_close_call(audio: Encoding) -> bool:
     return max(audio.languages.values(), default=1) < CLOSE_CALL
 
 
-def ballot(window: Window, audio: Encoded) -> Counter[str]:
+def ballot(window: Window, audio: Encoding) -> Counter[str]:
     """The window's probable seconds of speech in each language. Empty if the model cannot tell."""
     weight = (window.speech_seconds or window.seconds) * (1.01 - (audio.no_speech_prob or 0))
     return Counter({language: weight * odds for language, odds in audio.languages.items()})
 
 
-def vote(windows: Sequence[Window], heard: Sequence[Encoded]) -> str | None:
+def vote(windows: Sequence[Window], heard: Sequence[Encoding]) -> str | None:
     tally = sum(map(ballot, windows, heard), Counter[str]())
     return max(tally, key=tally.__getitem__, default=None)
 
 
 def contenders(
-    window: Window, audio: Encoded, candidates: Sequence[str], voted: str | None
+    window: Window, audio: Encoding, candidates: Sequence[str], voted: str | None
 ) -> list[str | None]:
     """The languages to try. Of two, the one that decodes with more confidence wins."""
     if len(candidates) == 1:
@@ -51,7 +51,9 @@ def contenders(
     return [voted, own] if contests(window, audio, candidates, voted) else [voted]
 
 
-def contests(window: Window, audio: Encoded, candidates: Sequence[str], chosen: str | None) -> bool:
+def contests(
+    window: Window, audio: Encoding, candidates: Sequence[str], chosen: str | None
+) -> bool:
     """Whether the window is surely in another of the allowed languages."""
     others = (audio.languages.get(c, 0) for c in candidates or audio.languages if c != chosen)
     sure = max(others, default=0) > CONTESTING_PROBABILITY
@@ -59,7 +61,7 @@ def contests(window: Window, audio: Encoded, candidates: Sequence[str], chosen: 
 
 
 def for_stretch(
-    stretch: Window, audio: Encoded, whole: Encoded, candidates: Sequence[str], spoken: str | None
+    stretch: Window, audio: Encoding, whole: Encoding, candidates: Sequence[str], spoken: str | None
 ) -> Choices:
     """The languages to try for a stretch.
 

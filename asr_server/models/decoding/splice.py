@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from asr_server.models.tokens.decoding.placed import PlacedWord
+from asr_server.models.decoding.placed import PlacedWord
 from asr_server.text.numbers import is_number
 from asr_server.text.words import bare
 from asr_server.transcript import SAMPLE_RATE

@@ -13,8 +13,8 @@ import numpy as np
 
 from asr_server.audio.repeats import repetitions
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
-from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
-from asr_server.models.tokens.decoding.passes import Passes
+from asr_server.models.decoding.hypothesis import Decoded, Hypothesis
+from asr_server.models.decoding.passes import Passes
 from asr_server.text.digit_strings import DigitString, all_strings, longest_run
 from asr_server.text.words import Edit, bare
 

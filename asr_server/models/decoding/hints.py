@@ -1,15 +1,11 @@
-"""A caller's prompt and keywords: fit them to the model, and notice when they mislead it."""
-
-from dataclasses import replace
-from functools import lru_cache
+"""A caller's prompt and keywords: notice when they mislead a model."""
 
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.utils import default_process
 
-from asr_server.models.tokens.base import SupportsTranscription
-from asr_server.models.tokens.decoding.diagnose import repeats
-from asr_server.models.tokens.decoding.hypothesis import Hypothesis
+from asr_server.models.decoding.diagnose import repeats
+from asr_server.models.decoding.hypothesis import Hypothesis
 from asr_server.options import Options
 from asr_server.text.words import bare, split_words
 
@@ -17,32 +13,6 @@ ECHO_SHARE = 0.6  # of a hypothesis's words; with more from the hints, it may on
 # A hinted hypothesis needs this likeness to the plain one, in percent, and this relative length.
 LEAST_LIKENESS, LEAST_LENGTH = 55, 0.75
 OPENING_LIKENESS = 65  # percent, between skipped words and the hints
-
-
-@lru_cache(maxsize=64)  # asked for each window, and a long prompt is slow to tokenise
-def fitted(options: Options, model: SupportsTranscription) -> tuple[Options, tuple[str, ...]]:
-    """Keywords go first, in order. The prompt keeps its end, in what room they leave."""
-    vocabulary = model.vocabulary
-    prompt = vocabulary.encode(" " + options.prompt) if options.prompt else []
-    room = model.hint_tokens - 4  # for what the family puts between them
-    reserved = min(len(prompt), room // 4)
-    keywords = []
-    for keyword in options.keywords:
-        cost = len(vocabulary.encode(f", {keyword}"))
-        if cost <= room - reserved:
-            keywords.append(keyword)
-            room -= cost
-    warnings = []
-    if left_out := len(options.keywords) - len(keywords):
-        warnings.append(
-            f"{left_out} of {len(options.keywords)} keywords were left out: the model takes "
-            f"{model.hint_tokens} tokens of prompt and keywords together."
-        )
-    if len(prompt) > room:
-        tail = b"".join(map(vocabulary.bytes_of, prompt[len(prompt) - room :]))
-        options = replace(options, prompt=tail.decode(errors="ignore").strip())
-        warnings.append(f"The prompt has {len(prompt)} tokens, and was trimmed to its last {room}.")
-    return replace(options, keywords=tuple(keywords)), tuple(warnings)
 
 
 def may_be_echo(hypothesis: Hypothesis, options: Options) -> bool:

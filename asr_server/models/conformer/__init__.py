@@ -1,0 +1,1 @@
+"""Granite TurboCTC and Parakeet: a conformer encoder with a small head, and no text decoder."""
