@@ -57,6 +57,13 @@ def test_a_run_with_no_pause_has_as_many_digits_as_were_spoken(decode, writes, d
     assert digits(outcome) == f"82{figure * 7}9" and not outcome.warnings
 
 
+def test_keywords_still_hold_where_a_run_is_counted_again(decode, writes):
+    audio = say(f"Katherine says that the code is eight two {' '.join(['seven'] * 7)} nine.")
+    miscounted = writes("Kathryn says that the code is 82777779.", decodings=2)
+    outcome, _ = decode(audio, miscounted, replace(ENGLISH, keywords=("Kathryn",)))
+    assert digits(outcome) == "8277777779" and "Kathryn" in text_of(outcome.segments)
+
+
 def test_a_run_that_cannot_be_counted_is_kept_with_a_warning(decode, writes):
     def fault(number, answer):
         return writes("The code is 4120000000056." if number == 1 else "The code is.")(1, answer)

@@ -13,6 +13,7 @@ import numpy as np
 
 from asr_server.audio.repeats import repetitions
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
+from asr_server.models.tokens.decoding import hints
 from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.passes import Passes
 from asr_server.text.digit_strings import DigitString, all_strings, longest_run
@@ -67,9 +68,7 @@ async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> 
     for cut, following in zip(cuts, [*(cut.start for cut in cuts[1:]), len(window)], strict=True):
         places.append(int(shortened.is_speech.sum()))
         shortened += window[cut.end : following]
-    passes.counts["retries"] += 1
-    audio = await passes.encode(shortened, full_context=True)
-    new = await passes.decode(shortened, audio, passes.unhinted, old.language)
+    new = await _decoded(passes, shortened, old.language)
     strings = _strings(new)
     if not new.complete or (old.complete and not _differ_only_in_counts(old, new)):
         return None
@@ -91,6 +90,18 @@ async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> 
         if own != each.runs:
             new = new.edited(Edit(each.start, each.end, each.with_runs(own)), passes.tokens_of)
     return new
+
+
+async def _decoded(passes: Passes, window: Window, language: str | None) -> Hypothesis:
+    """With the caller's hints, where a decoding without them shows that they did no harm."""
+    passes.counts["retries"] += 1
+    audio, options = await passes.encode(window, full_context=True), passes.hinted(window, language)
+    plain = await passes.decode(window, audio, passes.unhinted, language)
+    if options == passes.unhinted:
+        return plain
+    hinted = await passes.decode(window, audio, options, language)
+    is_sound = hints.confirms(plain, hinted, options) and _runs(hinted) == _runs(plain)
+    return hinted if is_sound else plain
 
 
 def _strings(hypothesis: Hypothesis) -> list[DigitString]:
