@@ -28,7 +28,7 @@ RING = 0.75  # of an echo's power is left after a step: a room that rings for 0.
 # such bins shows a second voice.
 MARGIN, CEILING, OWN_SHARE = 20, 4, 0.07
 ABOVE_NOISE = 6  # times a bin's steady power, which noise seldom reaches
-RUMBLE = 4  # bins, up to 110 Hz: noise there is too unsteady to tell from a voice
+RUMBLE = 4  # bins, up to 110 Hz: noise there hides no voice, and is too unsteady to tell from one
 REACH = 8  # steps on each side, over which a share or a level is judged
 SHORTEST_OWN, HANGOVER, LONGEST_LULL = 6, 8, 60  # steps
 FIRST_FAVOURED = 1.5  # in power, so that a sound that is as loud in two channels stays in one
@@ -84,10 +84,10 @@ def _separation(samples: Samples) -> Separation:
     sound[..., :RUMBLE] = 0
     bleed = _expected_bleed(power, noise, sound)
     level = _around(sound.sum(axis=2))
-    is_audible = level > noise.sum(axis=2)
+    is_audible = level > noise[..., RUMBLE:].sum(axis=2)
     share = _around((sound * (power > bleed.most)).sum(axis=2)) / (level + _SILENCE)
     is_own = is_audible & ((share > OWN_SHARE) | (bleed.lead > 1))
-    is_touched = _around(bleed.most.sum(axis=2)) > _around(power.sum(axis=2))
+    is_touched = _around(bleed.most.sum(axis=2)) > _around(power[..., RUMBLE:].sum(axis=2))
     is_own, is_muted = np.stack(list(map(_decided, is_own, is_touched)), axis=1)
     gains = (1 - OVERSUBTRACTION * bleed.likely / (power + _SILENCE)).clip(SOFTEST_GAIN)
     return Separation(

@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from asr_server.audio.vad import SpeechDetector
 from asr_server.transcript import Segment
 
 if TYPE_CHECKING:
     from asr_server.diarization.bleed import Separation
 
 FEWEST_STEPS = 19  # 0.3 s of a sound of its own
-SOFTEST = 1e-4  # of the loudest channel's power
+SOFTEST = 1e-4  # of the loudest channel's power. A softer sound counts only if it is speech
+SURELY_SPEECH = 0.8  # a frame's probability
 MOST_DOUBT = 0.25  # of a channel's sound. Bleed at -6 dB stays under it, and a stereo pair does not
 
 
@@ -22,17 +24,24 @@ class ChannelSurvey:
     """
 
     def __init__(self, channels: int) -> None:
-        self._steps, self._doubtful, self._energy = np.zeros((3, channels))
+        self._steps, self._doubtful, self._energy, self._spoken = np.zeros((4, channels))
+        self._detectors = [SpeechDetector() for _ in range(channels)]
 
     def add(self, block: "Separation") -> None:
-        self._steps += (block.power > 0).sum(axis=1)
+        is_own = block.power > 0
+        self._steps += is_own.sum(axis=1)
         self._doubtful += block.is_doubtful.sum(axis=1)
         self._energy += block.power.sum(axis=1)
+        for channel in np.flatnonzero(is_own.any(axis=1) & (self._spoken < FEWEST_STEPS)):
+            chances = self._detectors[channel].probabilities(block.samples[channel])
+            chances = chances.repeat(2)[: is_own.shape[1]]  # a frame is two steps
+            self._spoken[channel] += (chances[is_own[channel]] > SURELY_SPEECH).sum()
 
     def speakers(self) -> list[int]:
         """The speakers' channels; none unless there are at least two."""
         power = self._energy / np.maximum(self._steps, 1)
         heard = (self._steps >= FEWEST_STEPS) & (power > SOFTEST * power.max())
+        heard |= self._spoken >= FEWEST_STEPS
         is_stereo = (self._doubtful > MOST_DOUBT * self._steps)[heard].any()
         return np.flatnonzero(heard).tolist() if heard.sum() > 1 and not is_stereo else []
 

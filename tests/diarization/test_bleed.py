@@ -33,11 +33,11 @@ def through_a_room(samples, decibels, delay=0.0, seed=0):
     return heard * 10 ** (decibels / 20) * np.linalg.norm(samples) / np.linalg.norm(heard)
 
 
-def speech_by_channel(samples):
-    """(2, frames): what the model would be given as each channel's speech. None for a mix."""
-    hiss = np.random.default_rng(0).normal(0, 3e-4, samples.shape)
+def speech_by_channel(samples, noise=3e-4):
+    """(channels, frames): what the model is given as each channel's speech. None for a mix."""
+    hiss = np.random.default_rng(0).normal(0, noise, samples.shape)
     recording = Recording(io.BytesIO(wav(samples + hiss)), Options(diarize=True), 30)
-    speech = np.zeros((2, samples.shape[1] // FRAME + 1), bool)
+    speech = np.zeros((len(samples), samples.shape[1] // FRAME + 1), bool)
     for window in (window for some in iter(recording.read, None) for window in some):
         if window.channel is None:
             return None
@@ -82,6 +82,31 @@ def test_a_very_soft_voice_under_a_loud_one_is_not_taken_for_bleed():
     loud, soft = tracks([(0, 0.5, 0), (1, 0.6, 1)]) * [[1], [0.05]]
     alone = speech_by_channel(tracks([(0, 9, 0), (1, 0.6, 1)]) * [[1], [0.05]])
     assert (speech_by_channel(np.stack([loud, soft]))[1] != alone[1]).sum() <= EDGE
+
+
+@pytest.mark.parametrize("loudness", [1, 0.2])
+def test_a_hum_hides_neither_a_channel_s_voice_nor_its_bleed(loudness):
+    near, far = clean = tracks(IN_TURN) * [[loudness], [1]]
+    hum = 0.1 * np.sin(2 * np.pi * 50 * np.arange(len(near)) / RATE)
+    assert_same_speech(np.stack([near + hum + through_a_room(far, -20, 0.1), far]), clean)
+
+
+@pytest.mark.parametrize("others", [1, 2])
+def test_a_channel_with_very_little_gain_keeps_its_speech(others):
+    loud, soft = tracks(IN_TURN[:3]), tracks(IN_TURN[3:])[1]
+    channels = [loud.sum(axis=0)] if others == 1 else list(loud)
+    found, right = (
+        speech_by_channel(np.stack([*channels, gain * soft]), 1e-5)[-1] for gain in (0.005, 1)
+    )
+    assert (right & ~found).sum() <= EDGE
+
+
+@pytest.mark.parametrize("faint", ["rustle", "bleed"])
+def test_a_faint_sound_on_an_unused_channel_is_no_speaker(faint):
+    voices = tracks(IN_TURN).sum(axis=0)
+    rustle = np.random.default_rng(1).normal(0, 5e-4, len(voices)) * (voices != 0)[::-1]
+    unused = rustle if faint == "rustle" else through_a_room(voices, -45, 0.1)
+    assert speech_by_channel(np.stack([voices, unused]), 1e-5) is None
 
 
 def test_a_track_that_is_out_of_step_may_have_the_bleed_first():
