@@ -25,8 +25,10 @@ class SpeakerNames:
         self._given[speaker] = name
 
     def reserve(self, channels: Sequence[int]) -> None:
-        """Give each channel's place to its main voice."""
+        """Give each channel's place to its main voice. Unused channels need not have names."""
         self._places |= {Speaker(channel): channel for channel in channels}
+        if len(self._in_order) == len(channels):
+            self._given |= zip(map(Speaker, channels), self._in_order, strict=True)
 
     def of(self, speaker: Speaker) -> str:
         """The speaker's name. One who has no place yet takes the next."""

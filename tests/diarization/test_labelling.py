@@ -157,6 +157,13 @@ def test_a_channel_s_letter_is_for_its_main_voice():
     assert [names.of(Speaker(*each)) for each in [(0, 1), (1, 0), (0, 0)]] == ["C", "B", "A"]
 
 
+@pytest.mark.parametrize("given", [("Al", "Bo"), ("-", "Al", "--", "Bo")])
+def test_names_are_for_the_channels_in_use_or_for_all(given):
+    names = SpeakerNames(Options(known_speaker_names=given))
+    names.reserve([1, 3])
+    assert [names.of(Speaker(channel)) for channel in (3, 1)] == ["Bo", "Al"]
+
+
 def test_markdown_breaks_at_turns_pauses_and_sentence_ends():
     sentence = "This is one of several sentences that follow each other closely."
     speech = [segment(sentence, 3.3 * n).spoken_by("A") for n in range(14)]
