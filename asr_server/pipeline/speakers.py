@@ -26,6 +26,10 @@ NO_VOICES = (
     "Each channel was taken for one speaker, since the model that tells voices apart could not be "
     "fetched. People who share a channel are shown as one."
 )
+WORDLESS_CHANNEL = (
+    "Each channel was taken for one speaker, to fit the count or the names, and a channel had no "
+    "words. If people share a channel, send diarize with no count and no names."
+)
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +47,7 @@ class SpeakerLabeller:
         self._diarizer: Diarizer | None = None
         self._has_no_model = False
         self._turns: list[Turn] = []  # from the words, where no voice was listened to
+        self._worded: set[int | None] = set()  # the channels that have had words
 
     async def model_for(self, window: Window) -> SpeakerModel | None:
         """The model that is to find the window's snippets, or None if they are not needed."""
@@ -127,7 +132,11 @@ class SpeakerLabeller:
     def warnings(self) -> list[str]:
         if self._has_no_model:
             return [NO_VOICES]
-        return self._diarizer.warnings() if self._diarizer else []
+        if self._diarizer:
+            return self._diarizer.warnings()
+        # Music or a noise also keeps a channel apart, and then it took the place of a person.
+        is_short = 0 < len(self._worded) < len(self._recording.channels)
+        return [WORDLESS_CHANNEL] if is_short and not self._options.channels else []
 
     def _hear(self, origin: Origin, outcome: Outcome) -> bool:
         if self._diarizer and outcome.voices:
@@ -141,6 +150,8 @@ class SpeakerLabeller:
 
     def _labelled(self, origin: Origin, outcome: Outcome) -> Outcome:
         segments = list(outcome.segments)
+        if segments:
+            self._worded.add(origin.channel)
         self._names.reserve(self._recording.channels)
         if self._diarizer:
             segments = self._diarizer.label(segments, origin.channel)
