@@ -49,12 +49,14 @@ class Recording:
         self.skipped = 0  # of those, samples that are in no window
         self.warnings: list[str] = []
         self._is_surveyed = not options.has_speakers
-        self.channels: list[int] = []  # that hold different speakers, known by the first window
+        self.channels: list[int] = []  # that are read apart, known by the first window
+        self.spoken: list[int] = []  # the channels that surely hold speech of their own
 
     def rewound(self) -> "Recording":
         """The same recording from its start, for a second pass that gives the same windows."""
         again = Recording(self._file, self._options, self.window_seconds, self._limits)
-        again._is_surveyed, again.channels = self._is_surveyed, self.channels
+        again._is_surveyed = self._is_surveyed
+        again.channels, again.spoken = self.channels, self.spoken
         return again
 
     def read(self) -> list[Window] | None:
@@ -118,7 +120,7 @@ class Recording:
                 survey = survey or ChannelSurvey(len(found.samples))
                 survey.add(found)
                 yield []
-        channels = survey.speakers() if survey else []
+        channels, self.spoken = (survey.speakers(), survey.spoken()) if survey else ([], [])
         if not channels and not self._options.by_voice:
             self.warnings.append(ONE_SPEAKER)
         # With fewer people than channels, someone is on two of them.

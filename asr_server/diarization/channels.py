@@ -38,12 +38,20 @@ class ChannelSurvey:
             self._spoken[channel] += (chances[is_own[channel]] > SURELY_SPEECH).sum()
 
     def speakers(self) -> list[int]:
-        """The speakers' channels; none unless there are at least two."""
+        """The channels in use; none unless there are at least two."""
+        in_use = self._in_use()
+        return in_use if len(in_use) > 1 else []
+
+    def spoken(self) -> list[int]:
+        """The channels that surely hold speech. Others may have noise, music or a lone word."""
+        return [channel for channel in self._in_use() if self._spoken[channel] >= FEWEST_STEPS]
+
+    def _in_use(self) -> list[int]:
         power = self._energy / np.maximum(self._steps, 1)
         heard = (self._steps >= FEWEST_STEPS) & (power > SOFTEST * power.max())
         heard |= self._spoken >= FEWEST_STEPS
         is_stereo = (self._doubtful > MOST_DOUBT * self._steps)[heard].any()
-        return np.flatnonzero(heard).tolist() if heard.sum() > 1 and not is_stereo else []
+        return [] if is_stereo else np.flatnonzero(heard).tolist()
 
 
 class ChannelMerger:

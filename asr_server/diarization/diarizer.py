@@ -48,6 +48,7 @@ class Diarizer:
         self._timelines: dict[int | None, _Timeline] = {}
         self._spoken: set[Speaker] = set()  # those who have had words
         self._warnings = list(model.warnings)
+        self.voice_counts: dict[int | None, int] = {}  # by channel, once settled
 
     def add(self, snippets: Snippets, channel: int | None) -> None:
         self._heard[channel].append(snippets)
@@ -63,6 +64,7 @@ class Diarizer:
         centroids: dict[Speaker, Samples] = {}
         # A channel that holds only a syllable or two has one speaker, of unknown voice.
         voiced = {channel: heard for channel, heard in self._heard.items() if _embedded(heard)}
+        self.voice_counts = dict.fromkeys(self._heard, 1)
         if found := self._cluster(list(voiced.values()), len(self._heard) - len(voiced), most):
             first = 0
             for number, (channel, heard) in enumerate(voiced.items()):
@@ -70,6 +72,7 @@ class Diarizer:
                 chances, first = found.chances[first:][: len(spans)], first + len(spans)
                 own = np.flatnonzero(found.channels == number)
                 own = own[np.argsort(-np.diff(spans)[:, 0] @ chances[:, own])]
+                self.voice_counts[channel] = len(own)
                 self._timelines[channel] = _Timeline(
                     spans, chances[:, own], np.zeros(len(spans), bool)
                 )

@@ -83,7 +83,13 @@ class SpeakerLabeller:
             len(options.known_speaker_names) == count and not options.known_speaker_references
         )
         is_said = options.channels or is_named or options.most_speakers == count
-        return is_said and options.fewest_speakers <= count
+        return is_said and options.fewest_speakers <= count and not self._maybe_noise
+
+    @property
+    def _maybe_noise(self) -> set[int]:
+        """The channels in use that count as a person only if a voice is found on them."""
+        recording = self._recording
+        return set() if self._options.channels else {*recording.channels} - {*recording.spoken}
 
     async def hear_references(self, lease: Lease) -> None:
         """Embed the known speakers' samples. Do it first, so that a bad one is refused at once."""
@@ -134,25 +140,34 @@ class SpeakerLabeller:
             return [NO_VOICES]
         if self._diarizer:
             return self._diarizer.warnings()
-        # Music or a noise also keeps a channel apart, and then it took the place of a person.
+        # A song or a murmur can pass for speech, and then it took the place of a person.
         is_short = 0 < len(self._worded) < len(self._recording.channels)
         return [WORDLESS_CHANNEL] if is_short and not self._options.channels else []
 
     def _hear(self, origin: Origin, outcome: Outcome) -> bool:
-        if self._diarizer and outcome.voices:
+        if outcome.voices is None:
+            return False
+        is_noise = origin.channel in self._maybe_noise and not len(outcome.voices.spans)
+        if self._diarizer and not is_noise:
             self._diarizer.add(outcome.voices, origin.channel)
-        return outcome.voices is not None
+        return True
 
     async def _settle(self) -> None:
         if self._diarizer:
             count = len(self._recording.channels) if self._is_one_each else None
             await asyncio.to_thread(self._diarizer.settle, count)
 
+    def _reserve_names(self) -> None:
+        """Give the channels their names, unless all the people share one, as in a mono file."""
+        counts = list(self._diarizer.voice_counts.values()) if self._diarizer else [1]
+        if len(counts) != 1 or counts == [1] or self._options.channels:
+            self._names.reserve(self._recording.channels)
+
     def _labelled(self, origin: Origin, outcome: Outcome) -> Outcome:
         segments = list(outcome.segments)
         if segments:
             self._worded.add(origin.channel)
-        self._names.reserve(self._recording.channels)
+        self._reserve_names()
         if self._diarizer:
             segments = self._diarizer.label(segments, origin.channel)
         elif origin.channel is not None:
