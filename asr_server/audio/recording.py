@@ -1,5 +1,6 @@
 """A recording read from start to end, in memory that does not grow with its length."""
 
+import math
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -23,6 +24,7 @@ ONE_SPEAKER = (
     "The speakers cannot be told apart by channel, because this recording's channels do not "
     "differ. All the text is given to the first. To go by voice, use diarize."
 )
+CREDIT_PER_PAIR = 1 / 8  # seconds of audio, for each block and each two channels that are compared
 
 
 class Recording:
@@ -108,7 +110,7 @@ class Recording:
         """Blocks of (voices, samples): the speakers' channels, or one mix of all."""
         blocks = map(without_offset, reader.blocks())
         if self.channels:
-            return (found.samples for found in _separated(b[self.channels] for b in blocks))
+            return (found.samples for found in self._separated(b[self.channels] for b in blocks))
         return (downmix(block, reader.channel_names)[None] for block in blocks)
 
     def _survey_channels(self) -> Generator[list[Window], None, list[int]]:
@@ -116,7 +118,7 @@ class Recording:
         survey = None
         with closing(self._reader()) as reader:
             several = takewhile(lambda block: len(block) > 1, reader.blocks())
-            for found in _separated(map(without_offset, several)):
+            for found in self._separated(map(without_offset, several)):
                 survey = survey or ChannelSurvey(len(found.samples))
                 survey.add(found)
                 yield []
@@ -134,8 +136,10 @@ class Recording:
         by_channel = self.channels or (self._options.has_speakers and not self._options.by_voice)
         return replace(window, channel=channel) if by_channel else window
 
+    def _separated(self, blocks: Iterable[Samples]) -> Iterator["Separation"]:
+        from asr_server.diarization.bleed import separated  # SciPy takes 30 MB
 
-def _separated(blocks: Iterable[Samples]) -> Iterator["Separation"]:
-    from asr_server.diarization.bleed import separated  # SciPy takes 30 MB
-
-    return separated(blocks)
+        for found in separated(blocks):
+            # Separation runs a block behind, so what the reader earns cannot pay for the last.
+            self.pace.earn(math.comb(len(found.samples), 2) * CREDIT_PER_PAIR)
+            yield found

@@ -115,9 +115,10 @@ def _expected_bleed(power: Samples, noise: Samples, sound: Samples) -> _Bleed:
         if is_peak.sum() < FEWEST_PEAKS:
             continue
         peaks = np.nonzero(is_peak)
+        padded = np.pad(ringing[source], ((LONGEST_DELAY, LONGEST_DELAY), (0, 0)))
         for target in set(range(len(power))) - {source}:
             delay, (usual, high) = _path(own, sound[target], *peaks)
-            arriving = ndimage.shift(ringing[source], (delay, 0), order=0)
+            arriving = padded[LONGEST_DELAY - delay :][: len(own)]
             likely[target] += arriving * usual
             most[target] += arriving * np.minimum(MARGIN * high, CEILING)
             favour = FIRST_FAVOURED if source < target else 1 / FIRST_FAVOURED
@@ -137,10 +138,14 @@ def _path(
     found, gains = ratios[:, best], np.zeros((2, source.shape[1]), np.float32)
     for low, high in pairwise(BANDS):
         inside = found[(low <= bins) & (bins < high)]
-        gains[:, low:high] = np.percentile(
-            inside if len(inside) >= FEWEST_PEAKS else found, (50, HIGH)
-        )[:, None]
+        gains[:, low:high] = _usual_and_high(inside if len(inside) >= FEWEST_PEAKS else found)
     return int(delays[best]), gains
+
+
+def _usual_and_high(gains: Samples) -> NDArray[np.float64]:
+    """(2, 1): two percentiles. On so few values, `np.percentile` takes many times as long."""
+    places = (len(gains) - 1) * np.array([[0.5], [HIGH / 100]])
+    return np.asarray(np.interp(places, np.arange(len(gains)), np.sort(gains)))
 
 
 def _ringing(power: Samples) -> Samples:

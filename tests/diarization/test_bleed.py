@@ -1,13 +1,16 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.ndimage import maximum_filter1d
 from scipy.signal import fftconvolve
 
+from asr_server.audio import pace
 from asr_server.audio.decode import BLOCK
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import FRAME
+from asr_server.diarization import bleed
 from asr_server.diarization.bleed import separated
 from asr_server.options import Options
 from tests.support.media import wav
@@ -62,8 +65,8 @@ def test_a_loudspeaker_adds_no_speech_to_the_near_end(decibels, delay):
 @pytest.mark.parametrize("decibels", [-6, -12, -20])
 def test_two_microphones_in_a_room_each_keep_their_own_speech(decibels, turns):
     clean = tracks(turns)
-    bleed = [through_a_room(clean[1 - n], decibels, 0.004, n) for n in (0, 1)]
-    assert_same_speech(clean + bleed, clean)
+    picked_up = [through_a_room(clean[1 - n], decibels, 0.004, n) for n in (0, 1)]
+    assert_same_speech(clean + picked_up, clean)
 
 
 def test_bleed_is_followed_when_its_delay_and_level_change():
@@ -131,3 +134,21 @@ def test_channels_with_no_bleed_are_left_as_they_are(length):
     blocks = np.split(clean, range(BLOCK, clean.shape[1], BLOCK), axis=1)
     found = np.hstack([block.samples for block in separated(blocks)])
     np.testing.assert_allclose(found, clean, atol=1e-3)
+
+
+@pytest.mark.parametrize("length", [3 * BLOCK, 2 * BLOCK + FRAME])
+def test_many_channels_may_take_the_time_that_their_separation_needs(length, monkeypatch):
+    clock = SimpleNamespace(now=0)
+
+    def slow_separation(samples):
+        clock.now += 2.5  # seconds of CPU time, of the 3.2 that the default limit lets a file save up
+        power = np.zeros((len(samples), samples.shape[1] // bleed.HOP))
+        return bleed.Separation(samples, power, power > 0)
+
+    monkeypatch.setattr(bleed, "_separation", slow_separation)
+    monkeypatch.setattr(
+        pace, "time", SimpleNamespace(thread_time=lambda: clock.now, perf_counter=lambda: 0)
+    )
+    recording = Recording(io.BytesIO(wav(np.zeros((32, length)))), Options(diarize=True), 30)
+    list(iter(recording.read, None))
+    assert recording.duration == length and clock.now == 7.5
