@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 ONE_SPEAKER = (
     "The speakers cannot be told apart by channel, because this recording's channels do not "
-    "differ. All the text is given to the first. To go by voice, use diarize."
+    "differ. All the text is given to one speaker. To go by voice, use diarize."
 )
 CREDIT_PER_PAIR = 1 / 8  # seconds of audio, for each block and each two channels that are compared
 

@@ -30,6 +30,11 @@ class SpeakerNames:
         if len(self._in_order) == len(channels):
             self._given |= zip(map(Speaker, channels), self._in_order, strict=True)
 
+    def place_alone(self, speaker: Speaker, channel: int) -> None:
+        """Give a recording's only speaker the name of the channel they are on, if it has one."""
+        if channel < len(self._in_order):
+            self.know(speaker, self._in_order[channel])
+
     def of(self, speaker: Speaker) -> str:
         """The speaker's name. One who has no place yet takes the next."""
         place = self._places.setdefault(speaker, max(self._places.values(), default=-1) + 1)

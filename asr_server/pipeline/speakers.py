@@ -157,17 +157,20 @@ class SpeakerLabeller:
             count = len(self._recording.channels) if self._is_one_each else None
             await asyncio.to_thread(self._diarizer.settle, count)
 
-    def _reserve_names(self) -> None:
+    def _reserve_names(self, channel: int | None) -> None:
         """Give the channels their names, unless all the people share one, as in a mono file."""
         counts = list(self._diarizer.voice_counts.values()) if self._diarizer else [1]
-        if len(counts) != 1 or counts == [1] or self._options.channels:
-            self._names.reserve(self._recording.channels)
+        in_use, spoken = self._recording.channels, self._recording.spoken
+        if not in_use and len(spoken) == sum(counts) == 1:
+            self._names.place_alone(Speaker(channel), spoken[0])
+        elif len(counts) != 1 or counts == [1] or self._options.channels:
+            self._names.reserve(in_use)
 
     def _labelled(self, origin: Origin, outcome: Outcome) -> Outcome:
         segments = list(outcome.segments)
         if segments:
             self._worded.add(origin.channel)
-        self._reserve_names()
+        self._reserve_names(origin.channel)
         if self._diarizer:
             segments = self._diarizer.label(segments, origin.channel)
         elif origin.channel is not None:

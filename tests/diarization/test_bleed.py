@@ -141,7 +141,9 @@ def test_many_channels_may_take_the_time_that_their_separation_needs(length, mon
     clock = SimpleNamespace(now=0)
 
     def slow_separation(samples):
-        clock.now += 2.5  # seconds of CPU time, of the 3.2 that the default limit lets a file save up
+        clock.now += (
+            2.5  # seconds of CPU time, of the 3.2 that the default limit lets a file save up
+        )
         power = np.zeros((len(samples), samples.shape[1] // bleed.HOP))
         return bleed.Separation(samples, power, power > 0)
 

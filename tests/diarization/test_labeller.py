@@ -92,8 +92,11 @@ def test_a_noise_that_the_models_listen_to_takes_nobody_s_place():
 )
 def test_a_channel_with_a_lone_syllable_is_still_a_person(fields, names):
     syllable = track(say("Yes.")[: RATE // 4], 10) + np.roll(bursts(), RATE) * 0.1
-    found, _ = labelled([talking(), syllable], Options(**fields), {0: ONE, 1: [1]})
-    assert found == names
+    tracks, options = [talking(), syllable], Options(**fields)
+    recording = Recording(io.BytesIO(wav(np.stack(tracks))), options, 30)
+    list(iter(recording.read, None))
+    assert (recording.channels, recording.spoken) == ([0, 1], [0])
+    assert labelled(tracks, options, {0: ONE, 1: [1]})[0] == names
 
 
 def test_a_caller_can_still_say_that_each_channel_is_one_speaker():
@@ -113,3 +116,22 @@ def test_a_caller_can_still_say_that_each_channel_is_one_speaker():
 def test_a_channel_that_passes_for_speech_should_have_words(fields, voices, warnings):
     tracks = [talking(), track(say(SENTENCES[2], "John"), 8)]
     assert labelled(tracks, Options(**fields), voices)[1] == warnings
+
+
+@pytest.mark.parametrize(
+    ("fields", "voices", "names"),
+    [
+        (NAMES, ONE, ["Bo"]),
+        (NAMES, TWO, ["Al", "Bo"]),
+        ({"channels": True, "known_speaker_names": ("Al", "Bo")}, ONE, ["Bo"]),
+        ({"diarize": True, "known_speaker_names": ("Al",)}, ONE, ["Al"]),
+        ({"diarize": True}, ONE, ["A"]),
+    ],
+)
+def test_a_person_alone_on_the_second_channel_has_the_second_name(fields, voices, names):
+    tracks = [np.zeros(SECONDS * RATE), talking()]
+    assert labelled(tracks, Options(**fields), {None: voices, 0: voices})[0] == names
+
+
+def test_a_person_alone_opposite_a_noise_has_their_channel_s_name():
+    assert labelled([bursts(), talking()], Options(**NAMES), {1: ONE})[0] == ["Bo"]
