@@ -19,6 +19,7 @@ PAUSE = 7  # that ends an utterance
 MARGIN = 8  # of the pause on each side, which is decoded with an utterance
 SLACK = 6  # on each side of a token: the VAD stays on after speech, and token times are not exact
 SHORTEST_UTTERANCE = 12  # with no word at all; less may be a breath or a click
+SHORTEST_IN_SERIES = 5  # beside another with no word, as when digits are dictated
 SHORTEST_GAP = 20  # of speech beyond the slack, between two words; less may be a drawn-out word
 SHORTEST_FOR_LANGUAGE = 56  # with its margins; in less, the language cannot be detected
 SAME_LENGTH = 3  # two copies of a short phrase differ by no more
@@ -65,7 +66,13 @@ def find_stretches(window: Window, words: Sequence[SpeltWord], any_language: boo
     owned = [words[slice(*middles.searchsorted(span))] for span in spans]
     for number, ((start, end), own) in enumerate(zip(spans, owned, strict=True)):
         speech, missing = (int(mask[start:end].sum()) for mask in (window.is_speech, uncovered))
-        mostly_missing = missing >= max(speech / 2, SHORTEST_GAP if own else SHORTEST_UTTERANCE)
+        is_in_series = any(
+            not owned[other] and (spans[other][1] == start or spans[other][0] == end)
+            for other in (number - 1, number + 1)
+            if 0 <= other < len(spans)
+        )
+        least = SHORTEST_GAP if own else SHORTEST_IN_SERIES if is_in_series else SHORTEST_UTTERANCE
+        mostly_missing = missing >= max(speech / 2, least)
         gaps = _gaps(start, end, uncovered, middles)
         is_unsure = any_language and own and mean_logprob(own) < UNSURE_LOGPROB
         # A run also takes the place of the word next to it, so its neighbours are checked too.

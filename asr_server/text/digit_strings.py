@@ -30,14 +30,22 @@ class DigitString:
         return ["".join(run) for _, run in groupby(self.digits)]
 
     def with_runs(self, runs: list[str]) -> str:
-        """The figures, with those runs in the place of its own, which are no longer.
+        """The figures, with those runs in the place of its own.
 
         Separators stay, since one may be a decimal point, unless every digit stands alone.
         """
         if not regex.search(r"\d\d|\d[.,]\d", self.figures):
             return "".join(runs)
-        added = (new[len(old) :] for old, new in zip(self.runs, runs, strict=True))
-        return str(regex.sub(r"(\d)(?:\D*\1)*", lambda run: run[0] + next(added), self.figures))
+        new = iter(runs)
+        return str(
+            regex.sub(r"(\d)(?:\D*\1)*", lambda old: _fitted(old[0], next(new)), self.figures)
+        )
+
+
+def _fitted(written: str, run: str) -> str:
+    """The run, with the separators that were written within it."""
+    digits = regex.findall(r"\D*\d", written)
+    return "".join(digits[: len(run)]) + run[len(digits) :]
 
 
 def digit_strings(text: str, language: str | None) -> list[DigitString]:

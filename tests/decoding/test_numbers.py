@@ -3,15 +3,23 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from asr_server.options import Options
 from asr_server.text.numbers import digits_of
 from asr_server.transcript import text_of
-from tests.support.speech import RATE, SENTENCES, errors, say, talk
+from tests.support.speech import RATE, SENTENCES, errors, join, say, silence, talk
 
 ENGLISH = Options(languages=("en",))
 AMOUNT = ["The refund is one thousand,", "two hundred and fifty dollars,", "and forty cents."]
+
+
+def brief(word):
+    """The word in under a third of a second."""
+    samples = say(word)
+    first, last = np.flatnonzero(np.abs(samples) > 0.1 * np.abs(samples).max())[[0, -1]]
+    return samples[first : min(last, first + RATE * 3 // 10)]
 
 
 def digits(outcome):
@@ -55,6 +63,33 @@ def test_a_run_with_no_pause_has_as_many_digits_as_were_spoken(decode, writes, d
     audio = say(f"The code is eight two {' '.join([digit] * 7)} nine.")
     outcome, _ = decode(audio, writes(f"The code is 82{figure * written}9."), ENGLISH)
     assert digits(outcome) == f"82{figure * 7}9" and not outcome.warnings
+
+
+def test_a_run_is_counted_though_the_next_try_hears_a_digit_as_a_word(decode, writes, whisper):
+    def misheard(answer):
+        heard = digits_of(b"".join(whisper.read(answer.tokens)[0]).decode(), "en")
+        return writes(f"The code is ate {heard[1:]}.")(1, answer)
+
+    audio = say(f"The code is eight two {' '.join(['seven'] * 7)} nine.")
+    outcome, _ = decode(audio, writes(f"The code is 82{'7' * 9}9.", later=misheard), ENGLISH)
+    assert text_of(outcome.segments) == f"The code is 82{'7' * 7}9."
+
+
+def test_digits_that_were_skipped_come_back_though_each_is_brief(decode, writes):
+    dictated = (
+        part
+        for word in ("six", "eight", "two", "six", "eight")
+        for part in (brief(word), silence(0.3))
+    )
+    audio = join(talk(SENTENCES[:1]), *dictated, talk(SENTENCES[1:2]))
+    outcome, _ = decode(audio, writes(" ".join(SENTENCES[:2])), ENGLISH)
+    assert len(digits(outcome)) >= 4 or "Words may be missing" in outcome.warnings[0]
+
+
+def test_a_live_piece_is_not_prompted_with_the_digits_before_it(decode, writes):
+    [last] = decode(say("Call five one five."), writes("Call 515."), ENGLISH)[0].segments
+    _, decodings = decode(say("Eight nine zero."), options=ENGLISH, follows=last)
+    assert len(decodings[0].tokens) == 4
 
 
 def test_keywords_still_hold_where_a_run_is_counted_again(decode, writes):

@@ -16,8 +16,13 @@ def test_dictated_digits_are_found_in_figures_and_in_words(text, found):
 
 
 @pytest.mark.parametrize(
-    ("text", "longer"), [("3.331-2", "3.33331-2"), ("three, three, three, one two", "3333312")]
+    ("text", "longer"),
+    [
+        ("3.331-2", "3.33331-2"),
+        ("three, three, three, one two", "3333312"),
+        ("3333 333 12", "3333 3 12"),
+    ],
 )
-def test_a_run_grows_in_its_place(text, longer):
+def test_a_run_grows_or_shrinks_in_its_place(text, longer):
     [string] = digit_strings(text, "en")
     assert string.with_runs(["33333", "1", "2"]) == longer

@@ -20,6 +20,7 @@ from asr_server.models.stretches import (
     may_be_miscounted,
     mean_logprob,
     middle_frames,
+    utterances,
 )
 from asr_server.models.tokens.base import Encoded
 from asr_server.models.tokens.decoding import language
@@ -31,6 +32,7 @@ from asr_server.models.tokens.decoding.diagnose import (
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.passes import Passes
 from asr_server.models.tokens.decoding.placed import PlacedWord
+from asr_server.models.tokens.decoding.recount import has_uncounted_run
 from asr_server.models.tokens.decoding.remedies import decode_window
 from asr_server.models.tokens.decoding.splice import joined
 from asr_server.models.tokens.decoding.strays import strays
@@ -44,6 +46,7 @@ STRETCH_BUDGET = 8  # decodings for remedies
 SHORTEST_SECONDS = 1.0
 ROUGH_SHARE = 0.9  # of that length is enough by rough times
 BRIEF_SECONDS = 1.5  # a stretch with less speech gets one decoding, with no hints
+MOST_HESITATIONS = 2  # more brief sounds in a row are words
 # A translation's words need not follow the order of the speech, so its small gaps mean nothing.
 TRANSLATED_SECONDS = 2.0
 
@@ -160,6 +163,8 @@ async def _recheck(
         else:
             covered = await _cover(passes, piece, placed, depth - 1)
             new, new_flaws = joined(new, covered.words), [*new_flaws, *covered.flaws]
+            if has_uncounted_run(piece):
+                new_flaws.append(Flaw("digits", piece.window.extent()))
     is_short = stretch.reason == "uncovered" and window.speech_seconds < SHORTEST_SECONDS
     if is_short and bare("".join(each.word.text for each in new)) not in stretch.may_repeat:
         return Covered(old, flaws)
@@ -205,7 +210,8 @@ async def _decode_alone(
 
 
 def _missing(window: Window) -> Flaw:
-    return Flaw("brief" if window.speech_seconds < BRIEF_SECONDS else "missing", window.extent())
+    is_brief = window.speech_seconds < BRIEF_SECONDS and len(utterances(window)) <= MOST_HESITATIONS
+    return Flaw("brief" if is_brief else "missing", window.extent())
 
 
 def _is_believable(passes: Passes, decoded: Decoded, old: Sequence[PlacedWord]) -> bool:

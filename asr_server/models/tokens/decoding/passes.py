@@ -15,6 +15,7 @@ from asr_server.models.tokens.decoding.diagnose import Fault, diagnose, is_clear
 from asr_server.models.tokens.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.tokens.decoding.placed import PlacedWord, place_words
 from asr_server.options import Options, Priority, Quality
+from asr_server.text.numbers import is_number
 from asr_server.text.words import split_words
 from asr_server.transcript import Token
 from asr_server.worker.scheduler import Rank
@@ -174,10 +175,12 @@ class Passes:
     def _preceding(self, language: str | None) -> str:
         """The last words of the previous live piece.
 
-        Text in another language is left out, because it would lead the model to translate.
+        Text in another language is left out, because it would lead the model to translate. So is
+        text that ends in a number: the model would repeat its digits, or skip the next ones.
         """
         if not (
             self._follows and self._follows.language == language and self._model.continues_prompt
         ):
             return ""
-        return "".join(split_words(self._follows.text)[-PRECEDING_WORDS:]).strip()
+        words = split_words(self._follows.text)[-PRECEDING_WORDS:]
+        return "" if words and is_number(words[-1], language) else "".join(words).strip()

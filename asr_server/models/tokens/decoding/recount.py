@@ -7,9 +7,10 @@ were cut out are added to its text.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
-import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from asr_server.audio.repeats import repetitions
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
@@ -33,6 +34,10 @@ class _Cut(NamedTuple):
     start: int  # frames of the window
     end: int
     rounds: int
+
+
+def has_uncounted_run(decoded: Decoded) -> bool:
+    return longest_run(decoded.hypothesis.digit_strings) > SURE_RUN and not decoded.is_counted
 
 
 async def recounted(passes: Passes, decoded: Decoded) -> Decoded:
@@ -69,27 +74,55 @@ async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> 
         places.append(int(shortened.is_speech.sum()))
         shortened += window[cut.end : following]
     new = await _decoded(passes, shortened, old.language)
-    strings = _strings(new)
     if not new.complete or (old.complete and not _differ_only_in_counts(old, new)):
         return None
-    runs = [string.runs for string in strings]
-    # The old text has the same runs in the same order, unless a loop has cut it short.
-    expected = [
-        (at, string, number)
-        for (at, string, number), run in zip(_places(new, shortened), _runs(old), strict=False)
-        if len(run) >= SHORTEST_RUN and runs[string][number][0] == run[0]
-    ]
+    old_runs, new_runs, twins = _runs(old), _runs(new), _twins(old, new)
+    expected = {
+        number: at
+        for number, at in enumerate(_places(new, shortened))
+        if number in twins and len(old_runs[twins[number]]) >= SHORTEST_RUN
+    }
+    counted = {}
     for cut, place in zip(cuts, places, strict=True):
-        distance, string, run = min(
-            ((abs(at - place), s, n) for at, s, n in expected), default=(np.inf, 0, 0)
-        )
+        distance, run = min(((abs(at - place), n) for n, at in expected.items()), default=(inf, 0))
         if distance > FARTHEST_SECONDS * FRAMES_PER_SECOND:
             return None
-        runs[string][run] += runs[string][run][0] * cut.rounds
-    for each, own in reversed(list(zip(strings, runs, strict=True))):
-        if own != each.runs:
-            new = new.edited(Edit(each.start, each.end, each.with_runs(own)), passes.tokens_of)
-    return new
+        counted[run] = counted.get(run, new_runs[run]) + new_runs[run][0] * cut.rounds
+    if old.complete:  # it was heard whole, so only the counts are taken from the new text
+        return _with_runs(passes, old, {twins[number]: run for number, run in counted.items()})
+    return _with_runs(passes, new, counted)
+
+
+def _with_runs(passes: Passes, hypothesis: Hypothesis, counted: dict[int, str]) -> Hypothesis:
+    """With other runs in the place of those that have these numbers."""
+    end = len(_runs(hypothesis))
+    for string in reversed(_strings(hypothesis)):
+        end -= len(string.runs)
+        runs = [counted.get(number, run) for number, run in enumerate(string.runs, end)]
+        if runs != string.runs:
+            edit = Edit(string.start, string.end, string.with_runs(runs))
+            hypothesis = hypothesis.edited(edit, passes.tokens_of)
+    return hypothesis
+
+
+def _twins(old: Hypothesis, new: Hypothesis) -> dict[int, int]:
+    """For each new run, the number of the same run in the old text.
+
+    A run has none if a digit beside it was heard as its own, since that would count as a round.
+    """
+    before, after = _order(old), _order(new)
+    if not old.complete:  # a loop has cut it short
+        return {
+            n: n for n, (one, other) in enumerate(zip(before, after, strict=False)) if one == other
+        }
+    twins = {}
+    for block in Levenshtein.opcodes(before, after):
+        if block.tag == "equal":
+            is_first = block.src_start == block.dest_start == 0
+            is_last = (block.src_end, block.dest_end) == (len(before), len(after))
+            for number in range(block.dest_start + (not is_first), block.dest_end - (not is_last)):
+                twins[number] = number - block.dest_start + block.src_start
+    return twins
 
 
 async def _decoded(passes: Passes, window: Window, language: str | None) -> Hypothesis:
@@ -116,7 +149,12 @@ def _runs(hypothesis: Hypothesis) -> list[str]:
 def _differ_only_in_counts(old: Hypothesis, new: Hypothesis) -> bool:
     old_letters, new_letters = (sum(_letters_between(each)) for each in (old, new))
     is_whole = new_letters >= KEPT_LETTERS * old_letters - DIGIT_LETTERS
-    return is_whole and [run[0] for run in _runs(old)] == [run[0] for run in _runs(new)]
+    return is_whole and Levenshtein.distance(_order(old), _order(new)) <= 1  # "for" for "four"
+
+
+def _order(hypothesis: Hypothesis) -> str:
+    """Each run's digit."""
+    return "".join(run[0] for run in _runs(hypothesis))
 
 
 def _letters_between(hypothesis: Hypothesis) -> list[int]:
@@ -126,15 +164,14 @@ def _letters_between(hypothesis: Hypothesis) -> list[int]:
     return [len(bare(text[start:end])) for start, end in zip(starts, ends, strict=True)]
 
 
-def _places(hypothesis: Hypothesis, window: Window) -> list[tuple[float, int, int]]:
-    """For each run: the frames of speech before its middle, if all letters take the same time, and
-    the numbers of its string and of the run in that."""
+def _places(hypothesis: Hypothesis, window: Window) -> list[float]:
+    """For each run, the frames of speech before its middle, if all letters take the same time."""
     found, letters = [], 0
     between = _letters_between(hypothesis)
     for number, string in enumerate(_strings(hypothesis)):
         letters += between[number]
-        for place, run in enumerate(string.runs):
-            found.append((letters + DIGIT_LETTERS * len(run) / 2, number, place))
+        for run in string.runs:
+            found.append(letters + DIGIT_LETTERS * len(run) / 2)
             letters += DIGIT_LETTERS * len(run)
     frames_per_letter = window.is_speech.sum() / max(1, letters + between[-1])
-    return [(at * frames_per_letter, number, place) for at, number, place in found]
+    return [at * frames_per_letter for at in found]

@@ -15,10 +15,9 @@ from asr_server.models.tokens.decoding.guided import guided
 from asr_server.models.tokens.decoding.hypothesis import Decoded
 from asr_server.models.tokens.decoding.openings import cover_untimed
 from asr_server.models.tokens.decoding.passes import Passes
-from asr_server.models.tokens.decoding.recount import SURE_RUN
+from asr_server.models.tokens.decoding.recount import has_uncounted_run
 from asr_server.models.tokens.decoding.remedies import decode_window
 from asr_server.options import Priority
-from asr_server.text.digit_strings import longest_run
 
 
 async def transcribe_windows(
@@ -98,8 +97,7 @@ def _flaws_of(passes: Passes, decoded: Decoded, is_checked: bool) -> tuple[Flaw,
         "repetition": faults & Fault.LOOP,
         "sparse": not has_words or (faults & Fault.SPARSE and not is_checked),
         "crowded": faults & Fault.DENSE and not is_checked,
-        "digits": longest_run(decoded.hypothesis.digit_strings) > SURE_RUN
-        and not decoded.is_counted,
+        "digits": has_uncounted_run(decoded),
         "noisy": faults & Fault.NOISE and not passes.options.detection.enabled,
         "doubtful": faults & Fault.UNSURE and is_doubted,
     }
