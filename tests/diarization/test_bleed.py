@@ -1,13 +1,16 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.ndimage import maximum_filter1d
 from scipy.signal import fftconvolve
 
+from asr_server.audio import pace
 from asr_server.audio.decode import BLOCK
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import FRAME
+from asr_server.diarization import bleed
 from asr_server.diarization.bleed import separated
 from asr_server.options import Options
 from tests.support.media import wav
@@ -33,11 +36,11 @@ def through_a_room(samples, decibels, delay=0.0, seed=0):
     return heard * 10 ** (decibels / 20) * np.linalg.norm(samples) / np.linalg.norm(heard)
 
 
-def speech_by_channel(samples):
-    """(2, frames): what the model would be given as each channel's speech. None for a mix."""
-    hiss = np.random.default_rng(0).normal(0, 3e-4, samples.shape)
+def speech_by_channel(samples, noise=3e-4):
+    """(channels, frames): what the model is given as each channel's speech. None for a mix."""
+    hiss = np.random.default_rng(0).normal(0, noise, samples.shape)
     recording = Recording(io.BytesIO(wav(samples + hiss)), Options(diarize=True), 30)
-    speech = np.zeros((2, samples.shape[1] // FRAME + 1), bool)
+    speech = np.zeros((len(samples), samples.shape[1] // FRAME + 1), bool)
     for window in (window for some in iter(recording.read, None) for window in some):
         if window.channel is None:
             return None
@@ -62,8 +65,8 @@ def test_a_loudspeaker_adds_no_speech_to_the_near_end(decibels, delay):
 @pytest.mark.parametrize("decibels", [-6, -12, -20])
 def test_two_microphones_in_a_room_each_keep_their_own_speech(decibels, turns):
     clean = tracks(turns)
-    bleed = [through_a_room(clean[1 - n], decibels, 0.004, n) for n in (0, 1)]
-    assert_same_speech(clean + bleed, clean)
+    picked_up = [through_a_room(clean[1 - n], decibels, 0.004, n) for n in (0, 1)]
+    assert_same_speech(clean + picked_up, clean)
 
 
 def test_bleed_is_followed_when_its_delay_and_level_change():
@@ -82,6 +85,31 @@ def test_a_very_soft_voice_under_a_loud_one_is_not_taken_for_bleed():
     loud, soft = tracks([(0, 0.5, 0), (1, 0.6, 1)]) * [[1], [0.05]]
     alone = speech_by_channel(tracks([(0, 9, 0), (1, 0.6, 1)]) * [[1], [0.05]])
     assert (speech_by_channel(np.stack([loud, soft]))[1] != alone[1]).sum() <= EDGE
+
+
+@pytest.mark.parametrize("loudness", [1, 0.2])
+def test_a_hum_hides_neither_a_channel_s_voice_nor_its_bleed(loudness):
+    near, far = clean = tracks(IN_TURN) * [[loudness], [1]]
+    hum = 0.1 * np.sin(2 * np.pi * 50 * np.arange(len(near)) / RATE)
+    assert_same_speech(np.stack([near + hum + through_a_room(far, -20, 0.1), far]), clean)
+
+
+@pytest.mark.parametrize("others", [1, 2])
+def test_a_channel_with_very_little_gain_keeps_its_speech(others):
+    loud, soft = tracks(IN_TURN[:3]), tracks(IN_TURN[3:])[1]
+    channels = [loud.sum(axis=0)] if others == 1 else list(loud)
+    found, right = (
+        speech_by_channel(np.stack([*channels, gain * soft]), 1e-5)[-1] for gain in (0.005, 1)
+    )
+    assert (right & ~found).sum() <= EDGE
+
+
+@pytest.mark.parametrize("faint", ["rustle", "bleed"])
+def test_a_faint_sound_on_an_unused_channel_is_no_speaker(faint):
+    voices = tracks(IN_TURN).sum(axis=0)
+    rustle = np.random.default_rng(1).normal(0, 5e-4, len(voices)) * (voices != 0)[::-1]
+    unused = rustle if faint == "rustle" else through_a_room(voices, -45, 0.1)
+    assert speech_by_channel(np.stack([voices, unused]), 1e-5) is None
 
 
 def test_a_track_that_is_out_of_step_may_have_the_bleed_first():
@@ -106,3 +134,23 @@ def test_channels_with_no_bleed_are_left_as_they_are(length):
     blocks = np.split(clean, range(BLOCK, clean.shape[1], BLOCK), axis=1)
     found = np.hstack([block.samples for block in separated(blocks)])
     np.testing.assert_allclose(found, clean, atol=1e-3)
+
+
+@pytest.mark.parametrize("length", [3 * BLOCK, 2 * BLOCK + FRAME])
+def test_many_channels_may_take_the_time_that_their_separation_needs(length, monkeypatch):
+    clock = SimpleNamespace(now=0)
+
+    def slow_separation(samples):
+        clock.now += (
+            2.5  # seconds of CPU time, of the 3.2 that the default limit lets a file save up
+        )
+        power = np.zeros((len(samples), samples.shape[1] // bleed.HOP))
+        return bleed.Separation(samples, power, power > 0)
+
+    monkeypatch.setattr(bleed, "_separation", slow_separation)
+    monkeypatch.setattr(
+        pace, "time", SimpleNamespace(thread_time=lambda: clock.now, perf_counter=lambda: 0)
+    )
+    recording = Recording(io.BytesIO(wav(np.zeros((32, length)))), Options(diarize=True), 30)
+    list(iter(recording.read, None))
+    assert recording.duration == length and clock.now == 7.5

@@ -17,6 +17,7 @@ from asr_server.models.tokens.base import Encoded, SupportsTranscription
 from asr_server.models.tokens.batcher import Batcher
 from asr_server.models.tokens.fitting import fitted
 from asr_server.options import Options, Priority, Quality
+from asr_server.text.numbers import is_number
 from asr_server.text.words import split_words
 from asr_server.transcript import Token
 from asr_server.worker.scheduler import Rank
@@ -162,10 +163,12 @@ class TokenPasses(Passes):
     def _preceding(self, language: str | None) -> str:
         """The last words of the previous live piece.
 
-        Text in another language is left out, because it would lead the model to translate.
+        Text in another language is left out, because it would lead the model to translate. So is
+        text that ends in a number: the model would repeat its digits, or skip the next ones.
         """
         if not (
             self._follows and self._follows.language == language and self._model.continues_prompt
         ):
             return ""
-        return "".join(split_words(self._follows.text)[-PRECEDING_WORDS:]).strip()
+        words = split_words(self._follows.text)[-PRECEDING_WORDS:]
+        return "" if words and is_number(words[-1], language) else "".join(words).strip()
