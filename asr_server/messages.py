@@ -5,7 +5,7 @@ import pickle
 import struct
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from asr_server.audio.window import Window
 from asr_server.diarization.snippets import Snippets, SpeakerModel
@@ -17,6 +17,7 @@ from asr_server.system.gpu import Card
 from asr_server.transcript import Segment
 
 HEADER = struct.Struct("!Q")  # the length of the pickle that follows
+_IDS = itertools.count()
 
 
 def packed(message: object) -> bytes:
@@ -52,8 +53,13 @@ class WorkItem:
     follows: Segment | None = None  # in live speech, what was said a moment before
     bulk: bool = False  # more of the recording follows, and nobody waits for these alone
     transcribe: bool = True
+    is_first_opinion: bool = False  # another model will be asked wherever the text is doubtful
     speaker_model: SpeakerModel | None = None  # given where the voices are wanted
-    id: int = field(default_factory=itertools.count().__next__)
+    id: int = field(default_factory=_IDS.__next__)
+
+    def anew(self) -> "WorkItem":
+        """A copy with an id of its own, since one worker may be sent both."""
+        return replace(self, id=next(_IDS))
 
     @property
     def seconds(self) -> float:

@@ -21,7 +21,7 @@ from pydantic import (
 from asr_server import fields
 from asr_server.errors import InvalidOption, TooLarge
 from asr_server.fields import option
-from asr_server.sampling import SamplingRequest
+from asr_server.sampling import NEUTRAL_PENALTIES, SamplingRequest
 from asr_server.text.languages import asks_for_traditional, language_code
 from asr_server.text.words import tidy
 
@@ -138,6 +138,7 @@ class Options(SamplingRequest):
         (), 'Whole words to write otherwise, as a JSON object such as {"live box": "Livebox"}'
     )
     itn: bool = option(True, "Write amounts, dates, times and the like in figures, in one form")
+    verbatim: bool = option(False, 'Keep "um" and "uh", where the model writes them')
     chunking_strategy: Literal["auto", "none"] | Chunking = option(
         "auto", "`none` turns speech detection off"
     )
@@ -200,6 +201,12 @@ class Options(SamplingRequest):
     @property
     def most_speakers(self) -> int | None:
         return (self.speakers or self.max_speakers) if self.by_voice else None
+
+    @property
+    def for_text_decoders(self) -> list[str]:
+        """The names of the options that are set, and that only a text decoder can follow."""
+        neutral = {"prompt": "", "temperature": 0, **NEUTRAL_PENALTIES}
+        return [name for name, value in neutral.items() if getattr(self, name) != value]
 
     def written_language(self, spoken: str | None) -> str | None:
         return "en" if self.task == "translate" else spoken

@@ -33,6 +33,7 @@ from asr_server.text import keys
 from asr_server.text.files import UNICODE_OR_WESTERN, read_text_file
 from asr_server.transcript import AudioLimits
 
+AUTO = "auto"
 CPU_MODEL = "openai/whisper-small"
 TURBO_MODEL = "openai/whisper-large-v3-turbo"
 # By the free GB that each needs: about 2 for CUDA and activations, then the weights and a cache.
@@ -123,7 +124,7 @@ class Settings(BaseSettings):
         env_prefix="ASR_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
     )
 
-    model: str | None = None
+    model: Annotated[str | None, AfterValidator(lambda name: None if name == AUTO else name)] = None
     revision: str | None = None
     models: Names = []
     speaker_model: str | None = None
@@ -193,7 +194,26 @@ class Settings(BaseSettings):
         )
 
     @property
+    def wants_int8(self) -> bool | None:
+        """None leaves it to the model. A number format that the operator chose is kept."""
+        unasked = None if self.dtype == "auto" else False
+        return unasked if self.int8_encoder is None else self.int8_encoder
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether models are to run on a GPU. It imports no torch."""
+        if self.device != "auto" or self.gpus or self.model_gpus:
+            return self.device != "cpu"
+        return build.can_use_gpu(self.engine) and bool(_cards()) and not _cards()[0].problems()
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether the default is `auto`. A revision is one checkpoint's, so it rules that out."""
+        return not (self.model or self.revision)
+
+    @property
     def default_model(self) -> str:
+        """With `auto`, the Whisper model behind it."""
         if self.model:
             return self.model
         on_gpu = self.device != "cpu" and build.can_use_gpu(self.engine)
@@ -242,7 +262,7 @@ class Settings(BaseSettings):
         """Every model to serve, the default first, with any revision that is set apart."""
         others = [*self.models, *(preset.model for preset in self.presets.values())]
         return {self.default_model: self.revision} | {
-            name: None for name in others if name and name != self.default_model
+            name: None for name in others if name and name not in (AUTO, self.default_model)
         }
 
     def listed_keys(self) -> dict[str, str]:

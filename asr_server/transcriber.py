@@ -10,7 +10,7 @@ from asr_server.audio.live import TurnRules
 from asr_server.options import Options, Priority
 from asr_server.pipeline import language, live, recording
 from asr_server.pool.admission import Admission
-from asr_server.pool.model import Lease, ServedModel, SupportsWork
+from asr_server.pool.model import Lease, Model, SupportsWork
 from asr_server.pool.pool import Pool
 from asr_server.transcript import Transcript
 
@@ -72,7 +72,7 @@ class Transcriber:
         """A session for speech that is still being spoken."""
         return live.LiveSession(self.pool.resolve, options, rules, admission, send, partials)
 
-    async def _prepare(self, options: Options) -> tuple[ServedModel, Options]:
+    async def _prepare(self, options: Options) -> tuple[Model, Options]:
         # A long list takes time to check, and a model for translation may have to be fetched.
         model, resolved = await to_thread.run_sync(self.pool.resolve, options)
         if self._is_trusting:

@@ -1,5 +1,6 @@
 """Frozen values that every layer shares. Times are in samples until they reach an edge."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -71,6 +72,7 @@ class Segment:
     avg_logprob: float = 0.0  # a stored result keeps this, and may not keep each token's
     number: int | None = None  # its id, which stays when a correction removes an earlier segment
     cue: str | None = None  # where it is a cue of the user's own subtitles: that, as it was written
+    model: str | None = None  # that wrote it, where several share a recording
 
     def spoken_by(self, speaker: str | None) -> "Segment":
         words = tuple(replace(word, speaker=speaker) for word in self.words)
@@ -124,6 +126,11 @@ class Transcript:
 
 def text_of(segments: Iterable[Segment]) -> str:
     return join(segment.text for segment in segments)
+
+
+def spoken_probabilities(segments: Iterable[Segment]) -> list[float]:
+    """Of each token that is not punctuation."""
+    return [math.exp(t.logprob) for segment in segments for t in segment.tokens if t.is_spoken]
 
 
 def merged(parts: Sequence[Transcript]) -> Transcript:

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from asr_server.batch.recipe import Identity
 from asr_server.options import Options
-from asr_server.pool.model import ServedModel
+from asr_server.pool.model import Model
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 from asr_server.transcriber import Transcriber
@@ -19,7 +19,7 @@ class Local:
         self._pool = Pool(settings)
         self._transcriber = Transcriber(self._pool, waits=True, is_trusting=True)
         self._target = self._pool.names.find(name)
-        self._model: ServedModel | None = None
+        self._model: Model | None = None
         # A default model is not fetched yet, since it redoes nothing that another one finished.
         if (fetch and not self._target.automatic) or self._pool.is_at_hand(name, translate):
             self.fetch()
@@ -48,7 +48,7 @@ class Local:
         )
         if not self._model:
             return identity
-        found = self._model.checkpoint
+        found = self._model
         return replace(identity, revision=found.revision, earlier_revision=found.earlier_revision)
 
     def check(self, options: Options) -> None:
@@ -57,7 +57,7 @@ class Local:
 
     async def start(self) -> int:
         assert self._model
-        await self._model.start()
+        await self._pool.start_only(self._model)
         return self._model.slots
 
     async def transcribe(

@@ -79,6 +79,7 @@ def _described(options: Options) -> dict[str, Any]:
         "keywords": options.keywords,
         "replacements": options.replacements,
         "itn": options.itn,
+        "verbatim": options.verbatim,
         "sampling": {name: getattr(options, name) for name in _SAMPLING},
         "detection": {
             "enabled": detection.enabled,

@@ -21,6 +21,7 @@ from asr_server.errors import EngineUnavailable, InvalidOption, TranscriptionFai
 from asr_server.models.base import Capabilities
 from asr_server.options import Options, Priority
 from asr_server.pool.options import checked
+from asr_server.settings import AUTO
 from asr_server.text.data_urls import data_url
 from asr_server.transcript import Transcript
 from asr_server.transcripts.formats import bodies, stored
@@ -120,7 +121,7 @@ class Remote:
 
     async def _check_model(self, result: Transcript) -> None:
         name, revision = self._model["root"], self._model["revision"]
-        if result.revision != revision:
+        if revision not in (result.revision, AUTO):
             await self.release(result)  # or the next run would find the same job
             raise TranscriptionFailed(
                 f"The server answered with {result.model} ({result.revision[:12]}), and the "

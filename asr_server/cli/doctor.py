@@ -16,6 +16,7 @@ from asr_server import __version__
 from asr_server.cli.common import configure
 from asr_server.errors import AsrError
 from asr_server.models.checkpoints.find import is_at_hand
+from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from asr_server.settings import Settings
 from asr_server.system import build, gpu, machine
 from asr_server.system.gpu import Problem
@@ -128,6 +129,8 @@ def _models(settings: Settings) -> Iterator[Finding]:
             if not at_hand and constants.HF_HUB_OFFLINE:
                 remedy = f"Unset it, and run `asr-server download {name}`."
                 yield Problem("It cannot be fetched while HF_HUB_OFFLINE is set.", remedy)
+        for name in (GRANITE, PARAKEET) if settings.is_auto else ():
+            yield "model", f"{name}, {'on disk' if is_at_hand(name) else 'fetched when needed'}"
         if translator := settings.translator:
             state = "on disk" if is_at_hand(translator) else "fetched at the first translation"
             yield "translator", f"{translator}, {state}"

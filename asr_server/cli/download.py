@@ -9,8 +9,9 @@ from asr_server.errors import ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.models.checkpoints.verify import verified
+from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from asr_server.pool.model import ServedModel
-from asr_server.settings import Settings
+from asr_server.settings import AUTO, Settings
 
 SPEAKER_NAMES = ("speakers", SEGMENTATION, *CALIBRATIONS)
 
@@ -18,6 +19,9 @@ SPEAKER_NAMES = ("speakers", SEGMENTATION, *CALIBRATIONS)
 def run(arguments: Namespace) -> int:
     settings = configure(arguments)
     wanted = dict.fromkeys(arguments.names, settings.revision) or _all_models(settings)
+    if AUTO in wanted:
+        del wanted[AUTO]
+        wanted |= _all_models(settings.model_copy(update={"model": None, "revision": None}))
     for name, revision in wanted.items():
         if name in SPEAKER_NAMES:
             print(_speaker_model(name if name in CALIBRATIONS else settings.speaker_model))
@@ -40,7 +44,9 @@ def run(arguments: Namespace) -> int:
 
 
 def _all_models(settings: Settings) -> dict[str, str | None]:
-    models = settings.named_models()
+    models = settings.named_models() | dict.fromkeys(
+        (GRANITE, PARAKEET) if settings.is_auto else ()
+    )
     if settings.translator:
         models.setdefault(settings.translator, None)
     return models

@@ -29,6 +29,7 @@ class Capabilities:
     translates: bool = False
     word_times: bool = False
     itn_switch: bool = False  # it can be told to leave numbers as words
+    takes_prompt: bool = True  # and a temperature, as only a text decoder can
     takes_penalties: bool = False  # those of sampling
     default_language: str | None = None  # for checkpoints that were trained on one
     writes_cache: bool = (

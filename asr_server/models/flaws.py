@@ -7,7 +7,7 @@ from asr_server.transcript import Span
 
 Kind = Literal[
     "noise", "length", "repetition", "sparse", "noisy", "doubtful", "untimed",
-    "missing", "crowded", "unsure", "foreign", "digits", "brief",
+    "missing", "crowded", "unsure", "foreign", "digits", "brief", "unknown",
 ]  # fmt: skip
 
 _UNFINISHED = (
@@ -26,6 +26,8 @@ _WARNINGS: dict[Kind, str] = {
     "crowded": "The text for {} may have more words than were spoken.",
     "unsure": "The text for {} may be wrong: it took a second try, and the model is unsure of it.",
     "foreign": "The text for {} may be invented: the speech seems to be in another language.",
+    "unknown": "The speech in {} was left out: it seems to be in a language that this model does "
+    "not know. Use the model `auto`, or give the language to have the text all the same.",
     "digits": "A number in {} may have too many digits or too few: check it against the audio.",
 }
 

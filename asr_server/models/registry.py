@@ -11,6 +11,7 @@ FAMILIES = (
     "asr_server.models.whisper.card",
     "asr_server.models.fun_asr.card",
     "asr_server.models.qwen3_asr.card",
+    "asr_server.models.conformer.card",
 )
 
 

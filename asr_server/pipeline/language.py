@@ -10,14 +10,14 @@ from asr_server.audio.window import Window
 from asr_server.options import Options
 from asr_server.pipeline.flow import Flow
 from asr_server.pipeline.poll import Poll
-from asr_server.pool.model import ServedModel
+from asr_server.pool.model import Model
 from asr_server.transcript import Transcript
 
 MOST_PLACES = 16  # and a long recording has at least half as many
 
 
 async def detect_language(
-    model: ServedModel, file: BinaryIO, options: Options
+    model: Model, file: BinaryIO, options: Options
 ) -> tuple[str | None, float]:
     """The language with the most speech, and its share of that. None where nobody speaks."""
     # With every language as a candidate, each window chooses its own.

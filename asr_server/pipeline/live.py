@@ -13,7 +13,7 @@ from asr_server.pipeline.excerpt import Excerpt
 from asr_server.pipeline.pieces import PieceTranscriber
 from asr_server.pipeline.turn import Turn
 from asr_server.pool.admission import Admission
-from asr_server.pool.model import ServedModel
+from asr_server.pool.model import Model
 
 MOST_TURNS_WAITING = 8  # past this, `hear` waits, so that no client can pile up work
 
@@ -56,7 +56,7 @@ class LiveSession:
 
     def __init__(
         self,
-        resolve: Callable[[Options], tuple[ServedModel, Options]],
+        resolve: Callable[[Options], tuple[Model, Options]],
         options: Options,
         rules: TurnRules | None,
         admission: Admission,
@@ -77,7 +77,7 @@ class LiveSession:
         self._last_committed: str | None = None
 
     @property
-    def model(self) -> ServedModel:
+    def model(self) -> Model:
         return self._transcriber.model
 
     @property

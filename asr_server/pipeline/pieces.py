@@ -9,7 +9,7 @@ from asr_server.audio.window import FRAMES_PER_SECOND, Window
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options, Priority
 from asr_server.pipeline.finishing import Finisher
-from asr_server.pool.model import ServedModel
+from asr_server.pool.model import Model
 from asr_server.transcript import Segment, seconds
 
 # After a pause up to this long, the speaker is probably still in the same sentence.
@@ -20,7 +20,7 @@ LANGUAGE_SECONDS, LANGUAGE_HALF_LIFE_SECONDS = 3.0, 20.0
 
 
 class PieceTranscriber:
-    def __init__(self, model: ServedModel, options: Options) -> None:
+    def __init__(self, model: Model, options: Options) -> None:
         self.model, self.options = model, options
         self._spoken: dict[str, float] = {}  # seconds of speech, by language
         self._latest: asyncio.Task[Outcome] | None = None

@@ -1,6 +1,7 @@
 """One recording from start to end."""
 
 import math
+from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -14,7 +15,7 @@ from asr_server.pipeline.finishing import Finisher
 from asr_server.pipeline.flow import Flow, SpeakerModelFor
 from asr_server.pipeline.poll import Poll
 from asr_server.pipeline.speakers import SpeakerLabeller
-from asr_server.pool.model import Lease, ServedModel, SupportsWork
+from asr_server.pool.model import Lease, Model, SupportsWork
 from asr_server.sampling import overridden_penalties
 from asr_server.transcript import Segment, Transcript, merged, seconds
 
@@ -22,7 +23,7 @@ Through = Callable[[Lease], SupportsWork]
 
 
 async def transcribe(
-    model: ServedModel,
+    model: Model,
     file: BinaryIO,
     options: Options,
     warnings: Sequence[str] = (),
@@ -51,7 +52,7 @@ async def transcribe(
 
 
 async def stream(
-    model: ServedModel,
+    model: Model,
     file: BinaryIO,
     options: Options,
     warnings: Sequence[str] = (),
@@ -63,15 +64,19 @@ async def stream(
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
     channels, speakers = ChannelMerger(), SpeakerLabeller(model, options, recording)
     wordless: list[str] = []
+    written: Counter[str] = Counter()  # characters, by the model that wrote them
 
     def part(segments: list[Segment], outcome: Outcome, reached: int) -> Transcript:
+        for segment in segments:
+            written[segment.model or model.name] += len(segment.text)
+        writer = max(written, key=written.__getitem__, default=model.name)
         return Transcript(
             segments=tuple(segments),
             duration=recording.duration,
             warnings=outcome.warnings,
             task=options.task,
-            model=model.checkpoint.name,
-            revision=model.checkpoint.revision,
+            model=writer,
+            revision=model.revision_of(writer),
             skipped=recording.skipped,
             counts=outcome.counts,
             reached=max([reached, *(segment.end for segment in segments)]),
@@ -110,8 +115,9 @@ async def stream(
     yield replace(end, turns=await speakers.turns())
 
 
-def _penalty_warnings(model: ServedModel, options: Options) -> list[str]:
-    forced = overridden_penalties(options, not model.capabilities.takes_penalties)
+def _penalty_warnings(model: Model, options: Options) -> list[str]:
+    able = model.capabilities
+    forced = overridden_penalties(options, able.takes_prompt and not able.takes_penalties)
     return [
         f"{name} was forced to {value}: this model takes audio embeddings in its prompt,"
         " which makes penalties unsafe."

@@ -16,7 +16,7 @@ from asr_server.errors import ModelLoadError
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options
 from asr_server.pipeline.flow import Flow, Origin
-from asr_server.pool.model import Lease, ServedModel
+from asr_server.pool.model import Lease, Model
 from asr_server.transcript import Turn
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class SpeakerLabeller:
     Who is who is known only once every window has been heard. Until then, text must wait.
     """
 
-    def __init__(self, model: ServedModel, options: Options, recording: Recording) -> None:
+    def __init__(self, model: Model, options: Options, recording: Recording) -> None:
         self._model, self._options, self._recording = model, options, recording
         self._names = SpeakerNames(options)
         self._speaker_model: SpeakerModel | None = None

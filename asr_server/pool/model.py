@@ -1,15 +1,17 @@
-"""One served model, with a worker on each of its GPUs, or else just one worker."""
+"""A model as the pipeline sees it, and the leases on it."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Protocol
 
 from asr_server.diarization.lazy_model import LazySpeakerModel
 from asr_server.messages import Load, Outcome, WorkItem
 from asr_server.models import registry
+from asr_server.models.base import Capabilities
 from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.options import Priority
 from asr_server.pool.client import WorkerClient
@@ -20,24 +22,101 @@ MOST_ITEMS_PER_WORKER = 64  # of one recording, in flight
 SLOTS_PER_PARTIAL = 16  # partial results come every second, so a few of them fill the model
 
 
-class ServedModel:
-    def __init__(self, checkpoint: Checkpoint, settings: Settings, name: str = "") -> None:
-        """Reads only the checkpoint's config. `name` is how the settings spell the model."""
-        self.checkpoint = checkpoint
-        self.capabilities = registry.capabilities(checkpoint)
-        self.created = int(checkpoint.weight_files()[0].stat().st_mtime)
+class Model(ABC):
+    """What a name in a request leads to: one checkpoint, or `auto`."""
+
+    name: str
+    revision: str
+    earlier_revision: str | None = None
+
+    def __init__(self, settings: Settings) -> None:
         self.limits = settings.audio_limits
         self.speaker_model = LazySpeakerModel(settings.speaker_model)
-        cards: list[Card | None] = [*settings.cards_for(name, checkpoint.name)]
-        load = Load(registry.family_of(checkpoint).__name__, checkpoint, settings)
-        self.workers = [WorkerClient(replace(load, card=card)) for card in cards or [None]]
         self.leases: Counter[Priority] = Counter()  # that are held now
-        # Where models are loaded on demand, a `Residency` sets these two.
-        self.is_resting = False  # unloaded, or being loaded for a caller
-        self.keep_loaded: Callable[[ServedModel], AbstractAsyncContextManager[object]] = nullcontext
         # Totals since the start, for the metrics.
         self.audio_seconds = self.reading_seconds = 0.0
         self.penalties_overridden = 0
+
+    @abstractmethod
+    async def start(self) -> None: ...
+
+    @abstractmethod
+    def lease(self, priority: Priority) -> AbstractAsyncContextManager["Lease"]:
+        """The only way to send work to the model. It waits for a load, and not for a restart."""
+
+    @abstractmethod
+    async def run(
+        self, item: WorkItem, owner: object, on_vote: Callable[[str | None], None]
+    ) -> tuple[Outcome, ...]:
+        """For a lease to call, with itself as the `owner`."""
+
+    @abstractmethod
+    async def wait_until_available(self) -> None:
+        """Through the first start or a restart."""
+
+    @abstractmethod
+    def require_healthy(self) -> None: ...
+
+    @property
+    @abstractmethod
+    def capabilities(self) -> Capabilities: ...
+
+    @property
+    @abstractmethod
+    def created(self) -> int:
+        """A Unix time."""
+
+    @property
+    @abstractmethod
+    def healthy(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def slots(self) -> int: ...
+
+    @property
+    def most_items(self) -> int:
+        """Of one recording, in flight."""
+        return MOST_ITEMS_PER_WORKER
+
+    def revision_of(self, name: str) -> str:
+        """The revision of the checkpoint that a segment names as its writer."""
+        return self.revision
+
+    def has_time_for_partial(self) -> bool:
+        """Whether a partial result may be decoded now.
+
+        Partial results for live turns give way to finished turns.
+        """
+        if not self.healthy or self.leases[Priority.LIVE]:
+            return False
+        return self.leases[Priority.PARTIAL] < max(1, self.slots // SLOTS_PER_PARTIAL)
+
+    @contextmanager
+    def _leased(self, priority: Priority) -> Iterator["Lease"]:
+        self.leases[priority] += 1
+        try:
+            yield Lease(self, priority)
+        finally:
+            self.leases[priority] -= 1
+
+
+class ServedModel(Model):
+    """One checkpoint, with a worker on each of its GPUs, or else just one worker."""
+
+    def __init__(self, checkpoint: Checkpoint, settings: Settings, name: str = "") -> None:
+        """Reads only the checkpoint's config. `name` is how the settings spell the model."""
+        super().__init__(settings)
+        self.checkpoint, self.name = checkpoint, checkpoint.name
+        self.revision, self.earlier_revision = checkpoint.revision, checkpoint.earlier_revision
+        self._capabilities = registry.capabilities(checkpoint)
+        self._created = int(checkpoint.weight_files()[0].stat().st_mtime)
+        cards: list[Card | None] = [*settings.cards_for(name, checkpoint.name)]
+        load = Load(registry.family_of(checkpoint).__name__, checkpoint, settings)
+        self.workers = [WorkerClient(replace(load, card=card)) for card in cards or [None]]
+        # Where models are loaded on demand, a `Residency` sets these two.
+        self.is_resting = False  # unloaded, or being loaded for a caller
+        self.keep_loaded: Callable[[ServedModel], AbstractAsyncContextManager[object]] = nullcontext
 
     async def start(self) -> None:
         """Start the workers.
@@ -63,20 +142,21 @@ class ServedModel:
 
     @asynccontextmanager
     async def lease(self, priority: Priority) -> AsyncIterator["Lease"]:
-        """The only way to send work to the model. It waits for a load, and not for a restart."""
         self.require_healthy()
         async with self.keep_loaded(self):
-            self.leases[priority] += 1
-            try:
-                yield Lease(self, priority)
-            finally:
-                self.leases[priority] -= 1
+            with self._leased(priority) as lease:
+                yield lease
+
+    async def run(
+        self, item: WorkItem, owner: object, on_vote: Callable[[str | None], None]
+    ) -> tuple[Outcome, ...]:
+        """Windows do not depend on each other, so even one recording uses all the workers."""
+        return await self.least_busy().run(item, owner, on_vote)
 
     def least_busy(self) -> WorkerClient:
         return min(self.workers, key=lambda worker: (not worker.healthy, worker.waiting_seconds()))
 
     async def wait_until_available(self) -> None:
-        """Through the first start or a restart."""
         if not self.is_resting:
             await self.least_busy().wait_until_healthy()
 
@@ -84,14 +164,13 @@ class ServedModel:
         if not self.is_resting:
             self.least_busy().require_healthy()
 
-    def has_time_for_partial(self) -> bool:
-        """Whether a partial result may be decoded now.
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._capabilities
 
-        Partial results for live turns give way to finished turns.
-        """
-        if not self.healthy or self.leases[Priority.LIVE]:
-            return False
-        return self.leases[Priority.PARTIAL] < max(1, self.slots // SLOTS_PER_PARTIAL)
+    @property
+    def created(self) -> int:
+        return self._created
 
     @property
     def healthy(self) -> bool:
@@ -104,6 +183,10 @@ class ServedModel:
     @property
     def slots(self) -> int:
         return sum(worker.ready.slots for worker in self.workers if hasattr(worker, "ready"))
+
+    @property
+    def most_items(self) -> int:
+        return MOST_ITEMS_PER_WORKER * len(self.workers)
 
     @property
     def waiting(self) -> int:
@@ -133,25 +216,21 @@ class SupportsWork(Protocol):
 class Lease:
     """The use of a model by one recording, or by one piece of a live turn."""
 
-    def __init__(self, model: ServedModel, priority: Priority) -> None:
+    def __init__(self, model: Model, priority: Priority) -> None:
         self._model, self._priority = model, priority
 
     @property
     def revision(self) -> str:
-        return self._model.checkpoint.revision
+        return self._model.revision
 
     @property
     def share(self) -> int:
         """How many items may be in flight now. Two batches for all leases bound the memory."""
         model = self._model
         even_share = 2 * model.slots // model.leases[self._priority]
-        return max(1, min(MOST_ITEMS_PER_WORKER * len(model.workers), model.slots, even_share))
+        return max(1, min(model.most_items, model.slots, even_share))
 
     async def run(
         self, item: WorkItem, on_vote: Callable[[str | None], None] = lambda language: None
     ) -> tuple[Outcome, ...]:
-        """Send an item to the least busy worker.
-
-        Windows do not depend on each other, so even one recording uses all the workers.
-        """
-        return await self._model.least_busy().run(item, self, on_vote)
+        return await self._model.run(item, self, on_vote)

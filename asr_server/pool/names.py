@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from asr_server.errors import UnknownModel
 from asr_server.models.checkpoints.find import plain_name
 from asr_server.options import Preset
-from asr_server.settings import Settings
+from asr_server.settings import AUTO, Settings
 
 HOSTED_NAMES = ("whisper-1", "gpt-transcribe", "gpt-live-transcribe")
 HOSTED_PREFIXES = ("gpt-4o-transcribe", "gpt-4o-mini-transcribe", "gpt-transcribe-", "gpt-realtime")
@@ -25,23 +25,24 @@ def is_hosted(name: str) -> bool:
 
 class Names:
     def __init__(self, settings: Settings) -> None:
-        is_chosen = settings.model or settings.revision
-        self._default = Target(settings.default_model, automatic=not is_chosen)
+        default = AUTO if settings.is_auto else settings.default_model
+        self._default = Target(default, automatic=settings.is_auto)
         given = {name: Target(name) for name in settings.named_models()}
-        self.listed: dict[str, Target] = {}  # what /v1/models lists
+        self.listed = {AUTO: self._default} if settings.is_auto else {}  # what /v1/models lists
         for name, target in given.items():
             # Two revisions of one model are told apart by the full name of the second.
             self.listed[name if plain_name(name) in self.listed else plain_name(name)] = target
         short = {name.rpartition("/")[2]: target for name, target in reversed(self.listed.items())}
         self._unlisted = short | given
         for name, preset in settings.presets.items():
-            automatic = self._default.automatic and not preset.model
-            self.listed[name] = Target(preset.model or self._default.model, preset, automatic)
+            own = None if preset.model == AUTO else preset.model
+            automatic = self._default.automatic and not own
+            self.listed[name] = Target(own or default, preset, automatic)
 
     def find(self, name: str) -> Target:
         if target := self.listed.get(name) or self._unlisted.get(name):
             return target
-        if not name or is_hosted(name):
+        if name in ("", AUTO) or is_hosted(name):
             return self._default
         raise UnknownModel(
             f"The model {name[:100]!r} is not served. Use one of {', '.join(self.listed)}, "

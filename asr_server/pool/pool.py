@@ -8,12 +8,14 @@ from pathlib import Path
 from asr_server.errors import InvalidOption, InvalidSettings
 from asr_server.models.checkpoints.find import find_checkpoint, is_at_hand
 from asr_server.options import Options, Quality
-from asr_server.pool.model import ServedModel
+from asr_server.pool.auto.model import AutoModel
+from asr_server.pool.auto.policy import GRANITE, PARAKEET
+from asr_server.pool.lazy import LazyModel
+from asr_server.pool.model import Model, ServedModel
 from asr_server.pool.names import Names
 from asr_server.pool.options import checked
 from asr_server.pool.residency import Residency
-from asr_server.pool.translator import LazyTranslator
-from asr_server.settings import Settings
+from asr_server.settings import AUTO, Settings
 
 
 class Pool:
@@ -29,14 +31,19 @@ class Pool:
         self._residency: Residency | None = None
         self._managing: asyncio.Task[None] | None = None
         name = settings.translator
-        self._translator = LazyTranslator(name, settings, self._adopt) if name else None
+        self._translator = LazyModel(name, self._fetch_translator) if name else None
+        members = (settings.default_model, GRANITE, PARAKEET) if settings.is_auto else ()
+        self._members = {name: LazyModel(name, self._fetch_member) for name in members}
+        self.auto = AutoModel(self._members, settings) if members else None
         self.names = Names(settings)
 
     @classmethod
     def fetched(cls, settings: Settings) -> "Pool":
         """A pool whose models are all on disk, and fit the settings that mention them."""
         pool = cls(settings)
-        known = {*pool._revisions, *(model.checkpoint.name for model in pool.models)}
+        if pool.auto:
+            pool._members[settings.default_model].get()
+        known = {*pool._revisions, *(model.name for model in pool.models)}
         for name in settings.model_gpus.keys() - known:
             raise InvalidSettings(
                 f"model_gpus names {name!r}, which is not served. Use one of "
@@ -47,14 +54,13 @@ class Pool:
                 pool.resolve(Options(model=name))
             except InvalidOption as error:
                 raise InvalidSettings(f"The preset {name!r} is not valid: {error}") from None
-        pool._plan_residency()  # requests can come while the first models start
+        pool._plan_residency(pool._named_models)  # requests can come while the first models start
         return pool
 
     @property
     def models(self) -> list[ServedModel]:
-        """The default comes first. The translator is last, once it has been asked for."""
-        translator = self._translator and self._translator.model
-        return [*self._named_models, translator] if translator else self._named_models
+        """The named ones first, and then those that have been fetched on demand."""
+        return list(dict.fromkeys([*self._named_models, *self._fetched_models]))
 
     @property
     def first_models(self) -> list[ServedModel]:
@@ -66,14 +72,21 @@ class Pool:
 
         Call once the first models have started.
         """
-        self._plan_residency()
         if self._residency:
             self._managing = asyncio.create_task(self._residency.run())
+
+    async def start_only(self, model: Model) -> None:
+        """For a program that uses one model. Any other is loaded only once it is needed."""
+        await model.start()
+        self._plan_residency([model] if isinstance(model, ServedModel) else [])
+        self.load_on_demand()
 
     def is_at_hand(self, name: str, translate: bool = False) -> bool:
         if translate and self._translator and not is_at_hand(self._translator.name):
             return False
         model = self.names.find(name).model
+        if model == AUTO:
+            return not translate or is_at_hand(self._settings.default_model)
         return is_at_hand(model, self._revisions[model])
 
     @property
@@ -83,14 +96,18 @@ class Pool:
             return None
         return self._settings.translator
 
-    def find(self, name: str, translate: bool = False) -> ServedModel:
+    def find(self, name: str, translate: bool = False) -> Model:
         """The model for a name.
 
         A translation goes to the first model that can translate, if the named one cannot.
 
         That may be the translator, which can take minutes to fetch: call this in a thread.
         """
-        model = self._model(self.names.find(name).model)
+        target = self.names.find(name).model
+        if self.auto and target == AUTO and not translate:
+            return self.auto
+        target = self._settings.default_model if target == AUTO else target
+        model = self._members[target].get() if target in self._members else self._model(target)
         if not translate or model.capabilities.translates:
             return model
         for other in self._named_models:
@@ -98,7 +115,7 @@ class Pool:
                 return other
         return self._translator.get() if self._translator else model
 
-    def trust_caller(self, model: ServedModel) -> None:
+    def trust_caller(self, model: Model) -> None:
         """Lift the limits whose defaults guard a server against strangers."""
         if "max_audio_seconds" not in self._settings.model_fields_set:
             model.limits = replace(model.limits, seconds=math.inf)
@@ -110,19 +127,19 @@ class Pool:
         preset = self.names.find(name).preset
         return (preset and preset.quality) or self._settings.quality
 
-    def resolve(self, options: Options) -> tuple[ServedModel, Options]:
+    def resolve(self, options: Options) -> tuple[Model, Options]:
         """The model for these options, and the options as that model will apply them."""
         options.check_sizes(self._settings.max_text_chars, self._settings.max_list_items)
         name = options.model.strip()
         model = self.find(name, options.task == "translate")
         options = options.resolved(self.names.find(name).preset, self.quality(name))
-        return model, checked(options, model.checkpoint.name, model.capabilities)
+        return model, checked(options, model.name, model.capabilities)
 
     async def watch(self) -> None:
         """Supervise all models. Raises once any model's worker cannot be replaced."""
         managing = [asyncio.shield(self._managing)] if self._managing else []
         watching = [model.watch() for model in self._named_models]
-        await asyncio.gather(*managing, *watching, self._watch_translator())
+        await asyncio.gather(*managing, *watching, *map(_watch_once_fetched, self._lazy_models))
 
     async def close(self) -> None:
         if self._managing:
@@ -130,32 +147,57 @@ class Pool:
             await asyncio.wait([self._managing])
         if self._residency:
             self._residency.close()
-        models = list(self._by_folder.values())
-        if self._translator and self._translator.model:
-            models.append(self._translator.model)
+        if self.auto:
+            await self.auto.close()
+        models = dict.fromkeys([*self._by_folder.values(), *self._fetched_models])
         await asyncio.gather(*(model.close() for model in models))
 
     @property
     def _named_models(self) -> list[ServedModel]:
         return list(dict.fromkeys(map(self._model, self._revisions)))
 
-    def _plan_residency(self) -> None:
-        some_wait = self._translator or self.first_models != self._named_models
-        if not self._residency and (some_wait or self._settings.idle_unload_seconds):
-            self._residency = Residency(self._named_models, self._settings)
+    @property
+    def _lazy_models(self) -> list[LazyModel]:
+        return [*self._members.values(), *filter(None, [self._translator])]
 
-    def _adopt(self, translator: ServedModel) -> None:
+    @property
+    def _fetched_models(self) -> list[ServedModel]:
+        return [lazy.model for lazy in self._lazy_models if lazy.model]
+
+    def _plan_residency(self, first: list[ServedModel]) -> None:
+        """`first` are the models that the owner starts, as far as max_loaded_models allows."""
+        some_wait = self._lazy_models or len(first) > (self._settings.max_loaded_models or math.inf)
+        if some_wait or self._settings.idle_unload_seconds:
+            self._residency = Residency(first, self._settings)
+            for model in {*self._by_folder.values()} - {*first}:
+                self._residency.add(model)
+
+    def _fetch_member(self, name: str) -> ServedModel:
+        """The conformers are part of `auto`, which counts as one model."""
+        known = set(self._by_folder.values())
+        model = self._model(name)
+        if self._residency and model not in known:
+            self._residency.add(model, counts=name in self._revisions)
+        return model
+
+    def _fetch_translator(self, name: str) -> ServedModel:
+        default = self._settings.default_model
+        # A batch that suits turbo's small decoder would not fit with this one's.
+        settings = self._settings.model_copy(update={"batch_size": None})
+        model = ServedModel(find_checkpoint(name), settings, default)  # on the default's cards
         if self._residency:
             fits = self._settings.translator_fits_beside_default
-            self._residency.add(translator, takes_turns_with=None if fits else self.find(""))
-
-    async def _watch_translator(self) -> None:
-        while self._translator:
-            await (self._translator.model.watch() if self._translator.model else asyncio.sleep(1))
+            self._residency.add(model, takes_turns_with=None if fits else self._model(default))
+        return model
 
     def _model(self, name: str) -> ServedModel:
         if name not in self._by_name:
-            checkpoint = find_checkpoint(name, self._revisions[name])
+            checkpoint = find_checkpoint(name, self._revisions.get(name))
             model = ServedModel(checkpoint, self._settings, name)
             self._by_name[name] = self._by_folder.setdefault(checkpoint.folder, model)
         return self._by_name[name]
+
+
+async def _watch_once_fetched(lazy: LazyModel) -> None:
+    while True:
+        await (lazy.model.watch() if lazy.model else asyncio.sleep(1))

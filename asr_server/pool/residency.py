@@ -40,11 +40,16 @@ class Residency:
         self._claims: list[_Claim] = []  # waiting or granted, in the order of their arrival
         self._changed = asyncio.Event()
         self._rivals: dict[ServedModel, ServedModel] = {}  # never loaded at the same time
+        self._uncounted: set[ServedModel] = set()
         self._is_closed = False
         for model in models:
             self.add(model)
 
-    def add(self, model: ServedModel, takes_turns_with: ServedModel | None = None) -> None:
+    def add(
+        self, model: ServedModel, takes_turns_with: ServedModel | None = None, counts: bool = True
+    ) -> None:
+        """Only a model that `counts` is held to max_loaded_models."""
+        self._uncounted |= set() if counts else {model}
         if takes_turns_with:
             self._rivals |= {model: takes_turns_with, takes_turns_with: model}
         model.keep_loaded, model.is_resting = self._claimed, model not in self._loaded
@@ -105,7 +110,8 @@ class Residency:
         """The loaded models of which one must leave before this one is loaded."""
         if (rival := self._rivals.get(model)) and rival in self._loaded:
             return [rival]
-        return list(self._loaded) if len(self._loaded) >= self._most else []
+        counted = [each for each in self._loaded if each not in self._uncounted]
+        return counted if len(counted) >= self._most and model not in self._uncounted else []
 
     def _next_to_leave(self) -> ServedModel | None:
         """The model that must make room. It takes no new work, or a busy one would stay for ever.

@@ -32,8 +32,7 @@ async def load_async(
     loaded = AsyncModel(pool)
     try:
         served = await asyncio.to_thread(pool.find, "")
-        await served.start()
-        pool.load_on_demand()
+        await pool.start_only(served)
         yield loaded
     finally:
         loaded._is_closed = True

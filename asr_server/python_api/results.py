@@ -58,6 +58,11 @@ class Result:
         return tuple(word for segment in self.segments for word in segment.words)
 
     @property
+    def model(self) -> str:
+        """The model that wrote most of the text."""
+        return self._transcript.model
+
+    @property
     def turns(self) -> tuple[Turn, ...]:
         """Who is heard when. Where people talk at once, their turns overlap."""
         return tuple(Turn(seconds(a), seconds(b), who) for a, b, who in self._transcript.turns)

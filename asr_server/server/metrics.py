@@ -85,27 +85,27 @@ class _Models(Collector):
         yield self._each(gauge, "worker_up", "1 while it takes work", lambda m: m.is_available)
         yield self._each(gauge, "model_loaded", "1 while it runs", lambda m: m.healthy)
         yield self._each(gauge, "queue_depth", "Work items queued or running", lambda m: m.waiting)
-        yield self._each(counter, "audio_seconds", "Audio transcribed", lambda m: m.audio_seconds)
+        audio = counter("asr_audio_seconds", "Audio transcribed", labels=["model"])
         yield self._each(counter, "retries", "Windows decoded again", lambda m: m.counts["retries"])
         yield self._each(
             counter, "worker_restarts", "Workers replaced", lambda m: m.counts["restarts"]
         )
-        yield self._each(
-            counter,
-            "penalties_overridden",
-            "Requests with a penalty forced",
-            lambda m: m.penalties_overridden,
+        forced = counter(
+            "asr_penalties_overridden", "Requests with a penalty forced", labels=["model"]
         )
         stages = counter("asr_stage_seconds", "Time at work", labels=["model", "stage"])
         finishes = counter("asr_finish_reasons", "Decodings", labels=["model", "reason"])
+        for asked in filter(None, [self._pool.auto, *self._pool.models]):
+            audio.add_metric([asked.name], asked.audio_seconds)
+            forced.add_metric([asked.name], asked.penalties_overridden)
+            stages.add_metric([asked.name, "audio"], asked.reading_seconds)
         for model in self._pool.models:
-            name = model.checkpoint.name
-            stages.add_metric([name, "audio"], model.reading_seconds)
+            name = model.name
             for stage in ("encode", "decode", "align", "speakers"):
                 stages.add_metric([name, stage], model.stage_seconds[stage])
             for reason in _FINISH_REASONS:
                 finishes.add_metric([name, reason], model.counts[f"finish:{reason}"])
-        yield from (stages, finishes)
+        yield from (audio, forced, stages, finishes)
 
     def _each(
         self,
@@ -116,5 +116,5 @@ class _Models(Collector):
     ) -> Metric:
         family = kind(f"asr_{name}", summary, labels=["model"])
         for model in self._pool.models:
-            family.add_metric([model.checkpoint.name], float(read(model)))
+            family.add_metric([model.name], float(read(model)))
         return family

@@ -4,7 +4,6 @@ import platform
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -27,15 +26,15 @@ def weight_bits() -> int:
 
 
 class OnnxEncoder:
+    engine, device, dtype = "onnxruntime", "cpu", "int8"
+
     def __init__(self, folder: Path, config: Config, threads: int) -> None:
         self._config = config
         self._first, self._second = (
             Session(folder / f"{name}.onnx", threads) for name in ("first", "second")
         )
 
-    def encode(
-        self, clips: Sequence[Samples], stops_early: bool = False, banned: Any = None
-    ) -> list[Samples]:
+    def encode(self, clips: Sequence[Samples], stops_early: bool = False) -> list[Samples]:
         inputs = [features(clip, self._config) for clip in clips]
         inputs = inputs if self._config.is_granite else list(map(self._subsampled, inputs))
         indices, lengths = layouts(list(map(len, inputs)), self._config)
@@ -43,11 +42,12 @@ class OnnxEncoder:
             [output] = self._second.run(rows=np.concatenate(inputs), **indices)
         else:
             rows, output = self._first.run(features=np.concatenate(inputs), **indices)
-            if banned is not None:
-                output[:, banned] = -1e4
             if not stops_early:
                 [output] = self._second.run(rows=rows, scores=output, **indices)
         return np.split(output, list(accumulate(lengths))[:-1])
+
+    def release_memory(self) -> None:
+        """The runtime keeps what one pack needs, which is little."""
 
     def _subsampled(self, frames: Samples) -> Samples:
         """A row sees its own frames and those of the row before, so parts overlap by a row."""

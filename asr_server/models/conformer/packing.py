@@ -19,7 +19,7 @@ def layouts(lengths: Sequence[int], config: Config) -> tuple[dict[str, NDArray[A
 
     A name ends in the number of times that the rows have been halved.
     """
-    found = {}
+    found: dict[str, NDArray[Any]] = {}
     for level in range(len(config.halving_layers) + 1):
         lengths = [length // 2 if level else length for length in lengths]
         clips = [np.arange(start, end) for start, end in pairwise(accumulate(lengths, initial=0))]

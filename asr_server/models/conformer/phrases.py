@@ -43,7 +43,7 @@ class Phrases:
         return bool(self._whole)
 
     def after(self, prefix: str, text: str) -> tuple[str, float, bool]:
-        """The prefix after more text, the bonus that it earned, and whether the match was broken."""
+        """The prefix after more text, the bonus that it earned, and whether the match broke."""
         earned, is_broken = 0.0, not prefix
         for letter in _letters(text):
             if letter == " " and prefix.endswith(" "):

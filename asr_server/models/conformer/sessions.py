@@ -16,9 +16,6 @@ class Session:
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # it keeps a plan for each shape, and few come twice
         options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
-        if os.environ.get("PROF"):
-            options.enable_profiling = True
-            options.profile_file_prefix = "/tmp/prof-" + file.stem
         self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
 

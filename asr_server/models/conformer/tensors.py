@@ -1,5 +1,7 @@
 """Read a checkpoint's tensors one at a time, in float32, with no torch."""
 
+from pathlib import Path
+
 import ml_dtypes  # noqa: F401  importing it teaches NumPy bfloat16
 import numpy as np
 from safetensors import safe_open
@@ -11,7 +13,8 @@ from asr_server.models.checkpoints.checkpoint import Checkpoint
 
 class Tensors:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._name, self._files = checkpoint.name, {}
+        self._name = checkpoint.name
+        self._files: dict[str, Path] = {}
         checkpoint.tensor_names()  # it names a file that is damaged
         for file in checkpoint.weight_files():
             with safe_open(file, "numpy") as opened:

@@ -1,7 +1,6 @@
 """The encoder on a GPU, or in a number format that the operator chose: transformers' own layers."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import transformers
@@ -35,14 +34,12 @@ class TorchEncoder:
         self._model.to(self.device).eval()
 
     @torch.inference_mode()
-    def encode(
-        self, clips: Sequence[Samples], stops_early: bool = False, banned: Any = None
-    ) -> list[Samples]:
+    def encode(self, clips: Sequence[Samples], stops_early: bool = False) -> list[Samples]:
         own = [torch.from_numpy(features(clip, self._config)) for clip in clips]
         inputs = pad_sequence(own, batch_first=True).to(self.device, self._dtype)
         mask = pad_sequence([torch.ones(len(each), dtype=torch.bool) for each in own], True)
         if self._config.is_granite:
-            output, mask = self._granite(inputs, mask.to(self.device), stops_early, banned)
+            output, mask = self._granite(inputs, mask.to(self.device), stops_early)
         else:
             encoded = self._model.encoder(inputs, mask.to(self.device))
             head = "ctc_head" if self._config.head == "ctc" else "encoder_projector"
@@ -53,9 +50,7 @@ class TorchEncoder:
     def release_memory(self) -> None:
         torch.cuda.empty_cache()
 
-    def _granite(
-        self, inputs: Tensor, mask: Tensor, stops_early: bool, banned: Any
-    ) -> tuple[Tensor, Tensor]:
+    def _granite(self, inputs: Tensor, mask: Tensor, stops_early: bool) -> tuple[Tensor, Tensor]:
         """Layer by layer, since transformers gives no way to reach the middle reading."""
         encoder = self._model.encoder
         rows = encoder.input_linear(inputs)
@@ -65,8 +60,6 @@ class TorchEncoder:
                 mask = mask[:, 1::2]
             if number + 1 == self._config.layers // 2:
                 scores = encoder.out(rows)
-                if banned is not None:
-                    scores[..., torch.from_numpy(banned)] = -1e4
                 if stops_early:
                     return scores, mask
                 rows = rows + encoder.out_mid(scores.softmax(-1))

@@ -29,7 +29,6 @@ class Vocabulary:
             ) from None
         self.data = [_bytes(self._tokenizer.id_to_token(token) or "") for token in range(size)]
         self.spellings = [data.decode(errors="replace") for data in self.data]
-        self.digits = self.matching(r"\d")
         self.foreign_to = cache(self._foreign_to)
 
     def encode(self, text: str) -> list[int]:
@@ -37,15 +36,11 @@ class Vocabulary:
         pieces = re.findall("▁?[^▁]+|▁", text.replace(" ", "▁"))
         return [token.id for piece in pieces for token in self._tokenizer.model.tokenize(piece)]
 
-    def matching(self, pattern: str) -> NDArray[np.bool_]:
-        """Whether each token has the pattern in it."""
-        found = regex.compile(pattern).search
-        return np.array([bool(found(spelling)) for spelling in self.spellings])
-
     def _foreign_to(self, language: str | None) -> NDArray[np.bool_]:
         """The tokens in another script than the language's."""
         own = _OWN_SCRIPTS.get(language or "", "") if language else r"\p{L}"
-        return self.matching(rf"(?V1)[\p{{L}}--[\p{{Latin}}\p{{Common}}{own}]]")
+        foreign = regex.compile(rf"(?V1)[\p{{L}}--[\p{{Latin}}\p{{Common}}{own}]]")
+        return np.array([bool(foreign.search(spelling)) for spelling in self.spellings])
 
 
 def _bytes(token: str) -> bytes:

@@ -19,6 +19,7 @@ from asr_server.models.decoding.encoding import Encoding
 from asr_server.models.decoding.hypothesis import Decoded
 from asr_server.models.decoding.passes import Passes
 from asr_server.models.decoding.placed import PlacedWord
+from asr_server.models.decoding.recount import has_uncounted_run
 from asr_server.models.decoding.remedies import decode_window
 from asr_server.models.decoding.splice import joined
 from asr_server.models.decoding.strays import strays
@@ -35,23 +36,6 @@ from asr_server.models.stretches import (
     middle_frames,
     utterances,
 )
-<<<<<<< HEAD:asr_server/models/decoding/coverage.py
-=======
-from asr_server.models.decoding.encoding import Encoding
-from asr_server.models.decoding import language
-from asr_server.models.decoding.diagnose import (
-    Fault,
-    is_clear_speech,
-    repeats,
-)
-from asr_server.models.decoding.hypothesis import Decoded
-from asr_server.models.decoding.passes import Passes
-from asr_server.models.decoding.placed import PlacedWord
-from asr_server.models.decoding.recount import has_uncounted_run
-from asr_server.models.decoding.remedies import decode_window
-from asr_server.models.decoding.splice import joined
-from asr_server.models.decoding.strays import strays
->>>>>>> main:asr_server/models/tokens/decoding/coverage.py
 from asr_server.text.numbers import digits_of, is_number
 from asr_server.text.words import bare
 

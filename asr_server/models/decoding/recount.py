@@ -14,14 +14,9 @@ from rapidfuzz.distance import Levenshtein
 
 from asr_server.audio.repeats import repetitions
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Window
-<<<<<<< HEAD:asr_server/models/decoding/recount.py
-from asr_server.models.decoding.hypothesis import Decoded, Hypothesis
-from asr_server.models.decoding.passes import Passes
-=======
 from asr_server.models.decoding import hints
 from asr_server.models.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.decoding.passes import Passes
->>>>>>> main:asr_server/models/tokens/decoding/recount.py
 from asr_server.text.digit_strings import DigitString, all_strings, longest_run
 from asr_server.text.words import Edit, bare
 
@@ -87,7 +82,7 @@ async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> 
         for number, at in enumerate(_places(new, shortened))
         if number in twins and len(old_runs[twins[number]]) >= SHORTEST_RUN
     }
-    counted = {}
+    counted: dict[int, str] = {}
     for cut, place in zip(cuts, places, strict=True):
         distance, run = min(((abs(at - place), n) for n, at in expected.items()), default=(inf, 0))
         if distance > FARTHEST_SECONDS * FRAMES_PER_SECOND:

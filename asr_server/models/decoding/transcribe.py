@@ -13,23 +13,10 @@ from asr_server.models.decoding.guided import guided
 from asr_server.models.decoding.hypothesis import Decoded
 from asr_server.models.decoding.openings import cover_untimed
 from asr_server.models.decoding.passes import Passes
-from asr_server.models.decoding.recount import SURE_RUN
+from asr_server.models.decoding.recount import has_uncounted_run
 from asr_server.models.decoding.remedies import decode_window
 from asr_server.models.figures import widened
 from asr_server.models.flaws import Flaw, Kind
-<<<<<<< HEAD:asr_server/models/decoding/transcribe.py
-=======
-from asr_server.models.decoding.encoding import Encoding
-from asr_server.models.decoding import language, segments
-from asr_server.models.decoding.coverage import Covered, cover, skips_speech
-from asr_server.models.decoding.diagnose import Fault, doubts_language, is_clear_speech
-from asr_server.models.decoding.guided import guided
-from asr_server.models.decoding.hypothesis import Decoded
-from asr_server.models.decoding.openings import cover_untimed
-from asr_server.models.decoding.passes import Passes
-from asr_server.models.decoding.recount import has_uncounted_run
-from asr_server.models.decoding.remedies import decode_window
->>>>>>> main:asr_server/models/tokens/decoding/transcribe.py
 from asr_server.options import Priority
 
 

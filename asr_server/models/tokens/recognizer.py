@@ -39,7 +39,8 @@ class TokenRecognizer:
             )
         placement = choose_placement(settings, family.allows_float16)
         torchaudio_import.load()
-        self.model = family(checkpoint, placement.device, placement.dtype, _tuning(settings))
+        tuning = Tuning(settings.short_context, settings.wants_int8)
+        self.model = family(checkpoint, placement.device, placement.dtype, tuning)
         if checkpoint.base:
             gc.collect()  # merging may have left a whole model behind
         self._engine = self.model.extend(load_engine(self.model.decoder, placement, settings))
@@ -80,13 +81,3 @@ class TokenRecognizer:
 
     def release_memory(self) -> None:
         self._engine.release_memory()
-
-
-def _tuning(settings: Settings) -> Tuning:
-    """The shortcuts that the settings ask for.
-
-    A number format that the operator chose is kept, unless int8 is asked for as well.
-    """
-    unasked = None if settings.dtype == "auto" else False
-    int8 = unasked if settings.int8_encoder is None else settings.int8_encoder
-    return Tuning(settings.short_context, int8)

@@ -48,7 +48,7 @@ def order_in(
     return Order(
         options=replace(asked.options, task=task),
         layout=asked.layout,
-        model=model.checkpoint.name,
+        model=model.name,
         warnings=warnings,
         metadata=earlier.metadata if earlier and not has_metadata else _metadata_in(form),
         webhook_url=_webhook_url_in(form) or (earlier.webhook_url if earlier else None),

@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from asr_server.options import Quality
-from asr_server.pool.model import ServedModel
+from asr_server.pool.model import Model as Served
 from asr_server.pool.pool import Pool
 from asr_server.server.errors import ERROR_RESPONSES
 
@@ -39,14 +39,14 @@ class ModelList(BaseModel):
 def model_routes(pool: Pool) -> APIRouter:
     router = APIRouter(prefix="/v1/models", tags=["Models"], responses=ERROR_RESPONSES)
 
-    def describe(name: str, model: ServedModel) -> Model:
+    def describe(name: str, model: Served) -> Model:
         target = pool.names.find(name)
         return Model(
             id=name,
             created=model.created,
-            root=model.checkpoint.name,
-            revision=model.checkpoint.revision,
-            earlier_revision=model.checkpoint.earlier_revision,
+            root=model.name,
+            revision=model.revision,
+            earlier_revision=model.earlier_revision,
             automatic=target.automatic,
             preset=target.preset.digest if target.preset else None,
             quality=pool.quality(name),

@@ -50,6 +50,7 @@ class Segment(Body):
     words: list[Word] | None = Field(None, description="With their spaces and punctuation")
     speech: list[tuple[float, float]] | None = Field(None, description="Where there are no words")
     cue: str | None = Field(None, description="In an alignment of subtitles: the cue as written")
+    model: str | None = Field(None, description="With `auto`: the model that wrote it")
 
 
 class Turn(Body):
@@ -77,6 +78,10 @@ class Transcription(Body):
     vtt: str | None = None
     md: str | None = None
     words: list[Word] | None = None
+
+
+class Plain(Transcription):
+    model: str | None = Field(None, description="The model that wrote most of the text")
 
 
 class Detailed(Transcription):

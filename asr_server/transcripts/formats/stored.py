@@ -65,6 +65,7 @@ def _segment(body: bodies.Segment, logprobs: Iterator[bodies.Logprob]) -> Segmen
         speaker=body.speaker,
         avg_logprob=body.avg_logprob,
         cue=body.cue,
+        model=body.model,
     )
 
 

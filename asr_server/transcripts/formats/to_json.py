@@ -17,8 +17,8 @@ _OPENING = regex.compile(f"(?V1)^{_AROUND_A_WORD}")
 _CLOSING = regex.compile(f"(?V1r){_AROUND_A_WORD}$")  # backwards, or it is tried at each sign
 
 
-def plain(transcript: Transcript) -> bodies.Transcription:
-    return bodies.Transcription(**_common(transcript))
+def plain(transcript: Transcript) -> bodies.Plain:
+    return bodies.Plain(**_common(transcript), model=transcript.model or None)
 
 
 def verbose(transcript: Transcript) -> bodies.Verbose:
@@ -55,6 +55,7 @@ def segments(found: Sequence[Segment], first_id: int = 0, before: str = "") -> l
             words=[_word(word, word.text) for word in segment.words] or None,
             speech=[(seconds(start), seconds(end)) for start, end in segment.speech] or None,
             cue=segment.cue,
+            model=segment.model,
         )
         for number, (segment, text) in enumerate(zip(found, texts, strict=True), first_id)
     ]

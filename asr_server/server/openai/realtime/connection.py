@@ -155,7 +155,7 @@ class Connection:
             await self._send(kind, **fields)
 
     async def _send_session(self, kind: str) -> None:
-        model = self._live.model.checkpoint.name
+        model = self._live.model.name
         await self._send(kind, session=self._session.wire(self._id, model))
 
     async def _send(self, kind: str, **fields: Any) -> None:

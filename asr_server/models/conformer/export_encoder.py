@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from asr_server.audio.window import Samples
+from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.models.conformer.config import Config
 from asr_server.models.conformer.graph import Graph
 from asr_server.models.conformer.tensors import Tensors
 
 
-def export_encoder(tensors: Tensors, config: Config, folder: Path, bits: int | None) -> None:
+def export_encoder(checkpoint: Checkpoint, folder: Path, bits: int | None) -> None:
     """`bits` is the precision of the weights. None is float32."""
+    tensors, config = Tensors(checkpoint), Config.of(checkpoint)
     first, second = (
         Conformer(Graph(folder / f"{name}.onnx", bits), tensors, config)
         for name in ("first", "second")
@@ -92,8 +94,8 @@ class Conformer:
         name = f"{layer}feed_forward{which}"
         rows = self._normalised(rows, f"{layer}norm_feed_forward{which}")
         inner = self._op("QuickGelu", self._linear(rows, f"{name}.linear1"), alpha=1.0)  # SiLU
-        weight, bias = self._tensors.linear(f"{name}.linear2")
-        return self._graph.linear(inner, weight / 2, bias / 2, after_silu=True)
+        weight, bias = (np.float32(0.5) * each for each in self._tensors.linear(f"{name}.linear2"))
+        return self._graph.linear(inner, weight, bias, after_silu=True)
 
     def _attention(self, rows: str, layer: str, level: int) -> str:
         op, tensors, name = self._op, self._tensors, layer + "self_attn."

@@ -1,0 +1,1 @@
+"""The default model: each recording goes to the best model for its language."""

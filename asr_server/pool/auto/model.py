@@ -1,0 +1,77 @@
+"""`auto` as the pipeline sees it: one model, with all that Whisper can do."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+
+from asr_server.messages import Outcome, WorkItem
+from asr_server.models.base import Capabilities
+from asr_server.options import Priority
+from asr_server.pool.auto.members import Members
+from asr_server.pool.auto.route import Route
+from asr_server.pool.lazy import LazyModel
+from asr_server.pool.model import Lease, Model, ServedModel
+from asr_server.settings import AUTO, Settings
+from asr_server.text.languages import FIRST_WHISPER_CODES
+
+# What every default Whisper can do, for as long as it has not been fetched.
+ANY_WHISPER = Capabilities(FIRST_WHISPER_CODES, 30, word_times=True, takes_penalties=True)
+FEWEST_SLOTS = 16
+
+
+class AutoModel(Model):
+    name = revision = AUTO
+
+    def __init__(self, models: Mapping[str, LazyModel], settings: Settings) -> None:
+        """`models` has Whisper and the conformers, by name."""
+        super().__init__(settings)
+        self._members, self._whisper_name = Members(models), settings.default_model
+        self._slots = settings.batch_size or FEWEST_SLOTS
+
+    @property
+    def _whisper(self) -> ServedModel | None:
+        return self._members.fetched(self._whisper_name)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._whisper.capabilities if self._whisper else ANY_WHISPER
+
+    @property
+    def created(self) -> int:
+        return self._whisper.created if self._whisper else 0
+
+    @property
+    def slots(self) -> int:
+        return max(self._slots, self._whisper.slots if self._whisper else 0)
+
+    def revision_of(self, name: str) -> str:
+        model = self._members.fetched(name)
+        return model.revision if model else self.revision
+
+    async def start(self) -> None:
+        """Each model is loaded when it is first needed."""
+
+    async def close(self) -> None:
+        self._members.close()
+
+    @asynccontextmanager
+    async def lease(self, priority: Priority) -> AsyncIterator[Lease]:
+        self.require_healthy()
+        with self._leased(priority) as lease:
+            yield lease
+
+    async def run(
+        self, item: WorkItem, owner: object, on_vote: Callable[[str | None], None]
+    ) -> tuple[Outcome, ...]:
+        return await Route(self._members, self._whisper_name, item).run(on_vote)
+
+    async def wait_until_available(self) -> None:
+        if self._whisper:
+            await self._whisper.wait_until_available()
+
+    def require_healthy(self) -> None:
+        if self._whisper:
+            self._whisper.require_healthy()
+
+    @property
+    def healthy(self) -> bool:
+        return not self._whisper or self._whisper.is_available

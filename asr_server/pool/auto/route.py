@@ -1,0 +1,111 @@
+"""One work item's way through the models behind `auto`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from asr_server.errors import EngineUnavailable
+from asr_server.messages import Outcome, WorkItem
+from asr_server.options import Priority
+from asr_server.pool.auto import policy
+from asr_server.pool.auto.members import Members
+from asr_server.transcript import Span
+
+UNCHECKED = "The text for {} may be wrong, and no second model could check it. {}"
+
+Outcomes = tuple[Outcome, ...]
+
+
+class Route:
+    def __init__(self, members: Members, whisper: str, item: WorkItem) -> None:
+        self._members, self._whisper, self._item = members, whisper, item
+        self._language = item.voted
+
+    async def run(self, on_vote: Callable[[str | None], None]) -> Outcomes:
+        item, options = self._item, self._item.options
+        languages = options.languages or ((item.voted,) if item.voted else ())
+        if options.for_text_decoders:
+            return await self._ask(self._whisper, item, on_vote)
+        if not languages and item.transcribe:
+            return await self._with_vote(on_vote)
+        first = await self._first_opinion(policy.best_for(languages or ("en",), options), item)
+        if first is None:
+            return await self._ask(self._whisper, item, on_vote)
+        on_vote(item.voted)
+        return await self._checked(first) if item.transcribe else first
+
+    async def _with_vote(self, on_vote: Callable[[str | None], None]) -> Outcomes:
+        """The first model's own text shows its languages. Only Whisper can name the others."""
+        item, second = self._item, None
+        first = await self._first_opinion((policy.GRANITE,), item)
+        self._language = policy.sure_language(first or ())
+        if not self._language:
+            try:
+                second = await self._ask(self._whisper, item, self._take_vote)
+            except EngineUnavailable as error:
+                if first is None:
+                    raise
+                on_vote(None)
+                return tuple(_unchecked(each, error) for each in first)
+        on_vote(self._language)
+        best = policy.best_for([self._language or ""], item.options)
+        is_read = first and best[:1] == (policy.GRANITE,) and _is_in(first, self._language)
+        if not is_read:
+            again = replace(item, voted=self._language, speaker_model=None)
+            better = await self._first_opinion(best, again)
+            heard = second or first or ()
+            first = better and tuple(map(_with_voices_of, better, heard))
+        if first is None:
+            return second or await self._ask(self._whisper, replace(item, voted=self._language))
+        return await self._checked(first, second)
+
+    async def _checked(self, first: Outcomes, second: Outcomes | None = None) -> Outcomes:
+        """The first opinions, with Whisper's in the place of those that are doubtful."""
+        item = self._item
+        doubted = [n for n, outcome in enumerate(first) if policy.needs_second_opinion(outcome)]
+        if not doubted:
+            return first
+        if item.options.priority is Priority.PARTIAL:  # words that have been sent cannot be changed
+            return tuple(Outcome() for _ in first)
+        found = list(first)
+        windows = tuple(item.windows[number] for number in doubted)
+        again = replace(item, windows=windows, voted=self._language, speaker_model=None)
+        try:
+            others = (
+                [second[n] for n in doubted] if second else await self._ask(self._whisper, again)
+            )
+        except EngineUnavailable as error:
+            return tuple(_unchecked(o, error) if n in doubted else o for n, o in enumerate(first))
+        for number, other in zip(doubted, others, strict=True):
+            found[number] = _with_voices_of(other, first[number])
+        return tuple(found)
+
+    async def _first_opinion(self, names: Sequence[str], item: WorkItem) -> Outcomes | None:
+        """From the first of these models that can be had."""
+        for name in names:
+            with suppress(EngineUnavailable):
+                return await self._ask(name, replace(item, is_first_opinion=True))
+        return None
+
+    async def _ask(
+        self, name: str, item: WorkItem, on_vote: Callable[[str | None], None] = lambda code: None
+    ) -> Outcomes:
+        return await self._members.run(name, item.anew(), on_vote, must=name == self._whisper)
+
+    def _take_vote(self, language: str | None) -> None:
+        self._language = language
+
+
+def _is_in(outcomes: Outcomes, language: str | None) -> bool:
+    return all(s.language == language for outcome in outcomes for s in outcome.segments)
+
+
+def _with_voices_of(outcome: Outcome, other: Outcome) -> Outcome:
+    return replace(outcome, voices=other.voices)
+
+
+def _unchecked(outcome: Outcome, error: Exception) -> Outcome:
+    if not outcome.segments:
+        return outcome
+    times = Span(outcome.segments[0].start, outcome.segments[-1].end).times
+    return outcome + Outcome(warnings=(UNCHECKED.format(times, error),))
