@@ -26,6 +26,7 @@ _FILLERS = {
     "ru": "э+м*(?:-э+)*",
 }
 _MARKS = ",.?!;:…、。"
+_ABBREVIATION = regex.compile(r"(?ir)(?:\.\w|\b(?:etc|inc|ltd|co|[js]r|usw))$")
 _DIGIT_WORD = r"zero|one|two|three|four|five|six|seven|eight|nine"
 _NUMBER_WORD = (
     rf"{_DIGIT_WORD}|ten|eleven|twelve|[a-z]+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
@@ -95,7 +96,7 @@ def _without_stray_marks(text: str) -> Iterator[Edit]:
     mark = f"[{_MARKS}]"
     for found in regex.finditer(rf"^ ?(?:{mark} ?)+(?!\d)| ?{mark}(?: ?{mark})+| [,.](?!\w)", text):
         marks = found[0].replace(" ", "")
-        is_abbreviated = marks[0] == "." and regex.search(r"\.\w$", text[: found.start()])
+        is_abbreviated = marks[0] == "." and _ABBREVIATION.search(text, 0, found.start())
         if not found.start():
             yield Edit(found.start(), found.end(), "")
         elif marks not in ("...", "?!") and not (is_abbreviated and marks[1:] in (",", "?")):

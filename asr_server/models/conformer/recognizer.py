@@ -34,7 +34,7 @@ from asr_server.worker.scheduler import Rank, Scheduler
 
 SLOTS = {"cpu": 16, "cuda": 64}
 # Mean probabilities of a window's spoken tokens. Those of a lone word say little.
-NONSENSE, DOUBTFUL, SHORTEST_JUDGED_SECONDS = 0.77, 0.85, 1.0
+NONSENSE, DOUBTFUL, SHORTEST_JUDGED_SECONDS = 0.77, 0.88, 1.0
 EXPORT_VERSION = 1  # raise it whenever the exported graphs change
 
 
@@ -86,7 +86,7 @@ def _finished(heard: Heard, window: Window, options: Options) -> Heard:
             return replace(
                 heard, segments=(), flaws=(Flaw("unknown", window.extent()),), ballot=Counter()
             )
-        if fmean(odds) < DOUBTFUL:
+        if fmean(odds) < (NONSENSE if options.languages else DOUBTFUL):
             heard = replace(heard, flaws=(*heard.flaws, Flaw("doubtful", window.extent())))
     unsure = (s for s in heard.segments if has_half_written_number(s.text, s.language))
     flaws = (*heard.flaws, *(Flaw("digits", Span(s.start, s.end)) for s in unsure))

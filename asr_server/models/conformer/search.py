@@ -98,7 +98,9 @@ def _taken(
         if path.is_detour and is_broken and not earned and path.prefix != BETWEEN_WORDS:
             return None
         is_detour = (is_detour and not earned) or step is not best
-    if is_detour and not phrases.hopes[prefix] and not (earned and path.is_detour):
+    # A detour may complete a keyword, but may not be taken only to end a word where one does.
+    completes = earned and not phrases.after(path.prefix, " ")[1]
+    if is_detour and not phrases.hopes[prefix] and not completes:
         return None
     is_detour = is_detour and bool(phrases.hopes[prefix])
     score = path.score + step.logprob - best.logprob + earned

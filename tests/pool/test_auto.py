@@ -1,0 +1,124 @@
+"""Which model answers for `auto`, with models that say what the test tells them to."""
+
+import asyncio
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from asr_server.audio.window import FRAME, Window
+from asr_server.errors import EngineUnavailable
+from asr_server.messages import Outcome, WorkItem
+from asr_server.options import Options, Priority
+from asr_server.pool.auto.policy import GRANITE, PARAKEET
+from asr_server.pool.auto.route import Route
+from asr_server.transcript import Segment, Token
+
+WHISPER, TEXT = "whisper", "The garden has many flowers."
+WINDOW = Window(np.zeros(FRAME, np.float32), np.arange(1), np.ones(1), np.ones(1, bool))
+
+
+def says(text=TEXT, language="en", odds=0.99, warnings=()):
+    tokens = tuple(Token(0, word.encode(), math.log(odds)) for word in text.split())
+    segments = (Segment(0, 16_000, text, language, tokens, 0, 0, "stop"),) if text else ()
+    return Outcome(segments, warnings, ballot=Counter({language: 1}))
+
+
+def route(answers, voted=None, **options):
+    """The models that were asked, the one whose answer was taken, that answer, and the vote."""
+    asked, votes = [], []
+
+    class Members:
+        async def run(self, name, item, on_vote, must):
+            if name not in answers:
+                raise EngineUnavailable("It is not on disk.")
+            asked.append(name)
+            on_vote(item.voted or next(iter(answers[name].ballot)))
+            return (answers[name] + Outcome(counts=Counter([name])),)
+
+    item = WorkItem((WINDOW,), Options(**options), voted)
+    [outcome] = asyncio.run(Route(Members(), WHISPER, item).run(votes.append))
+    [vote] = votes
+    return asked, next(iter(outcome.counts), None), outcome, vote
+
+
+def every(language="en", granite=None):
+    answer = says(language=language)
+    return {GRANITE: granite or answer, PARAKEET: answer, WHISPER: answer}
+
+
+@pytest.mark.parametrize(
+    ("languages", "model"),
+    [(["en"], GRANITE), (["pl"], PARAKEET), (["ar"], WHISPER), (["en", "ar"], WHISPER)],
+)
+def test_a_given_language_goes_to_its_best_model_alone(languages, model):
+    assert route(every(languages[0]), languages=tuple(languages))[:2] == ([model], model)
+
+
+@pytest.mark.parametrize(
+    "options", [{"prompt": "Hi."}, {"temperature": 0.3}, {"presence_penalty": 1}]
+)
+def test_what_only_whisper_can_do_goes_to_whisper(options):
+    assert route(every(), **options)[0] == [WHISPER]
+
+
+def test_clear_english_needs_no_other_model_to_name_it():
+    asked, _, _, vote = route(every())
+    assert (asked, vote) == ([GRANITE], "en")
+
+
+@pytest.mark.parametrize(("language", "model"), [("pl", PARAKEET), ("ca", WHISPER)])
+def test_whisper_names_a_language_that_the_first_model_is_unsure_in(language, model):
+    asked, taken, _, vote = route(every(language, granite=says(language="es", odds=0.8)))
+    assert (taken, vote) == (model, language) and asked.count(WHISPER) == 1
+
+
+def test_a_lone_word_has_its_language_from_whisper_and_its_text_from_the_better_model():
+    asked, taken, _, vote = route(every(granite=says("Six.")))
+    assert (asked[:2], taken, vote) == ([GRANITE, WHISPER], GRANITE, "en")
+
+
+@pytest.mark.parametrize(
+    "doubtful",
+    [
+        says(odds=0.5),
+        says(""),
+        says(warnings=("Words may be missing.",)),
+        says("The card is 4111 1111."),
+        says("The code is zero one four seven."),
+        says("We meet at 7 thirty."),
+        says("Write to jo at example dotcom."),
+    ],
+)
+def test_whisper_gives_a_second_opinion(doubtful):
+    assert route(every(granite=doubtful), voted="en")[:2] == ([GRANITE, WHISPER], WHISPER)
+
+
+def test_a_plain_count_needs_none():
+    assert route(every(granite=says("I am 39, with two sons.")), voted="en")[0] == [GRANITE]
+
+
+def test_a_doubtful_partial_result_is_not_sent():
+    asked, _, outcome, _ = route(every(granite=says(odds=0.5)), "en", priority=Priority.PARTIAL)
+    assert asked == [GRANITE] and not outcome.segments
+
+
+@pytest.mark.parametrize(
+    ("missing", "model"), [([GRANITE], PARAKEET), ([GRANITE, PARAKEET], WHISPER)]
+)
+@pytest.mark.parametrize("voted", ["de", None])
+def test_the_next_best_model_answers_for_one_that_cannot_be_had(missing, model, voted):
+    answers = {name: answer for name, answer in every("de").items() if name not in missing}
+    assert route(answers, voted)[1] == model
+
+
+@pytest.mark.parametrize("voted", ["en", None])
+def test_with_no_whisper_doubtful_text_is_kept_with_a_warning(voted):
+    _, taken, outcome, _ = route({GRANITE: says(odds=0.6)}, voted)
+    assert taken == GRANITE and "no second model" in outcome.warnings[0]
+
+
+def test_with_no_model_for_a_language_there_is_an_error_and_no_nonsense():
+    with pytest.raises(EngineUnavailable, match="not on disk"):
+        route({GRANITE: says()}, languages=("ar",))
