@@ -84,7 +84,7 @@ class Graph:
             zero, least = 128, 1e-12
             top = self.op("Max", top, self.op("Neg", self.op("ReduceMin", rows, [1])))
         scale = self.op("Max", self.op("Mul", top, 1 / (255 - zero)), least)
-        scaled = self.op("Div", rows, scale)
+        scaled = self.op("Mul", rows, self.op("Reciprocal", scale))
         return self.op("QuantizeLinear", scaled, 1.0, np.uint8(zero)), np.uint8(zero), scale
 
     def _integer_product(self, rounded: str, zero: np.uint8, weight: Samples) -> str:
