@@ -82,7 +82,7 @@ async def _with_cuts(passes: Passes, decoded: Decoded, cuts: Sequence[_Cut]) -> 
         for number, at in enumerate(_places(new, shortened))
         if number in twins and len(old_runs[twins[number]]) >= SHORTEST_RUN
     }
-    counted = {}
+    counted: dict[int, str] = {}
     for cut, place in zip(cuts, places, strict=True):
         distance, run = min(((abs(at - place), n) for n, at in expected.items()), default=(inf, 0))
         if distance > FARTHEST_SECONDS * FRAMES_PER_SECOND:
