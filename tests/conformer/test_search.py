@@ -43,7 +43,7 @@ def test_half_a_keyword_changes_nothing(keyword):
 
 
 def test_a_keyword_that_the_sound_rules_out_is_not_invented():
-    rows = [{" Cath": 0, " Kath": -7}, {"erine": 0, "ryn": -7}]
+    rows = [{" Cath": 0, " Kath": -8}, {"erine": 0, "ryn": -8}]
     assert read(rows, ["Kathryn"]) == "Catherine"
     assert read([" so", {"": 0, " Al": -1.5}, " no"], ["Al"]) == "so no"
 

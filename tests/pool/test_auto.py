@@ -95,8 +95,15 @@ def test_whisper_gives_a_second_opinion(doubtful):
     assert route(every(granite=doubtful), voted="en")[:2] == ([GRANITE, WHISPER], WHISPER)
 
 
-def test_a_plain_count_needs_none():
-    assert route(every(granite=says("I am 39, with two sons.")), voted="en")[0] == [GRANITE]
+@pytest.mark.parametrize("plain", [says("First, I am 39, with two sons."), says("Left.", odds=0.5)])
+def test_a_plain_count_or_an_unsure_word_needs_none(plain):
+    assert route(every(granite=plain), voted="en")[0] == [GRANITE]
+
+
+@pytest.mark.parametrize(("odds", "model"), [(0.99, GRANITE), (0.5, WHISPER)])
+def test_a_second_opinion_of_silence_replaces_only_unsure_text(odds, model):
+    answers = {GRANITE: says("The code is 4 1 1 1.", odds=odds), WHISPER: says("")}
+    assert route(answers, voted="en")[1] == model
 
 
 def test_a_doubtful_partial_result_is_not_sent():

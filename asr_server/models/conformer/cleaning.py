@@ -7,7 +7,7 @@ import regex
 
 from asr_server.text.numbers import Draft
 from asr_server.text.words import Edit, ends_sentence, split_words
-from asr_server.transcript import Segment, text_of
+from asr_server.transcript import Segment
 from asr_server.transcripts.editing.rewriting import TracedText, rewritten
 
 FEWEST_WORDS_WITH_A_CAPITAL = 12  # fewer may be the middle of a sentence
@@ -56,18 +56,17 @@ def cleaned(segments: Sequence[Segment], verbatim: bool) -> tuple[Segment, ...]:
     language = segments[0].language
     is_plain = all(segment.language == language for segment in segments)
     fillers = None if verbatim or not is_plain else _FILLERS.get(language or "")
-    change = partial(_clean, fillers, lacks_capitals(text_of(segments)), language)
+    change = partial(_clean, fillers, language)
     return tuple(each for each in rewritten(segments, change) if any(map(str.isalnum, each.text)))
 
 
-def _clean(fillers: str | None, capitalises: bool, language: str | None, text: TracedText) -> None:
+def _clean(fillers: str | None, language: str | None, text: TracedText) -> None:
     if fillers:
         text.edit(_without_fillers(text.characters, fillers))
     text.edit(_without_stray_marks(text.characters))
     if language == "en":
         text.edit(_digits_in_figures(text.characters))
-    if capitalises:
-        text.edit(_with_capitals(text.characters, language))
+    text.edit(_with_capitals(text.characters, language))
 
 
 def _without_fillers(text: str, fillers: str) -> Iterator[Edit]:
@@ -115,10 +114,13 @@ def _digits_in_figures(text: str) -> Iterator[Edit]:
 
 
 def _with_capitals(text: str, language: str | None) -> Iterator[Edit]:
-    start, opens_sentence = 0, True
+    """A window may open in mid-sentence, so its first word changes only if it has no capital."""
+    start, opens_sentence = 0, text.islower()
     for word in split_words(text):
         letter = regex.search(r"\w", word)
         is_pronoun = language == "en" and regex.match(r" ?i(?![\w.-])", word)
-        if letter and (opens_sentence or is_pronoun):
+        if letter and word.islower() and (opens_sentence or is_pronoun) and "@" not in word:
             yield Edit(start + letter.start(), start + letter.end(), letter[0].upper())
         start, opens_sentence = start + len(word), ends_sentence(word)
+        if _ABBREVIATION.search(word[:-1]) or regex.search(r'(?:\d\.|\.\.|…|["”»])$', word):
+            opens_sentence = False

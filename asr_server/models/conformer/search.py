@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asr_server.audio.window import Samples
-from asr_server.models.conformer.phrases import BETWEEN_WORDS, MOST_BONUS, Phrases
+from asr_server.models.conformer.phrases import BETWEEN_WORDS, Phrases
 
+MARGIN = 7.0  # in log-probability. A token further below the best is ruled out, even for a keyword
 MOST_CHOICES = 12  # of tokens, at one step
 MOST_PATHS = 8  # at one row
 
@@ -75,14 +76,14 @@ def search(head: Head, spellings: Sequence[str], batch: list[Wanted]) -> list[tu
 
 def choices(scores: Samples) -> Choices:
     """The tokens that are near enough to the best to matter."""
-    [near] = np.nonzero(scores >= scores.max() - MOST_BONUS)
+    [near] = np.nonzero(scores >= scores.max() - MARGIN)
     near = near[np.argsort(-scores[near], kind="stable")]
     logprobs = scores[near] - np.logaddexp.reduce(scores[near])
     return list(zip(near[:MOST_CHOICES].tolist(), logprobs[:MOST_CHOICES].tolist(), strict=True))
 
 
 def allowed(found: Choices, banned: NDArray[np.bool_], blank: int) -> Choices:
-    return [choice for choice in found if not banned[choice[0]]] or [(blank, -MOST_BONUS)]
+    return [choice for choice in found if not banned[choice[0]]] or [(blank, -MARGIN)]
 
 
 def _taken(
@@ -103,7 +104,7 @@ def _taken(
     if is_detour and not phrases.hopes[prefix] and not completes:
         return None
     is_detour = is_detour and bool(phrases.hopes[prefix])
-    score = path.score + step.logprob - best.logprob + earned
+    score = path.score + step.logprob + earned
     return Path(step.state, path.row + step.rows, score, emitted, prefix, is_detour)
 
 

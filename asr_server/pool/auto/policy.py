@@ -31,10 +31,17 @@ _ORDER = {
 
 # Mean probabilities of spoken tokens.
 SURE = 0.9  # over a text, for it to show the recording's language
-DOUBTED, RUN_TOKENS = 0.72, 10  # over any run of so many tokens
+# Over any run of so many tokens, a lower mean shows another language. An unsure word or two is no
+# cause to ask, since Whisper gets those wrong more often still.
+DOUBTED, RUN_TOKENS, FEWEST_JUDGED_TOKENS = 0.75, 8, 5
 FEWEST_TELLING_WORDS = 3  # fewer are spelt alike in many languages
 
-_HARD_NUMBER = regex.compile(r"\d\W{0,2}\d\W{0,2}\d|\d\W{1,2}\d|\d\p{L}|\p{L}\d|\p{Sc}")
+_HARD_NUMBER = regex.compile(
+    r"""(?x) \d\W{0,2}\d\W{0,2}\d | \d\W{1,2}\d  # three digits, or two numbers in a row
+    | \d(?!(?:st|nd|rd|th)\b)\p{Latin} | \p{Latin}\d  # half written
+    | \p{Sc} | \d\ cent\b  # Granite writes that for "percent" too
+    """
+)
 _ADDRESS = regex.compile(r"(?i)\bdot ?(?:com|org|net)\b|\w@")
 
 
@@ -65,7 +72,14 @@ def needs_second_opinion(outcome: Outcome) -> bool:
     if outcome.warnings or not odds:
         return True
     runs = (odds[at : at + RUN_TOKENS] for at in range(max(1, len(odds) - RUN_TOKENS + 1)))
-    return min(map(fmean, runs)) < DOUBTED or any(map(_has_hard_form, outcome.segments))
+    is_unsure = len(odds) >= FEWEST_JUDGED_TOKENS and min(map(fmean, runs)) < DOUBTED
+    return is_unsure or any(map(_has_hard_form, outcome.segments))
+
+
+def better_of(first: Outcome, second: Outcome) -> Outcome:
+    """Whisper's, unless it would leave nothing of a text that the first model is sure of."""
+    is_sure = fmean(spoken_probabilities(first.segments) or [0]) >= SURE
+    return first if is_sure and not second.segments else second
 
 
 def _has_hard_form(segment: Segment) -> bool:

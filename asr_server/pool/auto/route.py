@@ -77,7 +77,7 @@ class Route:
         except EngineUnavailable as error:
             return tuple(_unchecked(o, error) if n in doubted else o for n, o in enumerate(first))
         for number, other in zip(doubted, others, strict=True):
-            found[number] = _with_voices_of(other, first[number])
+            found[number] = _with_voices_of(policy.better_of(first[number], other), first[number])
         return tuple(found)
 
     async def _first_opinion(self, names: Sequence[str], item: WorkItem) -> Outcomes | None:
