@@ -6,6 +6,7 @@ import struct
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from asr_server.audio.window import Window
 from asr_server.diarization.snippets import Snippets, SpeakerModel
@@ -31,6 +32,7 @@ class Load:
     checkpoint: Checkpoint
     settings: Settings
     card: Card | None = None  # the GPU that this process is pinned to
+    turns: Path | None = None  # the folder through which workers take turns on the CPU
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from asr_server.models.base import Capabilities
 from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.options import Priority
 from asr_server.pool.client import WorkerClient
+from asr_server.pool.process import turns_folder
 from asr_server.settings import Settings
 from asr_server.system.gpu import Card
 
@@ -112,7 +113,12 @@ class ServedModel(Model):
         self._capabilities = registry.capabilities(checkpoint)
         self._created = int(checkpoint.weight_files()[0].stat().st_mtime)
         cards: list[Card | None] = [*settings.cards_for(name, checkpoint.name)]
-        load = Load(registry.family_of(checkpoint).__name__, checkpoint, settings)
+        load = Load(
+            registry.family_of(checkpoint).__name__,
+            checkpoint,
+            settings,
+            turns=turns_folder(settings),
+        )
         self.workers = [WorkerClient(replace(load, card=card)) for card in cards or [None]]
         # Where models are loaded on demand, a `Residency` sets these two.
         self.is_resting = False  # unloaded, or being loaded for a caller

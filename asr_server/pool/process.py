@@ -9,6 +9,9 @@ import socket
 import sys
 from collections import deque
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from asr_server.errors import AsrError, ModelLoadError
@@ -22,14 +25,24 @@ LONGEST_START_SECONDS = 900  # a first start on a GPU compiles kernels
 log = logging.getLogger(__name__)
 
 
+def turns_folder(settings: Settings) -> Path | None:
+    """Where workers take turns on the CPU. None if there is one, or if there are cores for two."""
+    is_alone = not settings.is_auto and len(settings.named_models()) == 1
+    has_room = 2 * (settings.threads or usable_cores()) <= usable_cores()
+    return None if is_alone or has_room else Path(_scratch().name)
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="asr-server-")
+
+
 def environment(settings: Settings, card: Card | None = None) -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items() if k != "VLLM_CPU_KVCACHE_SPACE"}
     if card:
         inherited["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA numbers cards in another order
     # Waking a thread that sleeps between kernels can cost a virtual machine a third of its speed.
-    # So threads spin, unless that would take the cores from another model.
-    is_alone = 1 in (len(settings.named_models()), settings.max_loaded_models)
-    inherited.setdefault("GOMP_SPINCOUNT", "300000" if is_alone else "3000")
+    inherited.setdefault("GOMP_SPINCOUNT", "300000")
     threads = str(settings.threads or usable_cores())
     return inherited | {
         "OMP_NUM_THREADS": threads,

@@ -15,6 +15,7 @@ from asr_server.models.base import Heard
 from asr_server.models.flaws import warnings_for
 from asr_server.system import memory
 from asr_server.worker.scheduler import Scheduler
+from asr_server.worker.scheduler.cores import Cores
 
 IDLE_PULSES = 10  # seconds without work, after which memory is given back
 
@@ -26,6 +27,8 @@ class Service:
         self._send, self._scheduler = send, Scheduler()
         family = registry.family_named(load.family)
         self.recognizer = family.load(load.checkpoint, load.settings, self._scheduler)
+        if self.recognizer.ready.device == "cpu":
+            self._scheduler.cores = Cores(load.turns)
         self._items: dict[int, asyncio.Task[None]] = {}
 
     async def run(self, inbox: asyncio.Queue[WorkItem | Cancel]) -> None:

@@ -26,6 +26,7 @@ def segment(text, language="en"):
         ("Um.", ""),
         ("It was scary.. What went on?, Nothing ,", "It was scary. What went on? Nothing,"),
         (", be useful.", "Be useful."),
+        ("- Yes, please.", "Yes, please."),
         ("No. no. is it far? yes.", "No. No. Is it far? Yes."),
         ("The code is 09 four eight nine3.", "The code is 094893."),
         (

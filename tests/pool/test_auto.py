@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from asr_server.audio.window import FRAME, Window
 from asr_server.errors import EngineUnavailable
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options, Priority
+from asr_server.pool.auto.doubts import doubt_about, settled
 from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from asr_server.pool.auto.route import Route
 from asr_server.transcript import Segment, Token
@@ -35,12 +37,13 @@ def route(answers, voted=None, **options):
                 raise EngineUnavailable("It is not on disk.")
             asked.append(name)
             on_vote(item.voted or next(iter(answers[name].ballot)))
-            return (answers[name] + Outcome(counts=Counter([name])),)
+            signed = tuple(replace(each, model=name) for each in answers[name].segments)
+            return (replace(answers[name], segments=signed),)
 
     item = WorkItem((WINDOW,), Options(**options), voted)
     [outcome] = asyncio.run(Route(Members(), WHISPER, item).run(votes.append))
     [vote] = votes
-    return asked, next(iter(outcome.counts), None), outcome, vote
+    return asked, next((s.model for s in outcome.segments), None), outcome, vote
 
 
 def every(language="en", granite=None):
@@ -100,10 +103,33 @@ def test_a_plain_count_or_an_unsure_word_needs_none(plain):
     assert route(every(granite=plain), voted="en")[0] == [GRANITE]
 
 
-@pytest.mark.parametrize(("odds", "model"), [(0.99, GRANITE), (0.5, WHISPER)])
+@pytest.mark.parametrize(("odds", "model"), [(0.99, GRANITE), (0.5, None)])
 def test_a_second_opinion_of_silence_replaces_only_unsure_text(odds, model):
     answers = {GRANITE: says("The code is 4 1 1 1.", odds=odds), WHISPER: says("")}
     assert route(answers, voted="en")[1] == model
+
+
+@pytest.mark.parametrize(
+    ("texts", "asked_about"),
+    [
+        (["Hello.", "It costs $40.", "Bye."], slice(1, 2)),
+        (["Hello.", "Dial 4.", "1.", "5 now.", "Bye."], slice(1, 4)),
+        (["It is 1984.", "Yes.", "Or 1985.", "Bye."], slice(0, 3)),
+    ],
+)
+def test_only_the_sentences_with_a_hard_number_are_asked_about(texts, asked_about):
+    frames = np.arange(64 * len(texts))  # each sentence has 40, and then a pause
+    window = Window(np.zeros(len(frames) * FRAME), frames, np.ones(len(frames)), frames % 64 < 40)
+    segments = tuple(
+        replace(says(text).segments[0], start=64 * n * FRAME, end=(64 * n + 40) * FRAME)
+        for n, text in enumerate(texts)
+    )
+    doubt = doubt_about(window, Outcome(segments))
+    assert doubt.window.extent() == (segments[asked_about][0].start, segments[asked_about][-1].end)
+    expected = list(texts)
+    expected[asked_about] = ["Whisper has this to say."]
+    outcome = settled(Outcome(segments), doubt, says("Whisper has this to say."))
+    assert [segment.text for segment in outcome.segments] == expected
 
 
 def test_a_doubtful_partial_result_is_not_sent():

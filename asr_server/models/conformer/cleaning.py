@@ -93,7 +93,9 @@ def _without_fillers(text: str, fillers: str) -> Iterator[Edit]:
 def _without_stray_marks(text: str) -> Iterator[Edit]:
     """Of marks in a row, the first that ends a sentence stays. An ellipsis is left alone."""
     mark = f"[{_MARKS}]"
-    for found in regex.finditer(rf"^ ?(?:{mark} ?)+(?!\d)| ?{mark}(?: ?{mark})+| [,.](?!\w)", text):
+    for found in regex.finditer(
+        rf"^ ?(?:{mark} ?|- )+(?!\d)| ?{mark}(?: ?{mark})+| [,.](?!\w)", text
+    ):
         marks = found[0].replace(" ", "")
         is_abbreviated = marks[0] == "." and _ABBREVIATION.search(text, 0, found.start())
         if not found.start():

@@ -1,4 +1,4 @@
-"""Which model is best for a language, and when Whisper is asked too.
+"""Which model is best for a language, and when a model's own text shows the language.
 
 docs/benchmarks.md has the measurements behind these.
 """
@@ -6,12 +6,9 @@ docs/benchmarks.md has the measurements behind these.
 from collections.abc import Sequence
 from statistics import fmean
 
-import regex
-
 from asr_server.messages import Outcome
 from asr_server.options import Options
-from asr_server.text.numbers import Draft
-from asr_server.transcript import Segment, spoken_probabilities, text_of
+from asr_server.transcript import spoken_probabilities, text_of
 
 GRANITE = "ibm-granite/granite-speech-5.0-470m-turboctc"
 PARAKEET = "nvidia/parakeet-tdt-0.6b-v3"
@@ -29,20 +26,8 @@ _ORDER = {
     **dict.fromkeys(("ru", "sk", "sl", "sv", "uk"), (PARAKEET,)),
 }
 
-# Mean probabilities of spoken tokens.
-SURE = 0.9  # over a text, for it to show the recording's language
-# Over any run of so many tokens, a lower mean shows another language. An unsure word or two is no
-# cause to ask, since Whisper gets those wrong more often still.
-DOUBTED, RUN_TOKENS, FEWEST_JUDGED_TOKENS = 0.75, 8, 5
+SURE = 0.9  # the mean probability of a text's spoken tokens
 FEWEST_TELLING_WORDS = 3  # fewer are spelt alike in many languages
-
-_HARD_NUMBER = regex.compile(
-    r"""(?x) \d\W{0,2}\d\W{0,2}\d | \d\W{1,2}\d  # three digits, or two numbers in a row
-    | \d(?!(?:st|nd|rd|th)\b)\p{Latin} | \p{Latin}\d  # half written
-    | \p{Sc} | \d\ cent\b  # Granite writes that for "percent" too
-    """
-)
-_ADDRESS = regex.compile(r"(?i)\bdot ?(?:com|org|net)\b|\w@")
 
 
 def best_for(languages: Sequence[str], options: Options) -> tuple[str, ...]:
@@ -64,25 +49,3 @@ def sure_language(outcomes: Sequence[Outcome]) -> str | None:
         return None
     is_whole = all(outcome.segments or not outcome.warnings for outcome in outcomes)
     return languages.pop() if is_whole and all(ballots) else None
-
-
-def needs_second_opinion(outcome: Outcome) -> bool:
-    """Whether the model is unsure of the window, or wrote what it is known to get wrong."""
-    odds = spoken_probabilities(outcome.segments)
-    if outcome.warnings or not odds:
-        return True
-    runs = (odds[at : at + RUN_TOKENS] for at in range(max(1, len(odds) - RUN_TOKENS + 1)))
-    is_unsure = len(odds) >= FEWEST_JUDGED_TOKENS and min(map(fmean, runs)) < DOUBTED
-    return is_unsure or any(map(_has_hard_form, outcome.segments))
-
-
-def better_of(first: Outcome, second: Outcome) -> Outcome:
-    """Whisper's, unless it would leave nothing of a text that the first model is sure of."""
-    is_sure = fmean(spoken_probabilities(first.segments) or [0]) >= SURE
-    return first if is_sure and not second.segments else second
-
-
-def _has_hard_form(segment: Segment) -> bool:
-    """A conformer drops and doubles digits, and is sure of the result."""
-    text = Draft(segment.text, segment.language).text
-    return bool(_HARD_NUMBER.search(text) or _ADDRESS.search(text))

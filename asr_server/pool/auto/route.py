@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import repeat
 
+from asr_server.audio.window import Window
 from asr_server.errors import EngineUnavailable
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Priority
 from asr_server.pool.auto import policy
+from asr_server.pool.auto.doubts import doubt_about, settled, whole
 from asr_server.pool.auto.members import Members
-from asr_server.transcript import Span
 
 UNCHECKED = "The text for {} may be wrong, and no second model could check it. {}"
 
@@ -46,7 +48,7 @@ class Route:
                 if first is None:
                     raise
                 on_vote(None)
-                return tuple(_unchecked(each, error) for each in first)
+                return tuple(map(_unchecked, first, item.windows, repeat(error)))
         on_vote(self._language)
         best = policy.best_for([self._language or ""], item.options)
         is_read = first and best[:1] == (policy.GRANITE,) and _is_in(first, self._language)
@@ -60,31 +62,36 @@ class Route:
         return await self._checked(first, second)
 
     async def _checked(self, first: Outcomes, second: Outcomes | None = None) -> Outcomes:
-        """The first opinions, with Whisper's in the place of those that are doubtful."""
-        item = self._item
-        doubted = [n for n, outcome in enumerate(first) if policy.needs_second_opinion(outcome)]
-        if not doubted:
+        """The first opinions, with Whisper's where they are doubtful. It may have given them."""
+        item, found = self._item, list(first)
+        doubts = {n: d for n, d in enumerate(map(doubt_about, item.windows, first)) if d}
+        if not doubts:
             return first
         if item.options.priority is Priority.PARTIAL:  # words that have been sent cannot be changed
             return tuple(Outcome() for _ in first)
-        found = list(first)
-        windows = tuple(item.windows[number] for number in doubted)
-        again = replace(item, windows=windows, voted=self._language, speaker_model=None)
+        if second:
+            doubts = {number: whole(item.windows[number]) for number in doubts}
+            second = tuple(second[number] for number in doubts)
+        windows = tuple(doubt.window for doubt in doubts.values())
+        again = replace(
+            item, windows=windows, voted=self._language, speaker_model=None, follows=None
+        )
         try:
-            others = (
-                [second[n] for n in doubted] if second else await self._ask(self._whisper, again)
-            )
+            second = second or await self._ask(self._whisper, again)
         except EngineUnavailable as error:
-            return tuple(_unchecked(o, error) if n in doubted else o for n, o in enumerate(first))
-        for number, other in zip(doubted, others, strict=True):
-            found[number] = _with_voices_of(policy.better_of(first[number], other), first[number])
+            for number, doubt in doubts.items():
+                found[number] = _unchecked(first[number], doubt.window, error)
+            return tuple(found)
+        for (number, doubt), other in zip(doubts.items(), second, strict=True):
+            found[number] = settled(first[number], doubt, other)
         return tuple(found)
 
     async def _first_opinion(self, names: Sequence[str], item: WorkItem) -> Outcomes | None:
-        """From the first of these models that can be had."""
+        """From the first of these models that can be had. Times cost it nothing."""
+        options = replace(item.options, timing="words")
         for name in names:
             with suppress(EngineUnavailable):
-                return await self._ask(name, replace(item, is_first_opinion=True))
+                return await self._ask(name, replace(item, options=options, is_first_opinion=True))
         return None
 
     async def _ask(
@@ -104,8 +111,6 @@ def _with_voices_of(outcome: Outcome, other: Outcome) -> Outcome:
     return replace(outcome, voices=other.voices)
 
 
-def _unchecked(outcome: Outcome, error: Exception) -> Outcome:
-    if not outcome.segments:
-        return outcome
-    times = Span(outcome.segments[0].start, outcome.segments[-1].end).times
-    return outcome + Outcome(warnings=(UNCHECKED.format(times, error),))
+def _unchecked(outcome: Outcome, window: Window, error: Exception) -> Outcome:
+    warning = UNCHECKED.format(window.extent().times, error)
+    return outcome + Outcome(warnings=(warning,)) if outcome.segments else outcome

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from asr_server.worker.scheduler.callers import Callers
+from asr_server.worker.scheduler.cores import Cores
 from asr_server.worker.scheduler.order import FairClock, Rank
 from asr_server.worker.scheduler.queues import Queue, Ticket, settle
 
@@ -30,6 +31,7 @@ class Stepped(Protocol):
 class Scheduler:
     def __init__(self) -> None:
         self.clock, self.callers = FairClock(), Callers()
+        self.cores = Cores()
         self.stage_seconds: dict[str, float] = defaultdict(float)
         self._models: list[Stepped] = []
         self._queues: list[Queue[Any]] = []
@@ -56,8 +58,10 @@ class Scheduler:
     async def run(self) -> NoReturn:
         while True:
             if not (any(queue.tickets for queue in self._queues) or self._in_progress()):
+                self.cores.give_back()
                 self._wake.clear()
                 await self._wake.wait()
+            await self.cores.claim()
             for model in self._models:
                 await model.step()
             if self._for_speakers.tickets and (batch := self._for_speakers.take(1, self.turns())):
