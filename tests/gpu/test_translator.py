@@ -14,7 +14,7 @@ from asr_server.batch.local import Local
 from asr_server.batch.remote import Remote
 from asr_server.errors import EngineUnavailable, InvalidOption, ModelLoadError
 from asr_server.options import Options, Priority
-from asr_server.pool import translator
+from asr_server.pool import pool as pool_module
 from asr_server.pool.pool import Pool
 from asr_server.server.openai.model_routes import model_routes
 from asr_server.settings import Settings
@@ -67,7 +67,7 @@ def test_a_named_model_is_never_swapped_for_one_that_nobody_named(small_pair):
 def test_a_translation_goes_to_the_translator_on_the_default_models_cards(small_pair, name):
     pool = Pool.fetched(Settings(model_gpus={str(FOLDER): [1]}))
     [default] = pool.models
-    assert pool.translator_name == MODEL and pool.resolve(Options(model=name))[0] is default
+    assert pool.translator_name == MODEL and pool.resolve(Options(model=name))[0] is pool.auto
     model, options = pool.resolve(Options(model=name, task="translate"))
     assert (model.checkpoint.name, options.task) == (MODEL, "translate")
     assert pool.models == [default, model] and pool.first_models == [default]
@@ -79,8 +79,8 @@ def test_a_translator_that_cannot_be_fetched_fails_only_translations(small_pair,
         raise ModelLoadError("The Hub cannot be reached.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(translator, "find_checkpoint", unreachable)
         pool = Pool.fetched(Settings())
+        patch.setattr(pool_module, "find_checkpoint", unreachable)
         pool.resolve(Options())
         with pytest.raises(ModelLoadError):
             pool.resolve(Options(task="translate"))
@@ -104,7 +104,7 @@ def test_a_batch_takes_the_translator_and_a_dry_run_does_not_fetch_it(
 ):
     assert Local(Settings(), "", True, fetch=True).identity().revision == checkpoint.revision
     monkeypatch.setattr(settings, "TRANSLATOR", "asr-server/never-fetched")
-    monkeypatch.setattr(translator, "find_checkpoint", lambda _: pytest.fail("It was fetched"))
+    monkeypatch.setattr(pool_module, "find_checkpoint", lambda *_: pytest.fail("It was fetched"))
     Local(Settings(), "", True, fetch=False)
 
 
@@ -122,6 +122,7 @@ def test_on_a_small_card_the_translator_takes_the_defaults_place(small_pair):
     clip = wav(say_in("de", "Guten Morgen, meine Damen und Herren."))
     before = set(psutil.Process().children())
     with asr_server.load(engine="transformers") as model:
+        model.transcribe(clip, prompt="Hello.")  # so that `auto` starts its text decoder
         [default] = set(psutil.Process().children()) - before
         assert "morning" in model.transcribe(clip, task="translate", language="de").text.lower()
         assert not default.is_running()

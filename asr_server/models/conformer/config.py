@@ -14,6 +14,8 @@ HEADS: dict[str, Head] = {
 }
 WINDOW_SECONDS = 30
 ROW = 1280  # samples in one row of the encoder's output: 80 ms
+# With less quiet before it, the first word is often lost: by Granite, one time in five.
+LEAD_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Config:
     @property
     def block(self) -> int:
         """Rows attend to each other within blocks of this many. For Parakeet, that is a window."""
-        return int(self.encoder.get("context_size", WINDOW_SECONDS * 16_000 // ROW + 1))
+        return int(self.encoder.get("context_size", WINDOW_SECONDS * 16_000 // ROW + LEAD_ROWS + 1))
 
     @property
     def reach(self) -> int:

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from asr_server.audio.window import Window
 from asr_server.messages import WorkItem
 from asr_server.models.conformer.batcher import Batcher
-from asr_server.models.conformer.config import ROW
+from asr_server.models.conformer.config import LEAD_ROWS, ROW
 from asr_server.models.conformer.languages import Languages
 from asr_server.models.conformer.phrases import phrases_of
 from asr_server.models.conformer.remedies import remedies
@@ -26,11 +26,13 @@ from asr_server.transcript import Span, Token
 from asr_server.worker.scheduler import Rank
 
 LONGEST_TOKEN_ROWS = 4  # a CTC head marks only a token's start, and it lasts until the next
+LAG = ROW // 2  # samples by which both families mark a token late
 
 
 @dataclass(frozen=True, eq=False)
 class Rows(Encoding):
     rows: Any  # as the head has prepared them
+    lead: int  # rows of silence that were put before the window
     # What each search has found, by its keywords. The last is the latest.
     found: list[tuple[tuple[str, ...], tuple[Emitted, ...]]] = field(default_factory=list)
 
@@ -60,7 +62,9 @@ class ConformerPasses(Passes):
     async def encode(self, window: Window, full_context: bool = False) -> Rows:
         """Where the language is open, the window is read at once, since only its text tells."""
         stops_early = self.options.quality == "fast"
-        audio = Rows(await self._batcher.encode(window.samples, stops_early, self._rank))
+        lead = max(0, LEAD_ROWS - window.speech()[0].start // ROW)
+        samples = np.pad(window.samples, (lead * ROW, 0))
+        audio = Rows(await self._batcher.encode(samples, stops_early, self._rank), lead)
         if len(self.options.languages) == 1:
             return audio
         reading = await self.decode(window, audio, self.options, None)
@@ -104,7 +108,7 @@ class ConformerPasses(Passes):
         ids = [token.id for token in tokens]
         readings = (emitted for _, emitted in decoded.audio.found)
         nearest = min(readings, key=lambda e: Levenshtein.distance(ids, [each.token for each in e]))
-        spans = _spans(tokens, nearest, len(decoded.audio.rows))
+        spans = _spans(tokens, nearest, decoded.audio)
         return place_words(decoded, spans, self.options)
 
     def tokens_of(self, text: str, logprob: float) -> list[Token]:
@@ -112,9 +116,10 @@ class ConformerPasses(Passes):
         return [Token(id, vocabulary.data[id], logprob) for id in vocabulary.encode(text)]
 
 
-def _spans(tokens: Sequence[Token], emitted: Sequence[Emitted], rows: int) -> list[Span]:
+def _spans(tokens: Sequence[Token], emitted: Sequence[Emitted], audio: Rows) -> list[Span]:
     """Each token's samples. Tokens that the search did not find share the time between those."""
-    numbers, found = [-1], [0]
+    numbers, found, rows = [-1], [0], len(audio.rows)
+    early = LAG + audio.lead * ROW
     blocks = Levenshtein.opcodes([token.id for token in tokens], [each.token for each in emitted])
     for block in blocks:
         if block.tag != "delete" and block.src_start < block.src_end:
@@ -124,6 +129,6 @@ def _spans(tokens: Sequence[Token], emitted: Sequence[Emitted], rows: int) -> li
     spans, end = [], float(rows)
     for token, start in zip(reversed(tokens), starts[::-1], strict=True):
         last = min(max(end, start + 0.5), start + LONGEST_TOKEN_ROWS)
-        spans.append(Span(round(start * ROW), round(last * ROW)))
+        spans.append(Span(max(0, round(start * ROW) - early), max(1, round(last * ROW) - early)))
         end = start if token.is_spoken else end
     return spans[::-1]

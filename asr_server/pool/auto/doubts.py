@@ -25,6 +25,7 @@ SHORTEST_PAUSE = SAMPLE_RATE * 3 // 10  # at which a window may be cut
 _HARD_NUMBER = regex.compile(
     r"""(?x) \d\W{0,2}\d\W{0,2}\d | \d\W{1,2}\d  # three digits, or two numbers in a row
     | \d(?!(?:st|nd|rd|th)\b)\p{Latin} | \p{Latin}\d  # half written
+    | (?:uary|March|April|May|June|July|August|ber)\ \d  # a date
     | \p{Sc} | \d\ cent\b  # Granite writes that for "percent" too
     """
 )
