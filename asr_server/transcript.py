@@ -11,6 +11,7 @@ from asr_server.sampling import FinishReason
 from asr_server.text.words import join
 
 SAMPLE_RATE = 16_000
+UNHEARD_LOGPROB = -12.0  # of a token that comes from a script. Its probability rounds to 0
 
 
 def seconds(samples: int) -> float:
@@ -129,8 +130,9 @@ def text_of(segments: Iterable[Segment]) -> str:
 
 
 def spoken_probabilities(segments: Iterable[Segment]) -> list[float]:
-    """Of each token that is not punctuation."""
-    return [math.exp(t.logprob) for segment in segments for t in segment.tokens if t.is_spoken]
+    """Of each token that the model heard, and that is not punctuation."""
+    tokens = (token for segment in segments for token in segment.tokens if token.is_spoken)
+    return [math.exp(token.logprob) for token in tokens if token.logprob > UNHEARD_LOGPROB]
 
 
 def merged(parts: Sequence[Transcript]) -> Transcript:

@@ -63,6 +63,12 @@ class Pool:
         return list(dict.fromkeys([*self._named_models, *self._fetched_models]))
 
     @property
+    def essential_models(self) -> list[ServedModel]:
+        """Those that the server cannot do without. `auto` can spare a conformer."""
+        translator = self._translator and self._translator.model
+        return [*self._named_models, translator] if translator else self._named_models
+
+    @property
     def first_models(self) -> list[ServedModel]:
         """The models that a server starts with."""
         return self._named_models[: self._settings.max_loaded_models]
@@ -136,10 +142,10 @@ class Pool:
         return model, checked(options, model.name, model.capabilities)
 
     async def watch(self) -> None:
-        """Supervise all models. Raises once any model's worker cannot be replaced."""
+        """Supervise the essential models. Raises once any model's worker cannot be replaced."""
         managing = [asyncio.shield(self._managing)] if self._managing else []
         watching = [model.watch() for model in self._named_models]
-        await asyncio.gather(*managing, *watching, *map(_watch_once_fetched, self._lazy_models))
+        await asyncio.gather(*managing, *watching, self._watch_translator())
 
     async def close(self) -> None:
         if self._managing:
@@ -174,10 +180,9 @@ class Pool:
 
     def _fetch_member(self, name: str) -> ServedModel:
         """The conformers are part of `auto`, which counts as one model."""
-        known = set(self._by_folder.values())
         model = self._model(name)
-        if self._residency and model not in known:
-            self._residency.add(model, counts=name in self._revisions)
+        if self._residency:
+            self._residency.add(model, counts=name == self._settings.default_model)
         return model
 
     def _fetch_translator(self, name: str) -> ServedModel:
@@ -190,14 +195,13 @@ class Pool:
             self._residency.add(model, takes_turns_with=None if fits else self._model(default))
         return model
 
+    async def _watch_translator(self) -> None:
+        while self._translator:
+            await (self._translator.model.watch() if self._translator.model else asyncio.sleep(1))
+
     def _model(self, name: str) -> ServedModel:
         if name not in self._by_name:
             checkpoint = find_checkpoint(name, self._revisions.get(name))
             model = ServedModel(checkpoint, self._settings, name)
             self._by_name[name] = self._by_folder.setdefault(checkpoint.folder, model)
         return self._by_name[name]
-
-
-async def _watch_once_fetched(lazy: LazyModel) -> None:
-    while True:
-        await (lazy.model.watch() if lazy.model else asyncio.sleep(1))

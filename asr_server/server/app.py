@@ -67,7 +67,7 @@ def _operations(pool: Pool, admission: Admission, access: Access, metrics: Metri
     async def health() -> dict[str, str]:
         """200 once a warm-up clip has gone through each loaded model, and while those run."""
         admission.require_open()
-        for model in pool.models:
+        for model in pool.essential_models:
             model.require_healthy()
         return {"status": "ok"}
 

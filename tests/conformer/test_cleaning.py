@@ -48,6 +48,8 @@ def test_text_is_mended(heard, written):
         ("Apples, pears, etc., and Acme Inc., too.", "en"),
         ("It is one two three four, or 1234.", "en"),
         ("in the middle of a sentence. At 7 p.m. we left... and ate.", "en"),
+        ("In 2019 two people bought one 250 gram pack.", "en"),
+        ("Это т. е. так.", "ru"),
         ("Er kommt um acht.", "de"),
         ("Um homem chegou.", "pt"),
         ("Vraiment ? Oui !", "fr"),

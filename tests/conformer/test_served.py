@@ -41,7 +41,7 @@ CONFORMERS = pytest.mark.parametrize("model", [GRANITE, PARAKEET])
 @pytest.fixture(scope="module")
 def auto():
     published(GRANITE), published(PARAKEET)
-    flags = ["--device", "cpu", "--models", f"{GRANITE},{PARAKEET}"]
+    flags = ["--device", "cpu", "--models", GRANITE, PARAKEET]
     with started(*flags, command=WITH_TINY) as running:
         yield running.wait_until_ready()
 

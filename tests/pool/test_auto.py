@@ -41,7 +41,7 @@ def route(answers, voted=None, **options):
             return (replace(answers[name], segments=signed),)
 
     item = WorkItem((WINDOW,), Options(**options), voted)
-    [outcome] = asyncio.run(Route(Members(), WHISPER, item).run(votes.append))
+    [outcome] = asyncio.run(Route(Members().run, WHISPER, item).run(votes.append))
     [vote] = votes
     return asked, next((s.model for s in outcome.segments), None), outcome, vote
 
@@ -130,6 +130,15 @@ def test_only_the_sentences_with_a_hard_number_are_asked_about(texts, asked_abou
     expected[asked_about] = ["Whisper has this to say."]
     outcome = settled(Outcome(segments), doubt, says("Whisper has this to say."))
     assert [segment.text for segment in outcome.segments] == expected
+
+
+def test_whisper_s_ballot_stands_for_a_text_that_is_too_short_to_tell():
+    unsure = replace(says("Nine."), ballot=Counter({"pt": 0.02}))
+    assert route(every(granite=unsure))[2].ballot == {"en": 1}
+
+
+def test_a_filler_does_not_come_back_with_the_second_opinion():
+    assert not route({GRANITE: says(""), WHISPER: says("Um.")}, "en")[2].segments
 
 
 def test_a_doubtful_partial_result_is_not_sent():

@@ -10,7 +10,7 @@ from asr_server.worker.scheduler import Queue, Rank, Scheduler, Ticket, settle
 
 # The seconds in a pack, if all of its clips were as long as the longest. A CPU gains nothing from
 # more than a window, and other callers wait for the pack.
-PACK_SECONDS = {"cpu": 40, "cuda": 960}
+PACK_SECONDS = {"cpu": 40, "cuda": 240}
 # A transducer's step takes about as long for this many windows as for one.
 SEARCHED_TOGETHER = 8
 

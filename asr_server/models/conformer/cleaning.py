@@ -5,6 +5,7 @@ from functools import partial
 
 import regex
 
+from asr_server.text.fillers import MARKS, without_fillers
 from asr_server.text.numbers import Draft
 from asr_server.text.words import Edit, ends_sentence, split_words
 from asr_server.transcript import Segment
@@ -12,20 +13,6 @@ from asr_server.transcripts.editing.rewriting import TracedText, rewritten
 
 FEWEST_WORDS_WITH_A_CAPITAL = 12  # fewer may be the middle of a sentence
 
-# "Um" is a word in German and Portuguese, and "er" in German, Dutch and Danish.
-_FILLERS = {
-    "en": "u+m+|u+h+m*|erm?",
-    "de": "ä+h+m*|ö+h+m*",
-    "fr": "h?euh+",
-    "nl": "uh+m*|eh+m*",
-    "es": "e+h+m+|e+m+",
-    "it": "e+h+m+",
-    "sv": "öh+m*",
-    "da": "øh+m*",
-    "pl": "y{2,}|e{2,}",
-    "ru": "э+м*(?:-э+)*",
-}
-_MARKS = ",.?!;:…、。"
 _ABBREVIATION = regex.compile(r"(?ir)(?:\.\w|\b(?:etc|inc|ltd|co|[js]r|usw))$")
 _DIGIT_WORD = r"zero|one|two|three|four|five|six|seven|eight|nine"
 _NUMBER_WORD = (
@@ -55,44 +42,22 @@ def cleaned(segments: Sequence[Segment], verbatim: bool) -> tuple[Segment, ...]:
         return ()
     language = segments[0].language
     is_plain = all(segment.language == language for segment in segments)
-    fillers = None if verbatim or not is_plain else _FILLERS.get(language or "")
-    change = partial(_clean, fillers, language)
+    change = partial(_clean, is_plain and not verbatim, language)
     return tuple(each for each in rewritten(segments, change) if any(map(str.isalnum, each.text)))
 
 
-def _clean(fillers: str | None, language: str | None, text: TracedText) -> None:
-    if fillers:
-        text.edit(_without_fillers(text.characters, fillers))
+def _clean(drops_fillers: bool, language: str | None, text: TracedText) -> None:
+    if drops_fillers:
+        text.edit(without_fillers(text.characters, language))
     text.edit(_without_stray_marks(text.characters))
     if language == "en":
         text.edit(_digits_in_figures(text.characters))
     text.edit(_with_capitals(text.characters, language))
 
 
-def _without_fillers(text: str, fillers: str) -> Iterator[Edit]:
-    """A filler takes its own punctuation with it, and leaves its capital to the next word."""
-    # "ER" is an abbreviation, and "uh-huh" and "uh oh" are words.
-    one = rf"(?<![\w'’-])(?!\p{{Lu}}{{2}})(?i:{fillers})(?![\w'’-]|[.@]\w| (?:huh|oh)\b)"
-    for found in regex.finditer(rf"(,? )?((?:{one}([{_MARKS}]*) ?)+)(\w)?", text):
-        before, said, marks, following = found.groups("")
-        start, end = found.start(), found.end(2)
-        opens_sentence = not start or ends_sentence(text[max(0, start - 12) : start])
-        if opens_sentence:
-            capital = following.upper() if said[0].isupper() else following
-            if end > found.start(2):
-                yield Edit(found.start(2), end, "")
-            if capital != following:
-                yield Edit(end, end + 1, capital)
-        elif ends_sentence(marks):
-            yield Edit(start, start + 1, marks[0] if before else "")
-            yield Edit(start + 1, found.start(2) + len(said.rstrip()), "")
-        else:
-            yield Edit(found.start(2), end, "")
-
-
 def _without_stray_marks(text: str) -> Iterator[Edit]:
     """Of marks in a row, the first that ends a sentence stays. An ellipsis is left alone."""
-    mark = f"[{_MARKS}]"
+    mark = f"[{MARKS}]"
     for found in regex.finditer(
         rf"^ ?(?:{mark} ?|- )+(?!\d)| ?{mark}(?: ?{mark})+| [,.](?!\w)", text
     ):
@@ -111,12 +76,16 @@ def _digits_in_figures(text: str) -> Iterator[Edit]:
     for found in _MIXED_DIGITS.finditer(text):
         spaced = regex.sub(rf"(?i){_DIGIT_WORD}", r" \g<0>, ", found[0])
         digits = regex.sub(r"\D", "", Draft(spaced, "en").text)
-        if _HALF_WRITTEN.search(found[0]) and len(digits) >= 4:
+        # "In 2019 two people" has two numbers.
+        is_one = len(found[0].split()) >= 4 or regex.search(r"(?i)\d[a-z]|[a-z]\d", found[0])
+        if is_one and _HALF_WRITTEN.search(found[0]) and len(digits) >= 4:
             yield Edit(found.start(), found.end(), digits)
 
 
 def _with_capitals(text: str, language: str | None) -> Iterator[Edit]:
     """A window may open in mid-sentence, so its first word changes only if it has no capital."""
+    if language != "en" and not text.islower():
+        return  # a full stop may end one of its abbreviations
     start, opens_sentence = 0, text.islower()
     for word in split_words(text):
         letter = regex.search(r"\w", word)

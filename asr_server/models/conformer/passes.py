@@ -75,8 +75,11 @@ class ConformerPasses(Passes):
     ) -> Decoded:
         """A language changes only the script, so the text's own is taken wherever it is sure."""
         language = contenders(window, audio, self.options.languages, self.voted)[-1] or self.voted
-        if choices and language not in choices:
+        if choices and language not in choices and None not in choices:
             language = max(choices, key=choices.__getitem__)
+        if not language:
+            reading = await self.decode(window, audio, self.options, None)
+            language = self._languages.guess(reading.text, self.options.languages)
         return Decoded(window, audio, await self.decode(window, audio, self.options, language))
 
     async def decode(

@@ -93,7 +93,8 @@ def _taken(
     emitted, prefix, earned = path.emitted, path.prefix, 0.0
     is_detour = path.is_detour or step is not best
     if step.token is not None:
-        emitted += (Emitted(step.token, step.logprob, path.row, path.row + max(1, step.rows)),)
+        # A keyword's token counts as being as sure as the one that it displaces.
+        emitted += (Emitted(step.token, best.logprob, path.row, path.row + max(1, step.rows)),)
     if step.token is not None and phrases:
         prefix, earned, is_broken = phrases.after(prefix, spellings[step.token])
         if path.is_detour and is_broken and not earned and path.prefix != BETWEEN_WORDS:

@@ -12,7 +12,7 @@ from rapidfuzz import fuzz
 from asr_server.models.decoding.passes import Passes
 from asr_server.models.decoding.placed import PlacedWord
 from asr_server.text.words import bare, split_words
-from asr_server.transcript import Token
+from asr_server.transcript import UNHEARD_LOGPROB, Token
 from asr_server.transcripts.editing.matching import match
 
 LEAST_LIKENESS = 60  # percent, between a window's text and its part of the script
@@ -20,7 +20,6 @@ MARGIN = 60  # characters around that part
 MOST_WORDS, MOST_EXTRA_WORDS = 7, 4  # in one difference
 MOST_TOKENS = 400
 MOST_SEARCHED = 30_000  # characters. A fuzzy search of more would hold up other callers
-UNHEARD_LOGPROB = -12.0  # a probability that rounds to 0
 
 
 async def guided(passes: Passes, placed: Sequence[PlacedWord]) -> Sequence[PlacedWord]:

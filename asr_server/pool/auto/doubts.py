@@ -12,9 +12,11 @@ import regex
 from asr_server.audio.window import FRAME, Window
 from asr_server.messages import Outcome
 from asr_server.pool.auto.policy import SURE
+from asr_server.text.fillers import without_fillers
 from asr_server.text.numbers import Draft
 from asr_server.text.words import bare
 from asr_server.transcript import SAMPLE_RATE, Segment, spoken_probabilities
+from asr_server.transcripts.editing.rewriting import rewritten
 
 # Over any run of so many tokens, a lower mean shows another language. An unsure word or two is no
 # cause to ask, since Whisper gets those wrong more often still.
@@ -66,6 +68,14 @@ def doubt_about(window: Window, first: Outcome) -> Doubt | None:
         high += 1
     (start, from_frame), (end, to_frame) = cuts[low], cuts[high]
     return Doubt(window[from_frame:to_frame], slice(start, end))
+
+
+def without_ums(outcome: Outcome) -> Outcome:
+    language = next((segment.language for segment in outcome.segments), None)
+    kept = rewritten(
+        outcome.segments, lambda text: text.edit(without_fillers(text.characters, language))
+    )
+    return replace(outcome, segments=kept)
 
 
 def settled(first: Outcome, doubt: Doubt, second: Outcome) -> Outcome:

@@ -2,15 +2,15 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-
-from anyio import to_thread
+from concurrent.futures import Future
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
 
 from asr_server.errors import EngineUnavailable, ModelLoadError
 from asr_server.messages import Outcome, WorkItem
-from asr_server.models.checkpoints.find import is_at_hand
 from asr_server.pool.lazy import LazyModel
 from asr_server.pool.model import ServedModel
 
@@ -19,67 +19,89 @@ RETRY_SECONDS = 600  # after a model could not be fetched or loaded
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class Held:
+    """The models that one recording has used. They stay loaded until it ends."""
+
+    stack: AsyncExitStack
+    names: set[str] = field(default_factory=set)
+
+
 class Members:
     def __init__(self, models: Mapping[str, LazyModel]) -> None:
         self._models = models
-        self._fetching: dict[str, asyncio.Task[None]] = {}
+        self._loading: dict[str, asyncio.Task[None]] = {}
         self._failed: dict[str, tuple[float, str]] = {}  # when to try again, and the cause
 
     def fetched(self, name: str) -> ServedModel | None:
         return self._models[name].model if name in self._models else None
 
     async def run(
-        self, name: str, item: WorkItem, on_vote: Callable[[str | None], None], must: bool
+        self,
+        held: Held,
+        name: str,
+        item: WorkItem,
+        on_vote: Callable[[str | None], None],
+        must: bool,
     ) -> tuple[Outcome, ...]:
         """Have a model do the item. Raises EngineUnavailable if it cannot be had.
 
         Unless it `must` answer, a model that has just failed is not tried, and live speech does
-        not wait for a download.
+        not wait for it to load.
         """
-        retry_at, cause = self._failed.get(name, (0, ""))
-        if time.monotonic() < retry_at and not must:
-            raise EngineUnavailable(cause)
-        is_live = item.options.priority.is_live
-        model = await self._fetch(name, waits=must or not is_live)
-        if not is_live:
+        priority = item.options.priority
+        model = await self._loaded(name, must, waits=must or not priority.is_live)
+        if name not in held.names:
+            held.names.add(name)
+            await held.stack.enter_async_context(model.keep_loaded(model))
+        if not priority.is_live:
             await model.wait_until_available()
-        try:
-            async with model.lease(item.options.priority) as lease:
-                outcomes = await lease.run(item, on_vote)
-        except EngineUnavailable as error:
-            if model.is_resting:
-                self._note_failure(name, error)
-            raise
-        self._failed.pop(name, None)
-        return tuple(_signed(outcome, model.name) for outcome in outcomes)
+        async with model.lease(priority) as lease:
+            return tuple(_signed(outcome, model.name) for outcome in await lease.run(item, on_vote))
 
     def close(self) -> None:
-        for task in self._fetching.values():
+        for task in self._loading.values():
             task.cancel()
 
-    async def _fetch(self, name: str, waits: bool) -> ServedModel:
-        lazy = self._models[name]
+    async def _loaded(self, name: str, must: bool, waits: bool) -> ServedModel:
+        if (model := self.fetched(name)) and not model.is_resting:
+            return model
+        if name not in self._loading and (must or self._is_due(name)):
+            self._loading[name] = asyncio.create_task(self._load(name))
+            self._loading[name].add_done_callback(lambda _: self._loading.pop(name))
+        if waits and name in self._loading:
+            await asyncio.wait([self._loading[name]])
+            if name not in self._failed and (model := self.fetched(name)):
+                return model
+        raise EngineUnavailable(self._failed.get(name, (0, f"{name} is not loaded yet."))[1])
 
-        async def fetch() -> None:
-            try:
-                await to_thread.run_sync(lazy.get, abandon_on_cancel=True)
-            except (ModelLoadError, EngineUnavailable) as error:
-                self._note_failure(name, error)
-            finally:
-                del self._fetching[name]
+    async def _load(self, name: str) -> None:
+        try:
+            model = await _in_daemon_thread(self._models[name].get)
+            async with model.keep_loaded(model):
+                self._failed.pop(name, None)
+        except (ModelLoadError, EngineUnavailable) as error:
+            if self._is_due(name):
+                log.warning("%s The next best model answers where there is one.", error)
+            self._failed[name] = time.monotonic() + RETRY_SECONDS, str(error)
 
-        if not lazy.model and name not in self._fetching:
-            self._fetching[name] = asyncio.create_task(fetch())
-        if not lazy.model and (waits or is_at_hand(name)):
-            await asyncio.wait([self._fetching[name]])
-        if not lazy.model:
-            raise EngineUnavailable(self._failed.get(name, (0, f"{name} is being fetched."))[1])
-        return lazy.model
+    def _is_due(self, name: str) -> bool:
+        return time.monotonic() >= self._failed.get(name, (0, ""))[0]
 
-    def _note_failure(self, name: str, error: Exception) -> None:
-        if time.monotonic() >= self._failed.get(name, (0, ""))[0]:
-            log.warning("The next best model answers in the place of %s. %s", name, error)
-        self._failed[name] = time.monotonic() + RETRY_SECONDS, str(error)
+
+def _in_daemon_thread(fetch: Callable[[], ServedModel]) -> asyncio.Future[ServedModel]:
+    """A pool's thread would keep the process from ending until the download had."""
+    result: Future[ServedModel] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(fetch())
+        except Exception as error:
+            result.set_exception(error)
+
+    result.set_running_or_notify_cancel()
+    threading.Thread(target=run, name="fetch", daemon=True).start()
+    return asyncio.wrap_future(result)
 
 
 def _signed(outcome: Outcome, name: str) -> Outcome:

@@ -1,20 +1,22 @@
 """`auto` as the pipeline sees it: one model, with all that Whisper can do."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
 
 from asr_server.messages import Outcome, WorkItem
 from asr_server.models.base import Capabilities
 from asr_server.options import Priority
-from asr_server.pool.auto.members import Members
+from asr_server.pool.auto.members import Held, Members
 from asr_server.pool.auto.route import Route
 from asr_server.pool.lazy import LazyModel
 from asr_server.pool.model import Lease, Model, ServedModel
-from asr_server.settings import AUTO, Settings
+from asr_server.settings import AUTO, TURBO_MODEL, Settings
 from asr_server.text.languages import FIRST_WHISPER_CODES
 
-# What every default Whisper can do, for as long as it has not been fetched.
-ANY_WHISPER = Capabilities(FIRST_WHISPER_CODES, 30, word_times=True, takes_penalties=True)
+# What a default Whisper can do, until it has been fetched. Only turbo knows Cantonese.
+ANY_WHISPER = Capabilities((*FIRST_WHISPER_CODES, "yue"), 30, word_times=True, takes_penalties=True)
 FEWEST_SLOTS = 16
 
 
@@ -25,6 +27,7 @@ class AutoModel(Model):
         """`models` has Whisper and the conformers, by name."""
         super().__init__(settings)
         self._members, self._whisper_name = Members(models), settings.default_model
+        self._held: dict[object, Held] = {}  # by lease
         self._slots = settings.batch_size or FEWEST_SLOTS
 
     @property
@@ -33,7 +36,10 @@ class AutoModel(Model):
 
     @property
     def capabilities(self) -> Capabilities:
-        return self._whisper.capabilities if self._whisper else ANY_WHISPER
+        if self._whisper:
+            return self._whisper.capabilities
+        is_turbo = self._whisper_name == TURBO_MODEL
+        return ANY_WHISPER if is_turbo else replace(ANY_WHISPER, languages=FIRST_WHISPER_CODES)
 
     @property
     def created(self) -> int:
@@ -56,13 +62,17 @@ class AutoModel(Model):
     @asynccontextmanager
     async def lease(self, priority: Priority) -> AsyncIterator[Lease]:
         self.require_healthy()
-        with self._leased(priority) as lease:
+        async with AsyncExitStack() as stack:
+            lease = stack.enter_context(self._leased(priority))
+            self._held[lease] = Held(stack)
+            stack.callback(self._held.pop, lease)
             yield lease
 
     async def run(
         self, item: WorkItem, owner: object, on_vote: Callable[[str | None], None]
     ) -> tuple[Outcome, ...]:
-        return await Route(self._members, self._whisper_name, item).run(on_vote)
+        run = partial(self._members.run, self._held[owner])
+        return await Route(run, self._whisper_name, item).run(on_vote)
 
     async def wait_until_available(self) -> None:
         if self._whisper:

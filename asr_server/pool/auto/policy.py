@@ -8,6 +8,7 @@ from statistics import fmean
 
 from asr_server.messages import Outcome
 from asr_server.options import Options
+from asr_server.text.words import split_words
 from asr_server.transcript import spoken_probabilities, text_of
 
 GRANITE = "ibm-granite/granite-speech-5.0-470m-turboctc"
@@ -42,7 +43,7 @@ def sure_language(outcomes: Sequence[Outcome]) -> str | None:
     """The one language of the texts, if the model cannot have mistaken another for it."""
     segments = [segment for outcome in outcomes for segment in outcome.segments]
     odds, text = spoken_probabilities(segments), text_of(segments)
-    words = len(text.split()) if " " in text or text.isascii() else len(text) // 2
+    words = len(split_words(text))
     languages = {segment.language for segment in segments}
     ballots = [outcome.ballot for outcome in outcomes if outcome.segments]
     if words < FEWEST_TELLING_WORDS or len(languages) > 1 or fmean(odds or [0]) < SURE:

@@ -1,26 +1,27 @@
 """One work item's way through the models behind `auto`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
 
 from asr_server.audio.window import Window
-from asr_server.errors import EngineUnavailable
+from asr_server.errors import EngineUnavailable, TranscriptionFailed
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Priority
 from asr_server.pool.auto import policy
-from asr_server.pool.auto.doubts import doubt_about, settled, whole
-from asr_server.pool.auto.members import Members
+from asr_server.pool.auto.doubts import doubt_about, settled, whole, without_ums
 
 UNCHECKED = "The text for {} may be wrong, and no second model could check it. {}"
 
 Outcomes = tuple[Outcome, ...]
+# Has the model of that name do an item, as `Members.run` does.
+Run = Callable[[str, WorkItem, Callable[[str | None], None], bool], Awaitable[Outcomes]]
 
 
 class Route:
-    def __init__(self, members: Members, whisper: str, item: WorkItem) -> None:
-        self._members, self._whisper, self._item = members, whisper, item
+    def __init__(self, run: Run, whisper: str, item: WorkItem) -> None:
+        self._run, self._whisper, self._item = run, whisper, item
         self._language = item.voted
 
     async def run(self, on_vote: Callable[[str | None], None]) -> Outcomes:
@@ -59,6 +60,8 @@ class Route:
             first = better and tuple(map(_with_voices_of, better, heard))
         if first is None:
             return second or await self._ask(self._whisper, replace(item, voted=self._language))
+        if second:  # its ballots come from the sound, and so hold for the shortest text too
+            first = tuple(replace(a, ballot=b.ballot) for a, b in zip(first, second, strict=True))
         return await self._checked(first, second)
 
     async def _checked(self, first: Outcomes, second: Outcomes | None = None) -> Outcomes:
@@ -83,21 +86,24 @@ class Route:
                 found[number] = _unchecked(first[number], doubt.window, error)
             return tuple(found)
         for (number, doubt), other in zip(doubts.items(), second, strict=True):
-            found[number] = settled(first[number], doubt, other)
+            is_verbatim = item.options.verbatim or item.options.script
+            found[number] = settled(
+                first[number], doubt, other if is_verbatim else without_ums(other)
+            )
         return tuple(found)
 
     async def _first_opinion(self, names: Sequence[str], item: WorkItem) -> Outcomes | None:
         """From the first of these models that can be had. Times cost it nothing."""
         options = replace(item.options, timing="words")
         for name in names:
-            with suppress(EngineUnavailable):
+            with suppress(EngineUnavailable, TranscriptionFailed):  # such as for want of memory
                 return await self._ask(name, replace(item, options=options, is_first_opinion=True))
         return None
 
     async def _ask(
         self, name: str, item: WorkItem, on_vote: Callable[[str | None], None] = lambda code: None
     ) -> Outcomes:
-        return await self._members.run(name, item.anew(), on_vote, must=name == self._whisper)
+        return await self._run(name, item.anew(), on_vote, name == self._whisper)
 
     def _take_vote(self, language: str | None) -> None:
         self._language = language
