@@ -132,6 +132,12 @@ def test_only_the_sentences_with_a_hard_number_are_asked_about(texts, asked_abou
     assert [segment.text for segment in outcome.segments] == expected
 
 
+@pytest.mark.parametrize(("year", "model"), [("1984", GRANITE), ("1994", WHISPER)])
+def test_a_second_opinion_with_the_same_numbers_changes_no_word(year, model):
+    answers = {GRANITE: says("Orwell wrote 1984."), WHISPER: says(f"Or well, wrote {year}!")}
+    assert route(answers, voted="en")[1] == model
+
+
 def test_whisper_s_ballot_stands_for_a_text_that_is_too_short_to_tell():
     unsure = replace(says("Nine."), ballot=Counter({"pt": 0.02}))
     assert route(every(granite=unsure))[2].ballot == {"en": 1}

@@ -37,10 +37,10 @@ _ADDRESS = regex.compile(r"(?i)\bdot ?(?:com|org|net)\b|\w@")
 class Doubt(NamedTuple):
     window: Window  # the whole, or a part
     segments: slice  # of the first opinion, that were spoken in it
+    is_about_numbers: bool = False
 
-
-def whole(window: Window) -> Doubt:
-    return Doubt(window, slice(None))
+    def widened(self, whole: Window) -> "Doubt":
+        return self._replace(window=whole, segments=slice(None))
 
 
 def doubt_about(window: Window, first: Outcome) -> Doubt | None:
@@ -49,7 +49,7 @@ def doubt_about(window: Window, first: Outcome) -> Doubt | None:
     runs = (odds[at : at + RUN_TOKENS] for at in range(max(1, len(odds) - RUN_TOKENS + 1)))
     is_unsure = len(odds) >= FEWEST_JUDGED_TOKENS and min(map(fmean, runs)) < DOUBTED
     if first.warnings or not odds or is_unsure:
-        return whole(window)
+        return Doubt(window, slice(None))
     cuts = _cuts(window, first.segments)
     texts = [_in_figures(first.segments[start:end]) for (start, _), (end, _) in pairwise(cuts)]
     has_digit = [any(map(str.isdecimal, text)) for text in texts]
@@ -67,7 +67,7 @@ def doubt_about(window: Window, first: Outcome) -> Doubt | None:
     while high < len(texts) and has_digit[high]:
         high += 1
     (start, from_frame), (end, to_frame) = cuts[low], cuts[high]
-    return Doubt(window[from_frame:to_frame], slice(start, end))
+    return Doubt(window[from_frame:to_frame], slice(start, end), not any(map(_ADDRESS.search, texts)))
 
 
 def without_ums(outcome: Outcome) -> Outcome:
@@ -79,8 +79,11 @@ def without_ums(outcome: Outcome) -> Outcome:
 
 
 def settled(first: Outcome, doubt: Doubt, second: Outcome) -> Outcome:
-    """With Whisper's text for the part, unless that has lost words that the first is sure of."""
+    """With Whisper's text for the part, unless that only confirms the first's numbers, or has lost
+    words that the first is sure of."""
     old, new = first.segments[doubt.segments], second.segments
+    if doubt.is_about_numbers and _numbers(old) == _numbers(new):
+        return first + Outcome(warnings=second.warnings, counts=second.counts)
     old_length, new_length = (len(bare(_in_figures(each))) for each in (old, new))
     has_lost = new_length < (old_length if second.warnings else old_length / 2)
     if has_lost and fmean(spoken_probabilities(old) or [0]) >= SURE:
@@ -107,6 +110,10 @@ def _cuts(window: Window, segments: Sequence[Segment]) -> list[tuple[int, int]]:
         if len(quiet) and after.start - before.end >= SHORTEST_PAUSE:
             cuts.append((number, int(quiet[len(quiet) // 2])))
     return [*cuts, (len(segments), len(window))]
+
+
+def _numbers(segments: Sequence[Segment]) -> list[str]:
+    return [word.strip(".,;:?!") for word in regex.findall(r"\S*\d\S*", _in_figures(segments))]
 
 
 def _in_figures(segments: Sequence[Segment]) -> str:

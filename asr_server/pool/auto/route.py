@@ -10,7 +10,7 @@ from asr_server.errors import EngineUnavailable, TranscriptionFailed
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Priority
 from asr_server.pool.auto import policy
-from asr_server.pool.auto.doubts import doubt_about, settled, whole, without_ums
+from asr_server.pool.auto.doubts import doubt_about, settled, without_ums
 
 UNCHECKED = "The text for {} may be wrong, and no second model could check it. {}"
 
@@ -73,7 +73,7 @@ class Route:
         if item.options.priority is Priority.PARTIAL:  # words that have been sent cannot be changed
             return tuple(Outcome() for _ in first)
         if second:
-            doubts = {number: whole(item.windows[number]) for number in doubts}
+            doubts = {number: doubt.widened(item.windows[number]) for number, doubt in doubts.items()}
             second = tuple(second[number] for number in doubts)
         windows = tuple(doubt.window for doubt in doubts.values())
         again = replace(
