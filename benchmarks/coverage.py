@@ -79,6 +79,7 @@ def main() -> None:
     parser.add_argument("--mixtures", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=3, help="for each of --sets")
     parser.add_argument("--peers", type=Path, help="an environment with faster-whisper")
+    parser.add_argument("--beside", metavar="MODEL", help="another model, on the same mixtures")
     given = parser.parse_args()
     clips = read_clips(given.speech)
     with ExitStack() as running:
@@ -87,6 +88,8 @@ def main() -> None:
             "check on": servers.ours(given.model),
             "check off": servers.ours(given.model, {"ASR_CHECK_COVERAGE": "false"}),
         }
+        if given.beside:
+            contestants[given.beside] = servers.ours(given.beside)
         if given.peers:
             contestants["faster-whisper"] = servers.faster_whisper(given.peers, given.model, 2)
         urls = {name: running.enter_context(server).url for name, server in contestants.items()}
