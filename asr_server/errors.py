@@ -23,6 +23,12 @@ class UnreadableAudio(AsrError):
     code = "invalid_audio"
 
 
+class NotUnderstood(AsrError):
+    """There is speech, and none of the models that can be had makes out any of it."""
+
+    code = "not_understood"
+
+
 class UnknownModel(AsrError):
     """A request names a model that is not served."""
 

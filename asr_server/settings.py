@@ -26,6 +26,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from asr_server.catalogue import GRANITE
 from asr_server.errors import InvalidSettings
 from asr_server.options import Preset, Quality
 from asr_server.system import build, gpu
@@ -213,9 +214,9 @@ class Settings(BaseSettings):
 
     @property
     def default_model(self) -> str:
-        """With `auto`, the Whisper model behind it."""
-        if self.model:
-            return self.model
+        """With `auto`, the model that a server starts with: Whisper, where the build has it."""
+        if self.model or build.is_light():
+            return self.model or GRANITE
         on_gpu = self.device != "cpu" and build.can_use_gpu(self.engine)
         cards = (self._cards_numbered(self.gpus) or _cards()[:1]) if on_gpu else ()
         if not cards or (self.engine == "transformers" and cards[0].problems()):

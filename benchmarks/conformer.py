@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 
 from asr_server.audio.recording import Recording
+from asr_server.catalogue import GRANITE
 from asr_server.models import registry
 from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.models.conformer import batcher
@@ -21,15 +22,14 @@ from asr_server.models.conformer.config import ROW, Config
 from asr_server.models.conformer.ctc import CtcHead
 from asr_server.models.conformer.export_encoder import export_encoder
 from asr_server.models.conformer.export_head import export_head
-from asr_server.models.conformer.graph import Graph
 from asr_server.models.conformer.onnx_encoder import OnnxEncoder, weight_bits
 from asr_server.models.conformer.phrases import Phrases
 from asr_server.models.conformer.search import Wanted, search
-from asr_server.models.conformer.sessions import Session
 from asr_server.models.conformer.transducer import TransducerHead
 from asr_server.models.conformer.vocabulary import Vocabulary
+from asr_server.models.graphs.graph import Graph
+from asr_server.models.graphs.sessions import Session
 from asr_server.options import Options
-from asr_server.pool.auto.policy import GRANITE
 from asr_server.system.machine import usable_cores
 from asr_server.transcript import SAMPLE_RATE
 from benchmarks.compare import HALVES

@@ -1,8 +1,10 @@
 """What keywords are worth: each clip is given the `rare_words` of its manifest row.
 
-Then each also gets a long list of words that nobody says, to see what that costs and invents.
+Then each also gets a long list of words that nobody says, to see what that costs and invents. It
+is sent as JSON in one part, since a thousand parts take the client and the server 0.1 s.
 """
 
+import json
 import random
 import re
 
@@ -37,7 +39,7 @@ def report(url: str, clips, others) -> str:
     rates = [pooled(clips, each.texts)["WER"].percent for each in (plain, hinted)]
     candidates = sorted(long_words(c.text for c in others) - long_words(c.text for c in clips))
     unsaid = random.Random(0).sample(candidates, min(UNSAID, len(candidates)))
-    pairs = [(run(lambda clip: []), run(lambda clip: unsaid)) for _ in range(ROUNDS)]
+    pairs = [(run(lambda clip: []), run(lambda clip: json.dumps(unsaid))) for _ in range(ROUNDS)]
     cost = sum(b.wall_seconds for _, b in pairs) / sum(a.wall_seconds for a, _ in pairs) - 1
     invented = (long_words(pairs[0][1].texts) - long_words(plain.texts)) & set(unsaid)
     return (

@@ -1,4 +1,4 @@
-# Build from the repository's root. BASE is any Debian 12; TARGET is cpu or cuda.
+# Build from the repository's root. BASE is any Debian 12; TARGET is cpu, cuda or light.
 ARG BASE=debian:12.11-slim
 
 FROM ${BASE} AS build
@@ -12,7 +12,7 @@ RUN --mount=type=secret,id=certificates \
         export SSL_CERT_FILE=/run/secrets/certificates PIP_CERT=/run/secrets/certificates; \
     fi \
     && export PIP_NO_CACHE_DIR=1 UV_NO_CACHE=1 VIRTUAL_ENV=/opt/venv \
-    && TARGET=${TARGET} /source/scripts/install.sh /opt/venv /source \
+    && TARGET=${TARGET} PACKAGE=copied /source/scripts/install.sh /opt/venv \
     && if [ "${TARGET}" = cpu ]; then /opt/venv/bin/uv pip uninstall triton ninja; fi \
     && /opt/venv/bin/uv pip uninstall pip uv
 
@@ -21,7 +21,7 @@ ARG TARGET=cpu
 # On a GPU, vLLM builds its Triton kernels when it starts, so that image must keep a C compiler.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libnuma1 python3 \
-        $([ "${TARGET}" = cpu ] || echo gcc libc6-dev python3-dev) \
+        $([ "${TARGET}" != cuda ] || echo gcc libc6-dev python3-dev) \
     && apt-get clean && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --gid 0 --create-home asr \
     && install -d -o asr -g 0 -m 775 /models /data /home/asr

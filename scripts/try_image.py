@@ -2,7 +2,7 @@
 Then restart it in the middle of a job, which must go on.
 
 It uses Docker where an engine runs. Otherwise it uses buildah, as root, on a base from debootstrap,
-which needs no registry. The one argument is the target: cpu (the default) or cuda.
+which needs no registry. The one argument is the target: cpu (the default), cuda or light.
 """
 
 import json
@@ -29,11 +29,11 @@ CERTIFICATES = os.environ.get("SSL_CERT_FILE")  # lent to the build and the run,
 BUILD = ["--file", "docker/Dockerfile", "--tag", IMAGE, f"--build-arg=TARGET={TARGET}"]
 BUILD += ["--secret", f"id=certificates,src={CERTIFICATES}"] if CERTIFICATES else []
 LEFTOVERS = (
-    f"for name in uv pip c++ {'cc' * (TARGET == 'cpu')}; do command -v $name; done; "
+    f"for name in uv pip c++ {'cc' * (TARGET != 'cuda')}; do command -v $name; done; "
     "find /var/cache/apt /var/lib/apt/lists /usr/local/share/ca-certificates /run/secrets "
     "-type f ! -name lock 2>/dev/null; true"
 )
-PLUGIN = "import asr_server.models.tokens.engine.vllm_engine; from asr_server import gpu; "
+PLUGIN = "import asr_server.models.tokens.engine.vllm_engine; from asr_server.system import gpu; "
 PLUGIN += "assert not gpu.toolchain_problems()"
 REFUSAL = (
     "ASR_ENGINE=vllm ASR_DEVICE=auto ASR_HOST=127.0.0.1 ASR_PORT=0 asr-server serve 2>&1; true"
@@ -127,7 +127,7 @@ def main() -> None:
     kind = Docker if has_docker() else Buildah
     if kind is Buildah and not all(map(shutil.which, ["buildah", "debootstrap"])):
         raise SystemExit("This needs a Docker engine, or else buildah, debootstrap and root.")
-    variables = {"ASR_MODEL": MODEL}
+    variables = {} if TARGET == "light" else {"ASR_MODEL": MODEL}
     lacks_gpu = TARGET == "cuda" and (kind is Buildah or bool(gpu.survey().problems()))
     if lacks_gpu:
         variables |= {"ASR_ENGINE": "transformers", "ASR_DEVICE": "cpu"}

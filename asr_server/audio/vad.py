@@ -2,7 +2,7 @@
 
 import os
 from functools import cache
-from importlib.metadata import distribution
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from asr_server.audio.window import FRAME, Samples, frame_levels, framed
 from asr_server.transcript import SAMPLE_RATE
 
 _CONTEXT = 64  # samples before each frame that the model also sees
-_MODEL_FILE = "silero_vad/data/silero_vad_16k_sequence.onnx"
+_MODEL_FILE = "silero_vad_16k_sequence.onnx"
 _FALL_DB_PER_SECOND = 3  # how soon the gain may rise after something loud
 
 # The model's probabilities fall to zero on a voice that repeats itself for long. So its recurrent
@@ -29,8 +29,14 @@ def session() -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    model = str(distribution("silero-vad").locate_file(_MODEL_FILE))
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(_model_file(), options, providers=["CPUExecutionProvider"])
+
+
+def _model_file() -> str:
+    """The package needs torch, so the light build has a copy of the file in its place."""
+    package = find_spec("silero_vad") or find_spec("asr_server_vad")
+    assert package and package.submodule_search_locations
+    return os.path.join(next(iter(package.submodule_search_locations)), "data", _MODEL_FILE)
 
 
 class SpeechDetector:

@@ -4,7 +4,6 @@ Lines are only ever added, and a file's line goes in before its outputs are rena
 So whenever a run is cut off, every output on disk is known to be ours.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -19,6 +18,7 @@ from pydantic import BaseModel
 from asr_server.batch.files import digest_of
 from asr_server.batch.inputs import RECORD_NAME
 from asr_server.errors import InvalidOption
+from asr_server.system import portable
 
 FORMAT_VERSION = 1
 # In an output's style, before the digest of the corrected JSON that it was made from.
@@ -126,10 +126,11 @@ class Record:
         line = json.dumps(entry.model_dump()).encode() + b"\n"
         with self._adding, open(self.path, "ab+") as file:
             size = file.tell()
+            file.seek(max(0, size - 1))  # writes still go to the end
             if size < len(_HEADER):
                 file.truncate(0)
                 line = _HEADER + line
-            elif os.pread(file.fileno(), 1, size - 1) != b"\n":
+            elif file.read(1) != b"\n":
                 line = b"\n" + line
             file.write(line)
             file.flush()
@@ -168,20 +169,13 @@ def _put_last(entries: dict[str, Entry], key: str, entry: Entry) -> None:
 
 
 def lock_folder(folder: str) -> None:
-    """Make the folder, and keep other runs out of it until this process ends.
-
-    The folder itself is locked. A lock file would be left behind among the user's recordings.
-    """
+    """Make the folder, and keep other runs out of it until this process ends."""
     try:
         os.makedirs(folder, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
+        is_ours = portable.try_lock(folder)
     except OSError as error:
         raise InvalidOption(
             f"Cannot write to {folder}: {error.strerror}. Choose another."
         ) from None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise InvalidOption(f"Another run is writing to {folder}. Wait for it to end.") from None
-    except OSError:  # a network file system with no locks
-        pass
+    if not is_ours:
+        raise InvalidOption(f"Another run is writing to {folder}. Wait for it to end.")

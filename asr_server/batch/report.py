@@ -2,10 +2,12 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from asr_server.batch.plan import Choices, Task
 from asr_server.batch.rows import Row, RowsFile
+from asr_server.errors import AsrError
 from asr_server.transcript import Transcript, seconds
 from asr_server.transcripts.formats.render import EXTENSIONS, render
 from asr_server.transcripts.scoring import Metric, Score, metric_for, score
@@ -19,9 +21,19 @@ class Say(Protocol):
 
 class Report:
     def __init__(
-        self, choices: Choices, tasks: list[Task], rows: RowsFile | None, root: str, labelled: bool
+        self,
+        choices: Choices,
+        tasks: list[Task],
+        rows: RowsFile | None,
+        root: str,
+        labelled: bool,
+        save: Callable[[str], None] | None = None,
     ) -> None:
-        """`labelled` puts each file's name before the text that is printed for it."""
+        """`labelled` puts each file's name before the text that is printed for it.
+
+        `save` takes the one result in place of standard output.
+        """
+        self._save = save
         self._choices, self._tasks, self._labelled = choices, tasks, labelled
         self._prints_rows = "jsonl" in choices.formats and not choices.output_dir
         self._scores: dict[int, Score] = {}  # by the task's id
@@ -37,12 +49,21 @@ class Report:
         if task.item.reference:
             self._score(task, task.item.reference, result, say)
         if self._prints_rows:
-            say(json.dumps(self._row(task, result), ensure_ascii=False), result=True)
+            text = json.dumps(self._row(task, result), ensure_ascii=False) + "\n"
         elif result and not self._choices.to_files:
             text = render(result, EXTENSIONS[self._choices.formats[0]], task.wanted.layout)
-            if self._labelled:
-                text = "\n".join(f"{task.item.label}\t{line}" for line in text.splitlines())
-            say(text.removesuffix("\n"), result=True)
+        else:
+            return
+        if self._save and result:
+            try:
+                self._save(text)
+                return
+            except (AsrError, OSError) as error:
+                task.failure = f"The result is printed, since it cannot be saved: {error}"
+                say(f"Failed: {task.described}: {task.failure}")
+        if self._labelled:
+            text = "\n".join(f"{task.item.label}\t{line}" for line in text.splitlines())
+        say(text.removesuffix("\n"), result=True)
 
     @property
     def scores_are_results(self) -> bool:

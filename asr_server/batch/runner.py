@@ -5,10 +5,11 @@ import errno
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from asr_server.batch.backend import Backend
+from asr_server.batch.inputs import Item
 from asr_server.batch.plan import Task
 from asr_server.batch.progress import Progress
 from asr_server.batch.report import Report
@@ -41,8 +42,16 @@ def _require_settled(task: Task) -> None:
 class Runner:
     """Remakes and transcribes the tasks, and says how each ended."""
 
-    def __init__(self, tasks: list[Task], backend: Backend, report: Report) -> None:
-        self._backend, self._report = backend, report
+    def __init__(
+        self,
+        tasks: list[Task],
+        backend: Backend,
+        report: Report,
+        screen: Callable[[Item], Exception | None],
+    ) -> None:
+        """`screen` gives the error for a file that is not audio. No model starts for those."""
+        self._backend, self._report, self._screen = backend, report, screen
+        self._is_started = False
         self._tasks = [(task.action, task) for task in tasks]
         self.to_transcribe = [task for action, task in self._tasks if action == "transcribe"]
         self.progress = Progress(len(self.to_transcribe), quiet=len(tasks) == 1)
@@ -64,7 +73,7 @@ class Runner:
     async def _transcribe_all(self) -> None:
         items = (task.item for task in self.to_transcribe)
         _, lanes = await asyncio.gather(
-            asyncio.to_thread(self.progress.measure, items), self._backend.start()
+            asyncio.to_thread(self.progress.measure, items), self._start()
         )
         self.progress.start()
 
@@ -79,6 +88,12 @@ class Runner:
                     group.create_task(lane(shared))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+
+    async def _start(self) -> int:
+        if all(self._screen(task.item) for task in self.to_transcribe):
+            return 1
+        self._is_started = True
+        return await self._backend.start()
 
     async def _attempt(self, task: Task, action: str) -> None:
         result = None
@@ -126,6 +141,8 @@ class Runner:
         if task.outputs:
             await asyncio.to_thread(task.outputs.identify)
         try:
+            if not self._is_started and (refusal := self._screen(task.item)):
+                raise refusal
             with task.item.open() as file:
                 reached = partial(self.progress.reached, task.item)
                 result = await self._backend.transcribe(file, task.wanted.given, reached)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from asr_server.batch.inputs import Item, collect
 from asr_server.batch.record import Entry
+from asr_server.batch.screening import refusal_of
 from asr_server.cli.arguments import options_in
 from asr_server.cli.common import advise_on_engine, configure, local_backend, run_until_signal
 from asr_server.cli.results import Results
@@ -28,6 +29,8 @@ def run(arguments: Namespace) -> int:
     options = replace(options_in(arguments), timing="words", script=spoken)
     origin = _origin(item, options.resolved())
     results.require_free(stem, origin)
+    if refusal := refusal_of(item, options):
+        raise refusal
     backend = local_backend(arguments, settings, translate=False, fetch=True)
     backend.fetch()
     backend.check(options)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from asr_server.settings import Settings, load_settings
-from asr_server.system import logs
+from asr_server.system import build, logs, portable
 
 if TYPE_CHECKING:
     from asr_server.batch.local import Local
@@ -36,7 +36,7 @@ def configure(arguments: Namespace) -> Settings:
 
 
 def advise_on_engine(settings: Settings) -> None:
-    if settings.engine == "auto" and not find_spec("vllm"):
+    if settings.engine == "auto" and not build.is_light() and not find_spec("vllm"):
         note("Using the slower transformers engine. For vLLM, run `make setup` in a checkout.")
 
 
@@ -52,7 +52,7 @@ def run_until_signal(work: Coroutine[Any, Any, int]) -> int:
             task.cancel()
 
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+            portable.on_signal(number, interrupt)
         try:
             return await task
         except asyncio.CancelledError:

@@ -13,16 +13,17 @@ import psutil
 from huggingface_hub import constants
 
 from asr_server import __version__
+from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.cli.common import configure
 from asr_server.errors import AsrError
 from asr_server.models.checkpoints.find import is_at_hand
-from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from asr_server.settings import Settings
 from asr_server.system import build, gpu, machine
 from asr_server.system.gpu import Problem
 
 GIB = 2**30
 LEAST_MEMORY_GB, LEAST_DISK_GB = 4, 2  # what whisper-small takes, and what the largest default does
+LEAST_LIGHT_MEMORY_GB = 1.2
 PACKAGES = ("torch", "torchaudio", "transformers", "triton", "huggingface-hub", "av", "onnxruntime")
 CPU_FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16", "bf16")
 _VARIABLES = ("ASR_", "CUDA_", "HF_", "VLLM_")
@@ -66,6 +67,9 @@ def _findings(arguments: Namespace) -> Iterator[Finding]:
 def _engine_and_gpus(settings: Settings) -> Iterator[Finding]:
     vllm, found = build.installed_vllm(), gpu.survey()
     uses_vllm = settings.engine != "transformers"
+    if build.is_light():
+        yield "build", "light: Granite and Parakeet on the CPU, with no Whisper"
+        return
     yield "vLLM", f"{vllm.package} {vllm.version}, built for {vllm.device}" if vllm else "absent"
     if uses_vllm and not vllm:
         yield Problem("Only the slower transformers engine can run.", "Run `make setup`.")
@@ -96,9 +100,9 @@ def _cpu_and_memory() -> Iterator[Finding]:
     yield "CPU", f"{machine.cpu_name()}, {machine.usable_cores()} usable cores: {features}"
     free = machine.usable_memory() / GIB
     yield "memory", f"{free:.1f} of {psutil.virtual_memory().total / GIB:.1f} GB free"
-    if free < LEAST_MEMORY_GB:
+    if free < (least := LEAST_LIGHT_MEMORY_GB if build.is_light() else LEAST_MEMORY_GB):
         remedy = "Free some, raise the container's limit, or use a smaller model or batch_size."
-        yield Problem(f"Less than {LEAST_MEMORY_GB} GB of memory is free.", remedy)
+        yield Problem(f"Less than {least} GB of memory is free.", remedy)
 
 
 def _disks(settings: Settings) -> Iterator[Finding]:
@@ -129,7 +133,9 @@ def _models(settings: Settings) -> Iterator[Finding]:
             if not at_hand and constants.HF_HUB_OFFLINE:
                 remedy = f"Unset it, and run `asr-server download {name}`."
                 yield Problem("It cannot be fetched while HF_HUB_OFFLINE is set.", remedy)
-        for name in (GRANITE, PARAKEET) if settings.is_auto else ():
+        for name in (
+            sorted({GRANITE, PARAKEET} - {settings.default_model}) if settings.is_auto else ()
+        ):
             yield "model", f"{name}, {'on disk' if is_at_hand(name) else 'fetched when needed'}"
         if translator := settings.translator:
             state = "on disk" if is_at_hand(translator) else "fetched at the first translation"

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.cli.common import configure, note, run_until_signal
 from asr_server.diarization.model_files import SEGMENTATION, find_speaker_model
 from asr_server.diarization.snippets import CALIBRATIONS
@@ -9,7 +10,6 @@ from asr_server.errors import ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.models.checkpoints.verify import verified
-from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from asr_server.pool.model import ServedModel
 from asr_server.settings import AUTO, Settings
 

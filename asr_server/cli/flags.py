@@ -1,7 +1,7 @@
 """The flags of transcribe, render and align. Those of the options follow from their fields."""
 
 from argparse import ArgumentParser, BooleanOptionalAction
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,7 @@ def add_transcribe_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("run").add_argument
     add("--manifest", type=Path, action="append", default=[], metavar="FILE", help="CSV or JSONL")
     place = parser.add_mutually_exclusive_group().add_argument
-    place(
-        "-o",
-        "--output-dir",
-        metavar="OUT",
-        help="write the results into this folder (default: print)",
-    )
+    _add_places(place)
     place("--beside", action="store_true", help="write beside each source, as movie.en.srt")
     add(
         "-f",
@@ -74,15 +69,14 @@ def add_align_flags(parser: ArgumentParser) -> None:
     _add_layout_flags(parser)
 
 
+def _add_places(add: Callable[..., object]) -> None:
+    add("-o", "--output", metavar="OUT", help="a file such as talk.srt, or else a folder")
+    add("--output-dir", metavar="FOLDER", help="write into this folder (default: print)")
+
+
 def _add_output_flags(parser: ArgumentParser, default: str, others: str = "") -> None:
     add = parser.add_argument
-    add(
-        "-o",
-        "--output-dir",
-        type=Path,
-        metavar="OUT",
-        help="write into this folder (default: print)",
-    )
+    _add_places(parser.add_mutually_exclusive_group().add_argument)
     add(
         "-f",
         "--format",

@@ -11,6 +11,15 @@ from asr_server import __version__
 from asr_server.cli.flags import add_align_flags, add_render_flags, add_transcribe_flags
 from asr_server.errors import AsrError, InvalidOption, InvalidSettings
 
+BROKEN_PIPE = 141  # the status that a shell gives for SIGPIPE
+EXAMPLES = """examples:
+  asr-server transcribe talk.mp3                      print the text
+  asr-server transcribe talk.mp3 -o talk.srt          write subtitles
+  asr-server transcribe call.wav --diarize            say who spoke
+  asr-server transcribe talk.mp3 --model turbo        choose from `asr-server models`
+  asr-server transcribe recordings -o out -f txt,srt  do a folder; a rerun does what is left
+"""
+
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="asr-server", description="Speech to text on vLLM.")
@@ -20,10 +29,10 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         add = sub.add_argument_group("model").add_argument
-        add("--model", help="a Hub name, NAME@REVISION or a folder (default: a Whisper that fits)")
+        add("--model", help="a short name, a Hub name, NAME@REVISION or a folder (default: auto)")
         add("--revision", help="a branch, tag or commit on the Hub")
         add("--speaker-model", metavar="M", help="campplus (default), resemblyzer or a folder")
-        add("--engine", choices=["auto", "vllm", "transformers"], help="auto: vLLM if installed")
+        add("--engine", choices=["auto", "vllm", "transformers"], help="auto: vLLM where it pays")
         add("--device", choices=["auto", "cpu", "cuda"])
         add("--gpus", metavar="0,1|all", help="the cards to use, with a replica on each")
         add("--dtype", choices=["auto", "float32", "bfloat16", "float16"], help="number format")
@@ -55,13 +64,20 @@ def build_parser() -> argparse.ArgumentParser:
     )
     download.add_argument("--update", action="store_true", help="ask the Hub for a newer revision")
 
+    summary = "List the models that have short names, and say which are on disk."
+    commands.add_parser("models", help=summary, description=summary)
+
     command("doctor", "Check this machine, and print what a bug report needs.")
 
     summary = "List, hand over or erase the stored jobs of any key."
     _add_jobs_flags(commands.add_parser("jobs", help=summary, description=summary))
 
     summary = "Transcribe files or folders. A rerun does what is left."
-    add_transcribe_flags(command("transcribe", summary))
+    transcribe = command("transcribe", summary)
+    transcribe.usage = "%(prog)s [OPTIONS] INPUT..."
+    transcribe.description = f"{summary}\n\n{EXAMPLES}"
+    transcribe.formatter_class = argparse.RawDescriptionHelpFormatter
+    add_transcribe_flags(transcribe)
     add_align_flags(command("align", "Give times to a script, or mend those of subtitles."))
     summary = "Turn stored json results into other formats, with no model."
     add_render_flags(
@@ -100,7 +116,7 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes it again
         if isinstance(error, BrokenPipeError):  # as in `| head`
-            return 128 + signal.SIGPIPE
+            return BROKEN_PIPE
         print(f"asr-server: {error}. Check the disk, and run again.", file=sys.stderr)
         return 1
     return status

@@ -1,6 +1,7 @@
 """Where `render` and `align` put a transcript: on standard output, or in files."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from asr_server.batch.record import EMPTY, Entry, Record
 from asr_server.batch.replacing import CORRECTED, Change, objection
 from asr_server.cli.arguments import formats_in, layout_in, options_in
 from asr_server.cli.common import note, print_in_utf8
+from asr_server.cli.output_file import output_file_in
 from asr_server.errors import InvalidOption
 from asr_server.transcript import Transcript
 from asr_server.transcripts.formats.render import EXTENSIONS, render, with_format_warnings
@@ -22,9 +24,12 @@ class Results:
         self, arguments: Namespace, default_format: str, count: int, own: Iterable[str] = ()
     ) -> None:
         """`own` names further formats, which the caller renders."""
-        self._folder: Path | None = arguments.output_dir
+        known = [*EXTENSIONS, *own]
+        if file := output_file_in(arguments, known):
+            file.require_room(count)
+        self._file, self._folder = file, arguments.output_dir and Path(arguments.output_dir)
         self._overwrite: bool = arguments.overwrite
-        self.formats = formats_in(arguments, [*EXTENSIONS, *own], default_format)
+        self.formats = formats_in(arguments, known, default_format)
         self.layout = layout_in(arguments).showing(options_in(arguments))
         if not self._folder and count * len(self.formats) > 1:
             raise InvalidOption("That is more than standard output can keep apart. Add -o FOLDER.")
@@ -61,7 +66,7 @@ class Results:
             for kind in self.formats
         }
         if not self._folder:
-            print(*texts.values(), end="")
+            (self._file.write if self._file else sys.stdout.write)("".join(texts.values()))
             return
         replaced = [kind for kind in texts if self._replaces(stem, kind, texts[kind], origin)]
         files = {kind: self._folder / f"{stem}.{kind}" for kind in texts}

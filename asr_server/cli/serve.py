@@ -98,7 +98,7 @@ async def _start(pool: Pool, say: Callable[[str], None]) -> None:
     for model in pool.first_models:
         checkpoint = model.checkpoint
         say(f"Loading {checkpoint.name} ...")
-        await model.start()
+        await model.start(in_advance=True)
         say(f"  model    {checkpoint.name} ({checkpoint.revision[:12]})")
         for worker in model.workers:
             ready, card = worker.ready, worker.card

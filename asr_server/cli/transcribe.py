@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import Namespace
 from collections import Counter
+from functools import cache
 
 from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Inputs, collect
@@ -13,6 +14,7 @@ from asr_server.batch.record import lock_folder
 from asr_server.batch.report import Report
 from asr_server.batch.rows import RowsFile
 from asr_server.batch.runner import Runner
+from asr_server.batch.screening import refusal_of
 from asr_server.cli.arguments import formats_in, layout_in, options_in
 from asr_server.cli.common import (
     advise_on_engine,
@@ -23,6 +25,7 @@ from asr_server.cli.common import (
     run_until_signal,
 )
 from asr_server.cli.known_speakers import with_known_speakers
+from asr_server.cli.output_file import output_file_in
 from asr_server.errors import InvalidOption
 from asr_server.settings import Settings
 from asr_server.text.keys import parse_keys
@@ -31,12 +34,17 @@ FORMATS = ("txt", "md", "srt", "vtt", "json", "tsv", "jsonl")
 
 
 def run(arguments: Namespace) -> int:
+    file = output_file_in(arguments, FORMATS)
     settings, choices = configure(arguments), _choices(arguments)
     print_in_utf8()
     inputs = collect(arguments.inputs, arguments.manifest, arguments.exclude)
     single = [item.path for item in inputs.items] == arguments.inputs[:1]
+    if file:
+        file.require_room(len(inputs.items))
     _check_destination(choices, inputs)
-    backend = _backend(arguments, settings)
+    screen = cache(lambda item: None if arguments.server else refusal_of(item, choices.options))
+    may_fetch = not arguments.dry_run and not all(map(screen, inputs.items))
+    backend = _backend(arguments, settings, may_fetch)
     if choices.to_files and not arguments.dry_run:
         lock_folder(choices.output_dir or inputs.root)
     rows = None
@@ -44,18 +52,17 @@ def run(arguments: Namespace) -> int:
         rows = RowsFile(choices.output_dir, choices.overwrite)
     texts, changes = (rows.texts(), rows.changes) if rows else ({}, [])
     tasks = plan(inputs, choices, backend, texts)
-    if not arguments.dry_run and any(t.action == "transcribe" for t in tasks) and backend.fetch():
+    if may_fetch and any(t.action == "transcribe" for t in tasks) and backend.fetch():
         tasks = plan(inputs, choices, backend, texts)
-    report = Report(
-        choices, tasks, rows, inputs.root, labelled=not single and choices.formats == ("txt",)
-    )
+    labelled = not (single or file) and choices.formats == ("txt",)
+    report = Report(choices, tasks, rows, inputs.root, labelled, file.write if file else None)
     for line in dict.fromkeys(inputs.notes):
         note(line)
     if arguments.dry_run:
         for change in changes:
             note(change.planned)
         return _describe(tasks, inputs)
-    runner = Runner(tasks, backend, report)
+    runner = Runner(tasks, backend, report, screen)
     if runner.to_transcribe and not arguments.server:
         advise_on_engine(settings)
     try:
@@ -115,14 +122,14 @@ def _check_destination(choices: Choices, inputs: Inputs) -> None:
         )
 
 
-def _backend(arguments: Namespace, settings: Settings) -> Backend:
+def _backend(arguments: Namespace, settings: Settings, fetch: bool) -> Backend:
     if arguments.server:
         from asr_server.batch.remote import Remote
 
         return Remote(
             arguments.server, settings.model, _key(), arguments.translate, arguments.concurrency
         )
-    return local_backend(arguments, settings, arguments.translate, fetch=not arguments.dry_run)
+    return local_backend(arguments, settings, arguments.translate, fetch)
 
 
 def _key() -> str | None:

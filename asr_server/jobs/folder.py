@@ -14,6 +14,7 @@ from asr_server import fields
 from asr_server.errors import Conflict, DamagedJob, InvalidOption
 from asr_server.jobs.job import Job
 from asr_server.options import Options
+from asr_server.system.portable import sync_folder
 from asr_server.text.data_urls import from_data_url
 from asr_server.transcript import Transcript
 from asr_server.transcripts.editing.corrections import Correction
@@ -50,7 +51,7 @@ class Folder:
         self.write_request(asked)
         audio.seek(0)
         _write(self.audio, audio)
-        _sync(self._path.parent)
+        sync_folder(self._path.parent)
 
     def open_audio(self) -> BinaryIO:
         self.audio_status()
@@ -171,12 +172,4 @@ def _write(path: Path, source: BinaryIO) -> None:
         shutil.copyfileobj(source, file, 2**20)
         file.flush()
         os.fsync(file.fileno())
-    _sync(path.parent)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_folder(path.parent)

@@ -6,12 +6,14 @@ from typing import cast
 from asr_server.errors import ModelLoadError
 from asr_server.models.base import Capabilities, Family
 from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.system import build
 
+CONFORMERS = "asr_server.models.conformer.card"  # the one family that runs with no torch
 FAMILIES = (
     "asr_server.models.whisper.card",
     "asr_server.models.fun_asr.card",
     "asr_server.models.qwen3_asr.card",
-    "asr_server.models.conformer.card",
+    CONFORMERS,
 )
 
 
@@ -32,6 +34,14 @@ def family_of(checkpoint: Checkpoint) -> Family:
         + (f"its model_type is {kind!r}" if kind else "it has no config.json with a model_type")
         + ". docs/models.md lists what is."
     )
+
+
+def require_runnable(checkpoint: Checkpoint) -> None:
+    """Refuse a model that this build cannot run. Its config is enough to tell."""
+    if build.is_light() and not family_named(CONFORMERS).recognises(checkpoint):
+        raise ModelLoadError(
+            f"{checkpoint.name} is neither Granite nor Parakeet. {build.adding_whisper()}"
+        )
 
 
 def capabilities(checkpoint: Checkpoint) -> Capabilities:

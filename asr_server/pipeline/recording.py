@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from asr_server.audio.recording import Recording
 from asr_server.diarization.channels import ChannelMerger
+from asr_server.errors import NotUnderstood
 from asr_server.messages import Outcome, wordless_warnings
 from asr_server.options import Options
 from asr_server.pipeline.finishing import Finisher
@@ -64,6 +65,7 @@ async def stream(
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
     channels, speakers = ChannelMerger(), SpeakerLabeller(model, options, recording)
     wordless: list[str] = []
+    not_understood: list[str] = []
     written: Counter[str] = Counter()  # characters, by the model that wrote them
 
     def part(segments: list[Segment], outcome: Outcome, reached: int) -> Transcript:
@@ -99,6 +101,7 @@ async def stream(
         async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless
+                not_understood += outcome.warnings if outcome.counts["not_understood"] else ()
                 channels.add(await finisher.finish(outcome.segments))
                 ready = channels.take(math.inf if origin.channel is None else origin.start)
                 yield part(ready, outcome, origin.start)
@@ -112,6 +115,8 @@ async def stream(
         *wordless_warnings(wordless),
     )
     end = part(channels.take(math.inf), Outcome((), last), recording.duration)
+    if not_understood and not written:
+        raise NotUnderstood(not_understood[0])
     yield replace(end, turns=await speakers.turns())
 
 

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from asr_server.errors import AsrError, EngineUnavailable, HarmfulAudio, ModelLoadError
 from asr_server.messages import Cancel, Done, Load, Outcome, Pulse, Ready, Voted, WorkItem
 from asr_server.pool.process import WorkerProcess
+from asr_server.system import build
 
 BACK_OFF_SECONDS = (0.5, 4, 16)  # before each try at a new worker
 STABLE_SECONDS = 300  # a worker that lasted this long starts the back-off afresh
@@ -36,16 +37,19 @@ class WorkerClient:
         self._pending: dict[int, _Pending] = {}
         self._supervising: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()  # healthy, or stopped for good
-        self._stopped = False
+        self._stopped = self._is_in_advance = False
         self._failures: asyncio.Queue[Exception] = asyncio.Queue()
         self._holds_cancelled = False  # the process may still be working on an item that we dropped
         self.healthy = False
         self.counts: Counter[str] = Counter()  # since the start: of all outcomes, and restarts
         self.stage_seconds: Counter[str] = Counter()
 
-    async def start(self) -> None:
-        """Start the worker. Always follow with `close`, also after a failure."""
-        self._stopped = False
+    async def start(self, in_advance: bool = False) -> None:
+        """Start the worker. Always follow with `close`, also after a failure.
+
+        A worker that starts `in_advance` has nobody waiting, so it starts vLLM at once.
+        """
+        self._stopped, self._is_in_advance = False, in_advance
         await self._start_process()
         self._supervising = asyncio.create_task(self._supervise())
 
@@ -166,7 +170,10 @@ class WorkerClient:
         raise ModelLoadError(f"{self._load.checkpoint.name} will not start again. {failure}")
 
     async def _start_process(self) -> None:
-        self._process = WorkerProcess(self._load)
+        settings = self._load.settings
+        if self._is_in_advance and settings.engine == "auto" and build.installed_vllm():
+            settings = settings.model_copy(update={"engine": "vllm"})
+        self._process = WorkerProcess(replace(self._load, settings=settings))
         self.ready = await self._process.start()
         self.healthy, self._holds_cancelled = True, False
         self._settled.set()

@@ -124,14 +124,14 @@ class ServedModel(Model):
         self.is_resting = False  # unloaded, or being loaded for a caller
         self.keep_loaded: Callable[[ServedModel], AbstractAsyncContextManager[object]] = nullcontext
 
-    async def start(self) -> None:
-        """Start the workers.
+    async def start(self, in_advance: bool = False) -> None:
+        """Start the workers. One that starts `in_advance` takes the time to be at its fastest.
 
         Always follow with `close`, also after a failure. It can then be started again.
         """
         first, *others = self.workers
-        await first.start()  # it fills the caches of merged weights and compiled kernels
-        starting = [asyncio.create_task(worker.start()) for worker in others]
+        await first.start(in_advance)  # it fills the caches of merged weights and compiled kernels
+        starting = [asyncio.create_task(worker.start(in_advance)) for worker in others]
         try:
             await asyncio.gather(*starting)
         finally:

@@ -5,11 +5,11 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.errors import InvalidOption, InvalidSettings
 from asr_server.models.checkpoints.find import find_checkpoint, is_at_hand
 from asr_server.options import Options, Quality
 from asr_server.pool.auto.model import AutoModel
-from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from asr_server.pool.lazy import LazyModel
 from asr_server.pool.model import Model, ServedModel
 from asr_server.pool.names import Names
@@ -93,7 +93,7 @@ class Pool:
         model = self.names.find(name).model
         if model == AUTO:
             return not translate or is_at_hand(self._settings.default_model)
-        return is_at_hand(model, self._revisions[model])
+        return is_at_hand(model, self._revisions.get(model))
 
     @property
     def translator_name(self) -> str | None:

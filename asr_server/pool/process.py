@@ -8,7 +8,6 @@ import signal
 import socket
 import sys
 from collections import deque
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,10 +16,12 @@ from typing import Any
 from asr_server.errors import AsrError, ModelLoadError
 from asr_server.messages import HEADER, Load, Ready, packed
 from asr_server.settings import Settings
+from asr_server.system import portable
 from asr_server.system.gpu import Card
 from asr_server.system.machine import usable_cores
 
 LONGEST_START_SECONDS = 900  # a first start on a GPU compiles kernels
+KILLED = -9  # the status after SIGKILL, which Windows has no name for
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +98,8 @@ class WorkerProcess:
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
-                pass_fds=[theirs.fileno()],
                 env=environment(self._load.settings, self._load.card),
-                start_new_session=True,  # Ctrl-C reaches the front alone, which ends the group
+                **portable.detached(theirs),  # Ctrl-C reaches the front alone, which ends the group
             )
         assert self._process.stdout
         self._draining = asyncio.create_task(self._drain(self._process.stdout))
@@ -118,7 +118,8 @@ class WorkerProcess:
                 return None
             if not isinstance(message, logging.LogRecord):
                 return message
-            logging.getLogger(message.name).handle(message)
+            if (logger := logging.getLogger(message.name)).isEnabledFor(message.levelno):
+                logger.handle(message)
 
     async def kill(self) -> str:
         """End the process and its children, and say how it ended. It holds nothing to save."""
@@ -126,13 +127,12 @@ class WorkerProcess:
         if process is None:
             return "it was not running"
         self._writer.transport.abort()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        portable.kill_group(process)
         status = await process.wait()
         await self._draining
         if status == -signal.SIGILL:
             return "this CPU lacks instructions that it needs (try --engine transformers)"
-        if status == -signal.SIGKILL:
+        if status == KILLED:
             return "it was killed, perhaps for want of memory (try a smaller model or batch_size)"
         if status < 0 or not self._last_lines:
             return f"it ended with status {status}"

@@ -41,4 +41,5 @@ def _keep_inherited_tasks() -> None:
 
 
 _homes: WeakSet[Home] = WeakSet()
-os.register_at_fork(after_in_child=_keep_inherited_tasks)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited_tasks)

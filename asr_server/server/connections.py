@@ -7,7 +7,6 @@ and with `limit_concurrency` lets idle connections lock everyone else out.
 import asyncio
 import logging
 import os
-import resource
 import socket
 import sys
 import time
@@ -28,6 +27,7 @@ from websockets.frames import Frame
 from asr_server.errors import AsrError, EngineUnavailable, HeadersTooLarge, Idle
 from asr_server.server.errors import error_response
 from asr_server.settings import Settings
+from asr_server.system.portable import most_descriptors
 
 LARGEST_FRAME = 24 * 2**20  # of a WebSocket: 15 MiB of audio in base64, and room to refuse more
 SPARE_CONNECTIONS = 1024  # by default, beyond those that may hold work
@@ -80,10 +80,7 @@ def _most_connections(settings: Settings) -> int:
     """The limit on connections, fitted to the most descriptors that the system allows."""
     working = settings.max_requests + settings.max_live_connections
     wanted = settings.max_connections or working + SPARE_CONNECTIONS
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # macOS refuses its own hard limit
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    descriptors = most_descriptors()
     room = max(descriptors // 3, descriptors - settings.max_requests - SPARE_DESCRIPTORS)
     if 0 < room < wanted:
         log.warning("max_connections is lowered to %d. Raise `ulimit -n` to allow more.", room)

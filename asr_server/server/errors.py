@@ -13,6 +13,7 @@ from asr_server import errors
 _STATUSES: dict[type[Exception], int] = {
     errors.InvalidOption: 400,
     errors.UnreadableAudio: 400,
+    errors.NotUnderstood: 400,
     errors.Unauthorized: 401,
     errors.Forbidden: 403,
     errors.ForeignHost: 403,

@@ -1,6 +1,10 @@
-"""Which build of vLLM is installed, and so where models run. Neither it nor torch is imported."""
+"""Which build is installed, and so what can run where. Neither vLLM nor torch is imported."""
 
+import platform
+import sys
+from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from asr_server.system import gpu, machine
@@ -38,4 +42,25 @@ def can_use_gpu(engine: str) -> bool:
     """Whether the installed packages would run that engine on a GPU, given one."""
     if engine != "transformers" and (build := installed_vllm()):
         return build.device == "cuda"
-    return "cpu" not in metadata.version("torch")
+    return not is_light() and "cpu" not in metadata.version("torch")
+
+
+@cache
+def is_light() -> bool:
+    """Whether this install lacks what every model but Granite and Parakeet needs."""
+    return not all(map(find_spec, ("torch", "torchaudio", "transformers")))
+
+
+def vllm_has_build() -> bool:
+    """Whether vLLM has a build for this machine's CPU."""
+    is_linux_on_x86 = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    return is_linux_on_x86 and not machine.cpu_lacks_avx2()
+
+
+def adding_whisper() -> str:
+    """The end of the message for what the light build cannot do."""
+    target = "cpu" if vllm_has_build() else "transformers"
+    return (
+        "The light build has no Whisper and no torch. To add them, run "
+        f"`make setup TARGET={target}` or `pip install .` in a checkout, or use the full image."
+    )

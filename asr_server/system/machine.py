@@ -1,17 +1,20 @@
-"""What this machine, or the container we are in, has to offer. Reads no model and no torch."""
+"""What this machine, or the container we are in, has to offer. Reads no model and no torch.
+
+The installer imports this before there is a psutil, so that is imported late.
+"""
 
 import os
 import platform
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def usable_cores(cgroup: Path = CGROUP_ROOT) -> int:
     """Physical cores, within the affinity mask and the container's quota."""
+    import psutil
+
     cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
         cores = min(cores, len(os.sched_getaffinity(0)))
@@ -24,6 +27,8 @@ def usable_cores(cgroup: Path = CGROUP_ROOT) -> int:
 
 def usable_memory(cgroup: Path = CGROUP_ROOT) -> int:
     """Bytes that this process can still take: what is free, within the container's limit."""
+    import psutil
+
     files = [folder / "memory.max" for folder in _cgroup_folders(cgroup)]
     files.append(cgroup / "memory/memory.limit_in_bytes")
     held = psutil.Process().memory_info().rss

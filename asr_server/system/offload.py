@@ -21,6 +21,7 @@ from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 from asr_server.errors import AsrError, EngineUnavailable
+from asr_server.system import portable
 
 Result = TypeVar("Result")
 
@@ -60,9 +61,9 @@ async def turn(characters: int, in_thread: Run = _in_thread) -> AsyncIterator[Ru
 async def _in_process(work: Callable[[], Result]) -> Result:
     command = [sys.executable, "-P", "-m", __name__]
     request = await _in_thread(lambda: _pickled(sys.path) + _pickled(work))
-    # In a session of its own, so that Ctrl-C leaves it to the server's draining.
+    # Detached, so that Ctrl-C leaves it to the server's draining.
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, start_new_session=True
+        *command, stdin=PIPE, stdout=PIPE, **portable.detached()
     )
     try:
         answer, _ = await process.communicate(request)

@@ -77,6 +77,7 @@ def main() -> None:
     ours = logging.getLogger("asr_server")
     ours.addHandler(_Forward(connection))
     ours.propagate = False
+    ours.setLevel(logging.DEBUG)  # the front drops what it does not want
     gc.disable()  # until the model is loaded: imports make many objects and little garbage
     asyncio.run(_serve(connection))
 

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from asr_server.audio.window import Window
@@ -14,7 +15,8 @@ from asr_server.models import registry
 from asr_server.models.base import Heard
 from asr_server.models.flaws import warnings_for
 from asr_server.system import memory
-from asr_server.worker.scheduler import Scheduler
+from asr_server.system.machine import usable_cores
+from asr_server.worker.scheduler import Rank, Scheduler
 from asr_server.worker.scheduler.cores import Cores
 
 IDLE_PULSES = 10  # seconds without work, after which memory is given back
@@ -29,6 +31,8 @@ class Service:
         self.recognizer = family.load(load.checkpoint, load.settings, self._scheduler)
         if self.recognizer.ready.device == "cpu":
             self._scheduler.cores = Cores(load.turns)
+        self._threads = load.settings.threads or usable_cores()
+        self._beside_gpu = ThreadPoolExecutor(1, thread_name_prefix="speakers")
         self._items: dict[int, asyncio.Task[None]] = {}
 
     async def run(self, inbox: asyncio.Queue[WorkItem | Cancel]) -> None:
@@ -66,8 +70,8 @@ class Service:
                     self._items.pop(id).cancel()
 
     async def _outcomes(self, item: WorkItem) -> tuple[Outcome, ...]:
-        scheduler, device = self._scheduler, self.recognizer.ready.device
-        rank = scheduler.clock.rank(item.options.priority, item.seconds, item.backlog, item.bulk)
+        clock = self._scheduler.clock
+        rank = clock.rank(item.options.priority, item.seconds, item.backlog, item.bulk)
         outcomes = [Outcome() for _ in item.windows]
         if item.transcribe:
             heard = await self.recognizer.recognize(
@@ -76,9 +80,16 @@ class Service:
             outcomes = list(map(outcome_of, heard))
         if speaker_model := item.speaker_model:
             for number, window in enumerate(item.windows):
-                compute = partial(_snippets, window, speaker_model, device)
-                outcomes[number] += Outcome(voices=await scheduler.run_speaker_model(compute, rank))
+                outcomes[number] += Outcome(voices=await self._voices(window, speaker_model, rank))
         return tuple(outcomes)
+
+    async def _voices(self, window: Window, model: SpeakerModel, rank: Rank) -> Snippets:
+        """The speaker model runs on the CPU, so a model on a GPU need not wait for it."""
+        compute = partial(_snippets, window, model, self._threads)
+        if self.recognizer.ready.device == "cpu":
+            return await self._scheduler.run_speaker_model(compute, rank)
+        found = asyncio.get_running_loop().run_in_executor(self._beside_gpu, compute)
+        return await self._scheduler.callers.wait(found)
 
     async def _answer(self, item: WorkItem) -> None:
         result: tuple[Outcome, ...] | AsrError
@@ -104,9 +115,8 @@ def outcome_of(heard: Heard) -> Outcome:
     return Outcome(heard.segments, warnings, heard.counts, brief, ballot=heard.ballot)
 
 
-def _snippets(window: Window, model: SpeakerModel, device: str) -> Snippets:
-    from asr_server.diarization.networks.snippet_finder import (
-        loaded,  # nothing of it, until speakers are asked for
-    )
+def _snippets(window: Window, model: SpeakerModel, threads: int) -> Snippets:
+    # Nothing of it is loaded until speakers are asked for.
+    from asr_server.diarization.networks.snippet_finder import loaded
 
-    return loaded(model, device).snippets(window)
+    return loaded(model, threads).snippets(window)

@@ -1,16 +1,13 @@
-import fcntl
 import os
 import signal
 import subprocess
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from asr_server.batch import record
 from asr_server.cli import align, transcribe
 from asr_server.cli.main import main
-from asr_server.system import logs
+from asr_server.system import logs, portable
 from tests.batch.stand_in import StandIn
 from tests.support.media import encode, wav
 from tests.support.server import run
@@ -40,8 +37,7 @@ def in_process(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(logs, "configure", lambda *_: None)
-    no_locks = SimpleNamespace(**vars(fcntl) | {"flock": lambda *_: None})
-    monkeypatch.setattr(record, "fcntl", no_locks)  # only an exit releases a folder's lock
+    monkeypatch.setattr(portable, "try_lock", lambda _: True)  # only an exit releases a lock
 
 
 @pytest.fixture
@@ -82,4 +78,5 @@ def command(in_process, monkeypatch, capsys):
     command.heard = heard = []  # the recordings that the last command transcribed
     for module in (transcribe, align):
         monkeypatch.setattr(module, "local_backend", backend)
+        monkeypatch.setattr(module, "refusal_of", lambda *_: None)  # its recordings are text
     return command

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 import socket
@@ -7,8 +8,17 @@ import sys
 import httpx
 import pytest
 
+from asr_server.cli.main import build_parser
 from tests.support.media import wav
-from tests.support.server import MODEL, has_ended, run, started, started_stand_in, wait_for
+from tests.support.server import (
+    MODEL,
+    STAND_IN_COMMAND,
+    has_ended,
+    run,
+    started,
+    started_stand_in,
+    wait_for,
+)
 from tests.support.speech import SENTENCES, errors, say
 from tests.support.stand_in import another
 
@@ -34,6 +44,41 @@ def test_transcribe_prints_the_text_and_only_the_text(tmp_path):
 def test_a_mistake_gets_a_message_and_no_traceback(tmp_path, arguments, message):
     result = run(*arguments, cwd=tmp_path)
     assert result.returncode and message in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["transcribe", "a.wav"], ["transcribe", ".", "-o", "out"], ["align", "a.wav", "a.txt"]],
+)
+@pytest.mark.parametrize("model", ["nobody/absent", "hangs"])
+def test_a_file_that_is_not_audio_is_refused_before_any_model_is_fetched_or_loaded(
+    tmp_path, arguments, model
+):
+    another(tmp_path / "hangs", hangs=True)
+    for name in ("a.wav", "a.txt"):
+        (tmp_path / name).write_text("This is no recording.")
+    offline = {"variables": {"HF_HUB_OFFLINE": "1"}, "command": STAND_IN_COMMAND}
+    result = run(*arguments, "--model", model, cwd=tmp_path, **offline)
+    assert result.returncode == 1 and "audio" in result.stderr and "nobody" not in result.stderr
+
+
+@pytest.mark.model
+def test_one_short_file_starts_neither_vllm_nor_transformers(tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav(say(SENTENCES[0])))
+    imports = {"PYTHONPROFILEIMPORTTIME": "1"}  # the worker's are in the verbose log
+    result = run(
+        "transcribe", tmp_path / "a.wav", "--model", "tiny", "--verbose", variables=imports
+    )
+    assert errors(SENTENCES[0], result.stdout) == 0
+    imported = set(re.findall(r"\| +([\w.]+)\n", result.stderr))
+    assert "torch" in imported and not imported & {"vllm", "transformers", "torch._dynamo"}
+
+
+def test_the_help_opens_with_examples_that_parse(capsys):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(["transcribe", "--help"])
+    examples = re.findall(r"asr-server (transcribe [a-z].*?)  ", capsys.readouterr().out[:900])
+    assert len([build_parser().parse_args(example.split()) for example in examples]) == 5
 
 
 def test_a_port_in_use_is_reported():

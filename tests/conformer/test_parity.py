@@ -8,6 +8,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models
 
+from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.errors import ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints.find import find_checkpoint
@@ -22,7 +23,6 @@ from asr_server.models.conformer.search import Wanted, search
 from asr_server.models.conformer.torch_encoder import TorchEncoder
 from asr_server.models.conformer.transducer import TransducerHead
 from asr_server.models.tokens.layers import torchaudio_import
-from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from asr_server.settings import Settings
 from tests.support.published import published
 from tests.support.speech import SENTENCES, say, talk

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.models.checkpoints.find import find_checkpoint
-from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from tests.support.live import connected, deltas, manual_turn
 from tests.support.media import wav
 from tests.support.published import published

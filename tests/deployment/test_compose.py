@@ -53,6 +53,13 @@ def test_the_recipe_for_home_assistant_opens_no_other_port(tmp_path):
     assert published == {8000: "127.0.0.1", 10300: "0.0.0.0"}
 
 
+def test_the_light_override():
+    found = services("-f", "compose.yaml", "-f", "compose.light.yaml")
+    for name in ("server", "batch"):
+        assert found[name]["build"]["args"] == {"TARGET": "light"}
+        assert found[name]["image"] == "asr-server:light"
+
+
 def test_the_gpu_override():
     server = services("-f", "compose.yaml", "-f", "compose.gpu.yaml")["server"]
     assert server["build"]["args"] == {"TARGET": "cuda"}

@@ -5,21 +5,24 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
+import librosa
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from huggingface_hub import constants
+from torchaudio.compliance import kaldi
 
 from asr_server.audio.recording import Recording
+from asr_server.audio.spectra import kaldi_levels
 from asr_server.diarization import lazy_model as speaker_model
 from asr_server.diarization import model_files as speaker_models
 from asr_server.diarization.model_files import CAMPPLUS_FILE, find_speaker_model
 from asr_server.diarization.networks.campplus import CamPlusPlus
-from asr_server.diarization.networks.segmentation import _CLASSES, CHUNK, Segmentation
+from asr_server.diarization.networks.resemblyzer import Resemblyzer
 from asr_server.diarization.networks.snippet_finder import SnippetFinder
 from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints import modelscope
+from asr_server.models.checkpoints.pickles import read_pickle
 from asr_server.options import Options
 from asr_server.pipeline.speakers import SpeakerLabeller
 from tests.diarization import make_campplus_fixtures as recorded
@@ -27,7 +30,7 @@ from tests.support.media import wav
 from tests.support.server import MODEL, run, started
 from tests.support.speech import SENTENCES, conversation, join, say
 
-CPU = torch.device("cpu")
+THREADS = 2
 
 
 @pytest.fixture
@@ -156,33 +159,67 @@ def test_without_a_model_only_speakers_fail_and_nothing_is_loaded_before(meeting
             assert "libtorch" not in maps.read()
 
 
-def test_the_segmentation_is_that_of_its_onnx_file(turns):
-    file, chunk = find_speaker_model("resemblyzer").segmentation, conversation(turns)[None, :CHUNK]
-    [original] = onnxruntime.InferenceSession(file).run(None, {"input_values": chunk[None]})
-    ours = Segmentation(file, CPU)(torch.tensor(chunk)).detach().numpy()
-    np.testing.assert_allclose(ours, np.exp(original) @ _CLASSES, atol=1e-3)
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_pickle_is_read_as_torch_reads_it(tmp_path, is_zip):
+    whole = torch.arange(24.0).view(4, 6)
+    saved = {"view": whole[1:, ::2].T, "whole": whole, "count": torch.tensor(7), "x": whole.half()}
+    torch.save({"state": saved, "step": 3}, tmp_path / "a", _use_new_zipfile_serialization=is_zip)
+    found = read_pickle(tmp_path / "a")
+    assert found["step"] == 3
+    np.testing.assert_equal(found["state"], {name: saved[name].numpy() for name in saved})
+
+
+def test_a_pickle_s_code_is_not_run(tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return open, (str(tmp_path / "touched"), "w")
+
+    torch.save(Touch(), tmp_path / "a")
+    with pytest.raises(KeyError, match="open"):
+        read_pickle(tmp_path / "a")
+    assert not (tmp_path / "touched").exists()
+
+
+def test_the_filterbank_is_kaldi_s():
+    clip = next(recorded.clips())
+    expected = kaldi.fbank(clip[None], num_mel_bins=80)
+    np.testing.assert_allclose(kaldi_levels(clip.numpy(), 80), expected, atol=1e-2)
+
+
+def test_resemblyzer_gives_the_embedding_of_the_original_network():
+    file, clip = find_speaker_model("resemblyzer").weights, say(SENTENCES[0])[: 159 * 160]
+    layers = {"lstm": torch.nn.LSTM(40, 256, 3), "linear": torch.nn.Linear(256, 256)}
+    state = torch.load(file, "cpu", weights_only=True)["model_state"]
+    torch.nn.ModuleDict(layers).requires_grad_(False).load_state_dict(state, strict=False)
+    levelled = clip * 10**-1.5 / np.sqrt(np.square(clip).mean())
+    mels = librosa.feature.melspectrogram(
+        y=levelled, sr=16_000, n_fft=400, hop_length=160, n_mels=40, pad_mode="reflect"
+    )
+    expected = layers["linear"](layers["lstm"](torch.tensor(mels.T).float())[0][-1]).relu()
+    [ours] = Resemblyzer(file, THREADS)([clip])
+    np.testing.assert_allclose(ours, expected / expected.norm(), atol=1e-3)
 
 
 def test_campplus_gives_the_embeddings_of_the_original_network(campplus):
-    ours = CamPlusPlus(campplus / CAMPPLUS_FILE, CPU)(list(recorded.clips()))
+    ours = CamPlusPlus(campplus / CAMPPLUS_FILE, THREADS)(
+        [clip.numpy() for clip in recorded.clips()]
+    )
     np.testing.assert_allclose(ours, np.load(recorded.FIXTURES), atol=1e-3)
 
 
 def test_campplus_embeds_clips_together_as_it_does_alone(campplus):
-    model = CamPlusPlus(campplus / CAMPPLUS_FILE, CPU)
-    clips = [
-        torch.tensor(say(SENTENCES[n])[:length]) for n, length in enumerate([8000, 45_001, 16_160])
-    ]
+    model = CamPlusPlus(campplus / CAMPPLUS_FILE, THREADS)
+    clips = [say(SENTENCES[n])[:length] for n, length in enumerate([8000, 45_001, 16_160])]
     together = model(clips)
-    torch.testing.assert_close(together, torch.cat([model([c]) for c in clips]), atol=1e-3, rtol=0)
-    assert (together < 0).float().mean() > 0.3  # a last ReLU would make all voices alike
+    np.testing.assert_allclose(together, np.vstack([model([c]) for c in clips]), atol=1e-3)
+    assert (together < 0).mean() > 0.3  # a last ReLU would make all voices alike
 
 
 @pytest.mark.parametrize("name", ["campplus", "resemblyzer"])
 def test_each_snippet_is_most_like_its_own_voice(name, request, meeting, turns):
     model = find_speaker_model(str(request.getfixturevalue(name)) if name == "campplus" else name)
     recording = Recording(io.BytesIO(meeting), Options(), 30)
-    heard = SnippetFinder(model, CPU).snippets(
+    heard = SnippetFinder(model, THREADS).snippets(
         next(w for ws in iter(recording.read, None) for w in ws)
     )
     ends = np.cumsum([len(conversation([turn])) for turn in turns])

@@ -1,4 +1,4 @@
-"""Parity of the two engines, and the ways in which vLLM can be hurt."""
+"""Parity of the engines, and the ways in which vLLM can be hurt."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -9,18 +9,20 @@ import torch
 import transformers
 
 from asr_server.errors import InvalidPrompt, ModelLoadError
+from asr_server.models.tokens.engine import handover
 from asr_server.models.tokens.engine.vllm_engine import check_no_preemption
 from asr_server.options import Options
 from tests.support.models import finish, generate, parameters, start_engine
+from tests.support.server import wait_for
 from tests.support.speech import RATE, SENTENCES, say
 
 
 @pytest.fixture(scope="module")
 def engines(whisper):
-    return {name: start_engine(whisper, name) for name in ("vllm", "transformers")}
+    return {name: start_engine(whisper, name) for name in ("vllm", "transformers", "own")}
 
 
-@pytest.fixture(params=["vllm", "transformers"])
+@pytest.fixture(params=["vllm", "transformers", "own"])
 def engine(request, engines):
     return engines[request.param]
 
@@ -75,6 +77,33 @@ def test_the_cache_is_given_back_only_when_idle_and_works_afterwards(engines, pr
     assert tokens_of(generate(engine, prompts)) == expected
 
 
+def handed_over(first, load_vllm, prompts, monkeypatch):
+    """The tokens of a prompt that has begun before the handover, and of one that begins after."""
+    monkeypatch.setattr(handover, "HANDOVER_SECONDS", 1e-9)
+    engine = handover.Handover(first, load_vllm)
+    engine.add("before", prompts[0], parameters(engine))
+    engine.step()
+    engine.add("dropped", prompts[2], parameters(engine))
+    engine.abort("dropped")
+    wait_for(lambda: not engine._importing.is_alive())
+    engine.add("after", prompts[1], parameters(engine))
+    ended = finish(engine, 2)
+    return engine._latest, tokens_of([ended.pop("before"), ended.pop("after"), *ended.values()])
+
+
+def test_vllm_takes_over_and_loses_no_prompt(engines, prompts, expected, monkeypatch):
+    latest, tokens = handed_over(engines["own"], lambda: engines["vllm"], prompts, monkeypatch)
+    assert latest is engines["vllm"] and tokens == expected[:2]
+
+
+def test_the_first_engine_goes_on_if_vllm_does_not_start(
+    engines, prompts, expected, monkeypatch, caplog
+):
+    latest, tokens = handed_over(engines["own"], lambda: 1 / 0, prompts, monkeypatch)
+    assert latest is engines["own"] and tokens == expected[:2]
+    assert "vLLM did not start" in caplog.text
+
+
 def test_same_tokens_after_a_prompt(engine, whisper, reference):
     audio = whisper.encode([say(SENTENCES[0])])[0]
     prompt = whisper.prompt(audio, Options(prompt="we speak in lower case"), "en")
@@ -84,8 +113,9 @@ def test_same_tokens_after_a_prompt(engine, whisper, reference):
 @pytest.mark.parametrize(
     "asked", [{}, {"repetition_penalty": 1.8}, {"presence_penalty": 2, "frequency_penalty": 1}]
 )
-def test_engines_agree_on_log_probabilities_and_penalties(engines, prompts, asked):
-    ours, oracle = (generate(engine, prompts, **asked) for engine in engines.values())
+@pytest.mark.parametrize("name", ["vllm", "own"])
+def test_engines_agree_on_log_probabilities_and_penalties(engines, prompts, name, asked):
+    ours, oracle = (generate(engines[n], prompts, **asked) for n in (name, "transformers"))
     assert tokens_of(ours) == tokens_of(oracle)
     for one, other in zip(ours, oracle, strict=True):
         assert one.logprobs == pytest.approx(other.logprobs, abs=2e-3)

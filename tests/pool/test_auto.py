@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from asr_server.audio.window import FRAME, Window
+from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.errors import EngineUnavailable
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options, Priority
 from asr_server.pool.auto.doubts import doubt_about, settled
-from asr_server.pool.auto.policy import GRANITE, PARAKEET
 from asr_server.pool.auto.route import Route
 from asr_server.transcript import Segment, Token
 
@@ -27,7 +27,7 @@ def says(text=TEXT, language="en", odds=0.99, warnings=()):
     return Outcome(segments, warnings, ballot=Counter({language: 1}))
 
 
-def route(answers, voted=None, **options):
+def route(answers, voted=None, whisper=WHISPER, **options):
     """The models that were asked, the one whose answer was taken, that answer, and the vote."""
     asked, votes = [], []
 
@@ -41,7 +41,7 @@ def route(answers, voted=None, **options):
             return (replace(answers[name], segments=signed),)
 
     item = WorkItem((WINDOW,), Options(**options), voted)
-    [outcome] = asyncio.run(Route(Members().run, WHISPER, item).run(votes.append))
+    [outcome] = asyncio.run(Route(Members().run, whisper, item).run(votes.append))
     [vote] = votes
     return asked, next((s.model for s in outcome.segments), None), outcome, vote
 
@@ -161,10 +161,47 @@ def test_the_next_best_model_answers_for_one_that_cannot_be_had(missing, model, 
     assert route(answers, voted)[1] == model
 
 
+WITH_NO_WHISPER = pytest.mark.parametrize("whisper", [WHISPER, None])  # not on disk, or light
+
+
+@WITH_NO_WHISPER
+@pytest.mark.parametrize(
+    ("answer", "options"),
+    [
+        (says(odds=0.6), {"languages": ("en",)}),
+        (says("Left.", odds=0.6), {}),
+        (says(f"{TEXT} {TEXT}", odds=0.8), {}),
+        (says("The card is 4111 1111."), {}),
+    ],
+)
+def test_with_no_whisper_doubtful_text_is_kept_with_a_warning(whisper, answer, options):
+    asked, taken, outcome, _ = route({GRANITE: answer, PARAKEET: says()}, None, whisper, **options)
+    assert asked == [taken] == [GRANITE] and "no second model" in outcome.warnings[0]
+
+
+@WITH_NO_WHISPER
 @pytest.mark.parametrize("voted", ["en", None])
-def test_with_no_whisper_doubtful_text_is_kept_with_a_warning(voted):
-    _, taken, outcome, _ = route({GRANITE: says(odds=0.6)}, voted)
-    assert taken == GRANITE and "no second model" in outcome.warnings[0]
+def test_with_no_whisper_the_other_conformer_hears_what_the_first_cannot(whisper, voted):
+    answers = {GRANITE: says(odds=0.7), PARAKEET: says(language="pl")}
+    _, taken, outcome, vote = route(answers, voted, whisper)
+    assert (taken, vote, outcome.warnings) == (PARAKEET, voted or "pl", ())
+
+
+@WITH_NO_WHISPER
+@pytest.mark.parametrize("others", [{}, {PARAKEET: says(language="mt", odds=0.88)}])
+def test_with_no_whisper_an_unknown_language_gives_no_text(whisper, others):
+    _, _, outcome, vote = route({GRANITE: says(odds=0.85)} | others, None, whisper)
+    assert not (outcome.segments or vote) and "needs Whisper" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize("options", [{"prompt": "Hi."}, {"languages": ("en", "ja", "pl")}])
+def test_the_light_build_does_what_it_can_of_whisper_s_work(options):
+    assert route(every(), None, None, **options)[:2] == ([GRANITE], GRANITE)
+
+
+def test_the_light_build_says_why_a_language_s_model_cannot_be_had():
+    with pytest.raises(EngineUnavailable, match="not on disk"):
+        route({GRANITE: says()}, None, None, languages=("pl",))
 
 
 def test_with_no_model_for_a_language_there_is_an_error_and_no_nonsense():

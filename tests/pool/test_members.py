@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from asr_server import settings
+from asr_server.catalogue import GRANITE
 from asr_server.errors import ModelLoadError
 from asr_server.options import Options
 from asr_server.pool import pool as pool_module
-from asr_server.pool.auto.policy import GRANITE
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 from asr_server.transcriber import Transcriber

@@ -27,8 +27,10 @@ def model_class(checkpoint):
 
 
 def start_engine(model, name, slots=4):
+    """`name` is vllm, transformers, or own for the one that `auto` starts with."""
+    asked = "auto" if name == "own" else name
     placement = Placement(name, CPU, torch.float32)
-    engine = load_engine(model.decoder, placement, Settings(batch_size=slots))
+    engine = load_engine(model.decoder, placement, Settings(batch_size=slots, engine=asked))
     if name == "vllm":
         _kept.append(engine)
     return engine

@@ -1,44 +1,57 @@
 """Resemblyzer's voice encoder: an LSTM that was trained on clips of 1.6 s."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
-from torchaudio.transforms import MelSpectrogram
+import numpy as np
 
-from asr_server.transcript import SAMPLE_RATE
+from asr_server.audio.spectra import HANN, WINDOW, power, slaney_filters
+from asr_server.audio.window import Samples
+from asr_server.models.checkpoints.pickles import read_pickle
+from asr_server.models.graphs.graph import Graph
+from asr_server.models.graphs.sessions import Session
 
-_BANDS, _WIDTH = 40, 256
+_BANDS, _WIDTH, _LAYERS = 40, 256, 3
 _LEVEL = 10 ** (-30 / 20)  # its features are not logarithms, so loudness matters
-_HOP, _FRAMES = 160, 160
+_FRAMES = 160
 
 
 class Resemblyzer:
     width = _WIDTH
 
-    def __init__(self, file: Path, device: torch.device) -> None:
-        state = torch.load(file, "cpu", weights_only=True)["model_state"]
-        self._lstm = nn.LSTM(_BANDS, _WIDTH, 3, batch_first=True)
-        self._linear = nn.Linear(_WIDTH, _WIDTH)
-        layers = nn.ModuleDict({"lstm": self._lstm, "linear": self._linear})
-        layers.load_state_dict({name: state[name] for name in layers.state_dict()})
-        layers.to(device).eval()
-        self._mel = MelSpectrogram(
-            SAMPLE_RATE, 400, hop_length=_HOP, n_mels=_BANDS, norm="slaney", mel_scale="slaney"
-        ).to(device)
+    def __init__(self, file: Path, threads: int) -> None:
+        state, graph = read_pickle(file)["model_state"], Graph()
+        x = graph.input("frames", None, None, _BANDS)
+        for layer in range(_LAYERS):
+            inward, recurrent, *biases = (
+                _in_onnx_order(state[f"lstm.{name}_l{layer}"])
+                for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+            )
+            x = graph.op("LSTM", x, inward, recurrent, np.hstack(biases), hidden_size=_WIDTH)
+            x = graph.op("Squeeze", x, [1])
+        x = graph.linear(graph.op("Gather", x, -1), state["linear.weight"], state["linear.bias"])
+        embeddings = graph.op("LpNormalization", graph.op("Relu", x))
+        self._session = Session(graph.serialised(embeddings=embeddings), threads)
 
-    def __call__(self, clips: Sequence[Tensor]) -> Tensor:
+    def __call__(self, clips: Sequence[Samples]) -> Samples:
         """Samples, to (clips, 256). Each is the mean over stretches of the trained length."""
-        stretches = [self._stretches(clip) for clip in clips]
-        _, (hidden, _) = self._lstm(torch.cat(stretches))
-        embeddings = F.normalize(self._linear(hidden[-1]).relu())
-        return torch.stack([own.mean(0) for own in embeddings.split(list(map(len, stretches)))])
+        stretches = list(map(_stretches, clips))
+        [embeddings] = self._session.run(frames=np.hstack(stretches))
+        ends = list(accumulate(each.shape[1] for each in stretches))
+        return np.stack([own.mean(axis=0) for own in np.split(embeddings, ends[:-1])])
 
-    def _stretches(self, clip: Tensor) -> Tensor:
-        """(stretches, _FRAMES, _BANDS). A short clip is repeated."""
-        frames: Tensor = self._mel(clip * _LEVEL / clip.square().mean().sqrt().clamp(min=1e-6)).T
-        count = -(-len(frames) // _FRAMES)
-        starts = torch.linspace(len(frames) - _FRAMES, 0, count, device=clip.device).long()
-        return frames[(starts[:, None] + torch.arange(_FRAMES, device=clip.device)) % len(frames)]
+
+def _stretches(clip: Samples) -> Samples:
+    """(_FRAMES, stretches, _BANDS). A short clip is repeated."""
+    levelled = clip * _LEVEL / max(float(np.sqrt(np.square(clip).mean())), 1e-6)
+    spectra = power(np.pad(levelled, WINDOW // 2, "reflect"), HANN, WINDOW)
+    frames = spectra @ slaney_filters(_BANDS, WINDOW)
+    starts = np.linspace(len(frames) - _FRAMES, 0, -(-len(frames) // _FRAMES)).astype(int)
+    return np.asarray(frames[(np.arange(_FRAMES)[:, None] + starts) % len(frames)])
+
+
+def _in_onnx_order(gates: Samples) -> Samples:
+    """torch's four gates in ONNX's order, for one direction."""
+    opening, forget, cell, output = np.split(gates, 4)
+    return np.concatenate([opening, output, forget, cell])[None]

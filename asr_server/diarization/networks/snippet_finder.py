@@ -7,9 +7,6 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional as F
 
 from asr_server.audio.window import FRAME, Samples, Window, framed
 from asr_server.diarization.cutting import cut
@@ -17,7 +14,7 @@ from asr_server.diarization.networks.campplus import CamPlusPlus
 from asr_server.diarization.networks.resemblyzer import Resemblyzer
 from asr_server.diarization.networks.segmentation import CHUNK, FIRST_CENTRE, STEP, Segmentation
 from asr_server.diarization.snippets import Snippets, SpeakerModel
-from asr_server.errors import ModelLoadError, out_of_gpu_memory
+from asr_server.errors import ModelLoadError
 from asr_server.transcript import SAMPLE_RATE
 
 CHUNK_STEP = round(5 * SAMPLE_RATE / STEP)  # frames of the segmentation
@@ -25,7 +22,7 @@ EDGE = FIRST_CENTRE - STEP // 2  # the sample at which its first frame starts
 SHORTEST_EMBEDDED = SAMPLE_RATE // 5
 HIDDEN_SECONDS = 0.06  # that a snippet counts for, if it is heard only under another voice
 SHORTEST_CLIP = SAMPLE_RATE // 2  # a shorter one is repeated
-CLIPS_AT_ONCE = {"cpu": 4, "cuda": 64}  # more would not stay in a CPU's cache
+CLIPS_AT_ONCE = 4  # more would not stay in a CPU's cache
 TREBLE, MIDDLE = slice(144, 224), slice(10, 110)  # bins: 4.5 to 7 kHz, and 0.3 to 3.4 kHz
 NARROW_DECIBELS = (-56, -46)  # of the one against the other: surely a telephone, and surely not
 
@@ -33,10 +30,10 @@ NARROW_DECIBELS = (-56, -46)  # of the one against the other: surely a telephone
 class Embedder(Protocol):
     width: int
 
-    def __call__(self, clips: Sequence[Tensor]) -> Tensor: ...
+    def __call__(self, clips: Sequence[Samples]) -> Samples: ...
 
 
-_EMBEDDERS: dict[str, Callable[[Path, torch.device], Embedder]] = {
+_EMBEDDERS: dict[str, Callable[[Path, int], Embedder]] = {
     "campplus": CamPlusPlus,
     "resemblyzer": Resemblyzer,
 }
@@ -45,22 +42,19 @@ _EMBEDDERS: dict[str, Callable[[Path, torch.device], Embedder]] = {
 class SnippetFinder:
     """The two networks of a speaker model: one finds each voice, and the other embeds it."""
 
-    def __init__(self, model: SpeakerModel, device: torch.device) -> None:
-        self._device = device
+    def __init__(self, model: SpeakerModel, threads: int) -> None:
         try:
-            self._segmentation = Segmentation(model.segmentation, device)
-            self._embedder = _EMBEDDERS[model.kind](model.weights, device)
-        except Exception as error:  # pickle, protobuf and torch each have their own kinds
+            self._segmentation = Segmentation(model.segmentation, threads)
+            self._embedder = _EMBEDDERS[model.kind](model.weights, threads)
+        except Exception as error:  # pickle, protobuf and the runtime each have their own kinds
             raise ModelLoadError(
-                out_of_gpu_memory(error)
-                or f"The speaker model in {model.weights} and {model.segmentation} cannot be "
+                f"The speaker model in {model.weights} and {model.segmentation} cannot be "
                 f"loaded ({type(error).__name__}). Check speaker_model, or run "
                 "`asr-server download speakers` to replace a damaged file."
             ) from error
 
-    @torch.inference_mode()
     def snippets(self, window: Window) -> Snippets:
-        heard, weights = self._follow(torch.tensor(window.samples, device=self._device))
+        heard, weights = self._follow(window.samples)
         voices = _joined(heard, weights)[: len(window.samples[EDGE:]) // STEP]
         steps = window.samples[EDGE:][: len(voices) * STEP].reshape(-1, STEP)
         levels = np.sqrt(np.square(steps).mean(axis=1))
@@ -85,13 +79,13 @@ class SnippetFinder:
             _links(found, voices, heard).astype(np.float16),
         )
 
-    def _follow(self, audio: Tensor) -> tuple[Samples, Samples]:
+    def _follow(self, audio: Samples) -> tuple[Samples, Samples]:
         """Each chunk's voices (chunks, frames, 3), and its weight at each frame: 0 outside it."""
         last = max(0, -(-(len(audio) - CHUNK) // STEP))
         starts = np.linspace(0, last, -(-last // CHUNK_STEP) + 1).round().astype(int)
-        padded = F.pad(audio, (0, CHUNK))
-        chunks = torch.stack([padded[start * STEP : start * STEP + CHUNK] for start in starts])
-        found = self._segmentation(chunks).cpu().numpy()
+        padded = np.pad(audio, (0, CHUNK))
+        chunks = np.stack([padded[start * STEP : start * STEP + CHUNK] for start in starts])
+        found = self._segmentation(chunks)
         length = found.shape[1]
         heard = np.zeros((len(starts), last + length, 3), np.float32)
         weights = np.zeros(heard.shape[:2], np.float32)
@@ -102,19 +96,18 @@ class SnippetFinder:
 
     def _embed(self, clips: list[Samples]) -> Samples:
         usable = [number for number, clip in enumerate(clips) if len(clip) >= SHORTEST_EMBEDDED]
-        count = CLIPS_AT_ONCE[self._device.type]
         embeddings = np.zeros((len(clips), self._embedder.width), np.float32)
-        for first in range(0, len(usable), count):
-            numbers = usable[first : first + count]
-            some = (torch.tensor(clips[number], device=self._device) for number in numbers)
-            found = self._embedder([clip.repeat(-(-SHORTEST_CLIP // len(clip))) for clip in some])
-            embeddings[numbers] = F.normalize(found).nan_to_num().cpu().numpy()
-        return embeddings
+        for first in range(0, len(usable), CLIPS_AT_ONCE):
+            numbers = usable[first : first + CLIPS_AT_ONCE]
+            some = [np.tile(clips[n], -(-SHORTEST_CLIP // len(clips[n]))) for n in numbers]
+            embeddings[numbers] = np.nan_to_num(self._embedder(some))
+        lengths = np.linalg.norm(embeddings, axis=1, keepdims=True)
+        return np.asarray(embeddings / np.maximum(lengths, 1e-12))
 
 
 @cache
-def loaded(model: SpeakerModel, device: str) -> SnippetFinder:
-    return SnippetFinder(model, torch.device(device))
+def loaded(model: SpeakerModel, threads: int) -> SnippetFinder:
+    return SnippetFinder(model, threads)
 
 
 def _joined(heard: Samples, weights: Samples) -> Samples:

@@ -13,6 +13,7 @@ from huggingface_hub import constants
 from safetensors import SafetensorError
 
 from asr_server.errors import ModelLoadError
+from asr_server.system.portable import user_id
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +54,9 @@ def _is_writable(folder: Path) -> bool:
 
 
 def _temporary() -> Path:
-    folder = Path(tempfile.gettempdir(), f"asr-server-{os.getuid()}")
+    folder = Path(tempfile.gettempdir(), f"asr-server-{user_id()}")
     folder.mkdir(mode=0o700, exist_ok=True)
-    if folder.stat().st_uid != os.getuid():
+    if folder.stat().st_uid != user_id():
         raise ModelLoadError(f"{folder} is another user's. Set TMPDIR.")
     return folder
 
@@ -63,6 +64,6 @@ def _temporary() -> Path:
 def _publish(draft: Path, folder: Path) -> None:
     for file in draft.iterdir():
         file.chmod(0o644)  # safetensors makes its files private
-        with file.open("rb") as written:
+        with file.open("rb+") as written:
             os.fsync(written.fileno())
     draft.rename(folder)

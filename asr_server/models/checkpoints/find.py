@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from asr_server import catalogue
 from asr_server.errors import ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints import hub, layout
@@ -23,6 +24,7 @@ def find_checkpoint(model: str, revision: str | None = None, update: bool = Fals
     asked about a model that is already on disk.
     """
     checkpoint = _locate(model, revision, update)
+    registry.require_runnable(checkpoint)
     names = os.listdir(checkpoint.folder)
     if layout.is_adapter(names):
         checkpoint = replace(checkpoint, base=_base_of(checkpoint))
@@ -39,24 +41,32 @@ def find_checkpoint(model: str, revision: str | None = None, update: bool = Fals
 
 def is_at_hand(model: str, revision: str | None = None) -> bool:
     """Whether the model's own files are on disk."""
-    return Path(model).expanduser().is_dir() or bool(hub.cached(*_hub_name(model, revision)))
+    return _is_folder(model) or bool(hub.cached(*_hub_name(model, revision)))
 
 
 def plain_name(model: str) -> str:
     """The name that the model's checkpoint will have: with its owner, and without a revision."""
     with suppress(ModelLoadError):  # a missing folder is an error only once it is needed
-        if not Path(model).expanduser().exists():
+        if not _is_folder(model):
             return _hub_name(model, None)[0]
     return model.rstrip("/")
 
 
+def _is_folder(model: str) -> bool:
+    """A folder of recordings that happens to be called `small` does not hide that model."""
+    path = Path(model).expanduser()
+    if path.is_dir() and catalogue.full_name(model) != model:
+        return any((path / name).exists() for name in layout.CONFIGS)
+    return path.is_dir()
+
+
 def _locate(model: str, revision: str | None, update: bool = False) -> Checkpoint:
     path = Path(model).expanduser()
-    if path.is_dir():
+    if _is_folder(model):
         name, folder = model.rstrip("/"), path.resolve()
         layout.refuse_other_formats(name, os.listdir(folder))
         return Checkpoint(name, folder, earlier_revision=stamp_revision(folder))
-    if path.is_file():
+    if path.is_file() and catalogue.full_name(model) == model:
         _refuse_file(model, path)
     name, revision = _hub_name(model, revision)
     folder = (None if update else hub.cached(name, revision)) or hub.fetch(name, revision, update)
@@ -77,8 +87,12 @@ def _hub_name(model: str, revision: str | None) -> tuple[str, str | None]:
         raise ModelLoadError(
             f"{model!r} is neither a folder nor a Hub name such as openai/whisper-small."
         )
-    short = "/" not in name and name.startswith("whisper-")
-    return f"openai/{name}" if short else name, pinned or revision
+    if "/" not in (name := catalogue.full_name(name)):
+        raise ModelLoadError(
+            f"{name!r} is neither a folder nor a model's name.{catalogue.suggestion(name)} "
+            "`asr-server models` lists the short names, and a Hub name is OWNER/MODEL."
+        )
+    return name, pinned or revision
 
 
 def _base_of(adapter: Checkpoint) -> Checkpoint:

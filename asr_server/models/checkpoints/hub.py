@@ -3,18 +3,23 @@
 import errno
 import glob
 import json
+import math
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from asr_server import catalogue
 from asr_server.errors import ModelLoadError
+from asr_server.models import registry
 from asr_server.models.checkpoints import layout
-from asr_server.models.checkpoints.checkpoint import read_json
+from asr_server.models.checkpoints.checkpoint import Checkpoint, read_json
+from asr_server.system.progress import LoggedProgress
 
 _SMALL_FILE = re.compile(r"(?!checkpoint-\d+/)([^/]+/)?([^/]+\.(json|yaml|tiktoken)|merges\.txt)")
 _STORED_MARK = "asr-server-files-v1.json"  # an earlier release's list of the files that it fetched
@@ -83,6 +88,7 @@ def _download(name: str, revision: str | None) -> Path:
     # File by file, since snapshot_download's threads would outlast a Ctrl-C.
     paths = [Path(hf_hub_download(name, file, revision=info.sha)) for file in small]
     folder = paths[0].parents[small[0].count("/")]
+    registry.require_runnable(Checkpoint(name, folder))
     if layout.is_adapter(sizes):
         large = [file for file in layout.ADAPTER_WEIGHTS if file in sizes][:1]
     else:
@@ -92,8 +98,21 @@ def _download(name: str, revision: str | None) -> Path:
     if needed > (free := shutil.disk_usage(folder).free):
         raise _disk_full(name, f"it needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free")
     for file in large:
-        hf_hub_download(name, file, revision=info.sha)
+        hf_hub_download(name, file, revision=info.sha, tqdm_class=_progress_for(name, file))
     return _snapshot(name, revision, small + large)
+
+
+def _progress_for(name: str, file: str) -> Any:
+    """The client draws a bar on a terminal. Elsewhere, as in a container, lines are logged."""
+    from tqdm import tqdm
+
+    progress = LoggedProgress(f"Fetching {file} of {name}")
+
+    class Lines(tqdm):  # type: ignore[misc]
+        def display(self, *args: object, **kwargs: object) -> None:
+            progress.reached(self.n / (self.total or math.inf))
+
+    return None if sys.stderr and sys.stderr.isatty() else partial(Lines, leave=False)
 
 
 def _snapshot(name: str, revision: str | None, files: list[str]) -> Path:
@@ -130,7 +149,7 @@ def _cached_file(name: str, file: str, revision: str | None) -> Path | None:
 
 def _folder_with_weights(name: str, revision: str | None) -> Path | None:
     """The cache's folder for a model, if that has a config and all of the weights."""
-    for file in ("config.json", "config.yaml", layout.ADAPTER_CONFIG):
+    for file in layout.CONFIGS:
         if config := _cached_file(name, file, revision):
             break
     else:
@@ -193,7 +212,8 @@ def _explanation(name: str, revision: str | None, error: BaseException) -> Model
             f"{name} is not on disk, and the Hub cannot be reached ({said.rstrip('.')}). Check "
             f"the network and any proxy, or {elsewhere}."
         )
-    return ModelLoadError(message)
+    is_unknown = status in (401, 403, 404) and not isinstance(error, errors.GatedRepoError)
+    return ModelLoadError(message + (catalogue.suggestion(name) if is_unknown else ""))
 
 
 def _disk_full(name: str, detail: str) -> ModelLoadError:

@@ -8,6 +8,7 @@ from typing import Any
 from asr_server.errors import ModelLoadError
 
 ADAPTER_CONFIG = "adapter_config.json"
+CONFIGS = ("config.json", "config.yaml", ADAPTER_CONFIG)  # a checkpoint has one of these
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 TOKENIZER_FILES = (
     "tokenizer.json",

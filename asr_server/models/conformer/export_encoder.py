@@ -11,8 +11,8 @@ import numpy as np
 from asr_server.audio.window import Samples
 from asr_server.models.checkpoints.checkpoint import Checkpoint
 from asr_server.models.conformer.config import Config
-from asr_server.models.conformer.graph import Graph
 from asr_server.models.conformer.tensors import Tensors
+from asr_server.models.graphs.graph import Graph
 
 
 def export_encoder(checkpoint: Checkpoint, folder: Path, bits: int | None) -> None:

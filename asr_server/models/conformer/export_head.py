@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from asr_server.models.checkpoints.checkpoint import Checkpoint
-from asr_server.models.conformer.graph import Graph
 from asr_server.models.conformer.tensors import Tensors
+from asr_server.models.graphs.graph import Graph
 
 
 def export_head(checkpoint: Checkpoint, folder: Path, bits: int | None) -> None:

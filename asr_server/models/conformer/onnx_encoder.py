@@ -11,7 +11,7 @@ from asr_server.audio.window import Samples
 from asr_server.models.conformer.config import Config
 from asr_server.models.conformer.features import features
 from asr_server.models.conformer.packing import layouts
-from asr_server.models.conformer.sessions import Session
+from asr_server.models.graphs.sessions import Session
 from asr_server.system import machine
 
 FRAMES_IN_A_ROW = 8  # of Parakeet's features
@@ -26,10 +26,10 @@ def weight_bits() -> int:
 
 
 class OnnxEncoder:
-    engine, device, dtype = "onnxruntime", "cpu", "int8"
+    engine, device = "onnxruntime", "cpu"
 
-    def __init__(self, folder: Path, config: Config, threads: int) -> None:
-        self._config = config
+    def __init__(self, folder: Path, config: Config, threads: int, is_int8: bool = True) -> None:
+        self._config, self.dtype = config, "int8" if is_int8 else "float32"
         self._first, self._second = (
             Session(folder / f"{name}.onnx", threads) for name in ("first", "second")
         )

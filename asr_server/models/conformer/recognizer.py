@@ -1,5 +1,6 @@
 """The recogniser for Granite TurboCTC and Parakeet."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,6 +29,7 @@ from asr_server.models.decoding.transcribe import transcribe_windows
 from asr_server.models.flaws import Flaw
 from asr_server.options import Options
 from asr_server.settings import Settings
+from asr_server.system import build
 from asr_server.system.machine import usable_cores
 from asr_server.transcript import SAMPLE_RATE, Span, spoken_probabilities
 from asr_server.worker.scheduler import Rank, Scheduler
@@ -36,6 +38,8 @@ SLOTS = {"cpu": 16, "cuda": 64}
 # Mean probabilities of a window's spoken tokens. Those of a lone word say little.
 NONSENSE, DOUBTFUL, SHORTEST_JUDGED_SECONDS = 0.77, 0.88, 1.0
 EXPORT_VERSION = 1  # raise it whenever the exported graphs change
+
+log = logging.getLogger(__name__)
 
 
 class ConformerRecognizer:
@@ -95,8 +99,11 @@ def _finished(heard: Heard, window: Window, options: Options) -> Heard:
 
 
 def _encoder(checkpoint: Checkpoint, config: Config, settings: Settings, threads: int) -> Encoder:
-    if not settings.uses_gpu and settings.wants_int8 is not False:
-        return OnnxEncoder(_exported(checkpoint, "encoder", weight_bits()), config, threads)
+    bits = None if settings.wants_int8 is False else weight_bits()
+    if not settings.uses_gpu and (bits or (build.is_light() and "16" not in settings.dtype)):
+        return OnnxEncoder(_exported(checkpoint, "encoder", bits), config, threads, bool(bits))
+    if build.is_light():
+        raise ModelLoadError(f"A GPU and 16-bit numbers need torch. {build.adding_whisper()}")
     from asr_server.models.conformer.torch_encoder import TorchEncoder
 
     return TorchEncoder(checkpoint, config, settings)
@@ -106,11 +113,12 @@ def _exported(checkpoint: Checkpoint, part: str, bits: int | None) -> Path:
     """The folder with a part's graphs. They are written at the first load."""
 
     def write(folder: Path) -> None:
-        from asr_server.models.conformer.export_encoder import (
-            export_encoder,
-        )  # onnx is slow to load
+        # onnx is slow to import.
+        from asr_server.models.conformer.export_encoder import export_encoder
         from asr_server.models.conformer.export_head import export_head
 
+        if part == "encoder":
+            log.info("Converting %s for this CPU. That is done once.", checkpoint.name)
         (export_head if part == "head" else export_encoder)(checkpoint, folder, bits)
 
     version = f"{checkpoint.revision}-{part}-v{EXPORT_VERSION}-{bits or 32}bit"

@@ -9,12 +9,15 @@ from safetensors import safe_open
 from asr_server.audio.window import Samples
 from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.system.progress import LoggedProgress
 
 
 class Tensors:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._name = checkpoint.name
         self._files: dict[str, Path] = {}
+        self._read: set[str] = set()
+        self._progress = LoggedProgress(f"Converting {checkpoint.name}")
         checkpoint.tensor_names()  # it names a file that is damaged
         for file in checkpoint.weight_files():
             with safe_open(file, "numpy") as opened:
@@ -29,6 +32,8 @@ class Tensors:
                 f"{self._name} lacks the tensor {name}. Fetch it again, or check that its config "
                 "belongs to its weights."
             )
+        self._read.add(name)
+        self._progress.reached(len(self._read) / len(self._files))
         # A file that stayed open would keep in memory every page that had been read.
         with safe_open(self._files[name], "numpy") as opened:
             return np.asarray(opened.get_tensor(name), np.float32)

@@ -12,7 +12,7 @@ import numpy as np
 from asr_server.audio.window import Samples
 from asr_server.models.conformer.config import Config
 from asr_server.models.conformer.search import Path, Step, Wanted, allowed, choices
-from asr_server.models.conformer.sessions import Session
+from asr_server.models.graphs.sessions import Session
 
 
 @dataclass(eq=False)

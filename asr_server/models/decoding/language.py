@@ -76,11 +76,12 @@ def for_stretch(
     if is_brief or own.get(spoken or "", 0) >= KEPT_PROBABILITY:
         return {spoken: 0}
     # Detection on a few seconds is often wrong, so the window's own two best are tried as well.
-    likely = sorted(allowed, key=whole.languages.__getitem__)[-2:]
+    around = whole.languages or own  # a conformer's text may not show a language
+    likely = sorted(allowed, key=around.__getitem__)[-2:]
     tried = [spoken or "", max(own, key=own.__getitem__)]
-    tried += [code for code in likely if whole.languages[code] >= RUNNER_UP_PROBABILITY]
+    tried += [code for code in likely if around[code] >= RUNNER_UP_PROBABILITY]
     return {
-        code: PRIOR_WEIGHT * math.log(own[code] + whole.languages[code] + 1e-9)
+        code: PRIOR_WEIGHT * math.log(own[code] + around[code] + 1e-9)
         for code in tried
         if code in own
     }

@@ -12,6 +12,8 @@ from asr_server.sampling import FinishReason
 if TYPE_CHECKING:
     from torch import Tensor, dtype
 
+    from asr_server.models.tokens.engine.base import Engine, Placement
+
 
 class VllmPlugin(Protocol):
     def engine_options(self, spec: DecoderSpec) -> dict[str, Any]: ...
@@ -43,6 +45,8 @@ class DecoderSpec:
     suppressed_tokens: tuple[int, ...] = ()
     slow_step: bool = False  # on a CPU, reading the weights dominates a step, whatever the batch
     cross_attention: CrossAttention | None = None
+    # Makes an engine with so many slots from weights that the family has loaded already.
+    own_engine: Callable[[DecoderSpec, Placement, int], Engine] | None = None
 
     @property
     def embeddings_in_prompt(self) -> bool:

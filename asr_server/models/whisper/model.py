@@ -1,6 +1,7 @@
 """Whisper behind `SupportsTranscription`."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median_low
@@ -26,6 +27,7 @@ from asr_server.models.whisper.beam_decoder import WhisperBeamDecoder
 from asr_server.models.whisper.beam_search import WithBeamSearch, most_searches
 from asr_server.models.whisper.context import MEASURED, context_for, fingerprint, heard_rows
 from asr_server.models.whisper.network import Attention, Decoder, Encoder
+from asr_server.models.whisper.own_engine import OwnEngine
 from asr_server.models.whisper.tensors import (
     EMBEDDINGS,
     HEAD,
@@ -98,6 +100,7 @@ class Model(SupportsTranscription):
         self.decoder = DecoderSpec(
             folder=checkpoint.folder,
             cross_attention=CrossAttention(_vllm_plugin, _transformers_decoder),
+            own_engine=partial(OwnEngine, decoder=self.beam_decoder),
             width=config["d_model"],
             vocabulary_size=config["vocab_size"],
             context=config["max_target_positions"],

@@ -67,7 +67,9 @@ def doubt_about(window: Window, first: Outcome) -> Doubt | None:
     while high < len(texts) and has_digit[high]:
         high += 1
     (start, from_frame), (end, to_frame) = cuts[low], cuts[high]
-    return Doubt(window[from_frame:to_frame], slice(start, end), not any(map(_ADDRESS.search, texts)))
+    return Doubt(
+        window[from_frame:to_frame], slice(start, end), not any(map(_ADDRESS.search, texts))
+    )
 
 
 def without_ums(outcome: Outcome) -> Outcome:

@@ -6,13 +6,11 @@ docs/benchmarks.md has the measurements behind these.
 from collections.abc import Sequence
 from statistics import fmean
 
+from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.messages import Outcome
 from asr_server.options import Options
 from asr_server.text.words import split_words
 from asr_server.transcript import spoken_probabilities, text_of
-
-GRANITE = "ibm-granite/granite-speech-5.0-470m-turboctc"
-PARAKEET = "nvidia/parakeet-tdt-0.6b-v3"
 
 # The best first. Whisper comes after these, and takes every other language.
 _ORDER = {
@@ -26,6 +24,7 @@ _ORDER = {
     ),
     **dict.fromkeys(("ru", "sk", "sl", "sv", "uk"), (PARAKEET,)),
 }
+LANGUAGES = tuple(_ORDER)
 
 SURE = 0.9  # the mean probability of a text's spoken tokens
 FEWEST_TELLING_WORDS = 3  # fewer are spelt alike in many languages

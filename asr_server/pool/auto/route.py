@@ -1,65 +1,69 @@
 """One work item's way through the models behind `auto`."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import repeat
 
-from asr_server.audio.window import Window
+from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.errors import EngineUnavailable, TranscriptionFailed
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Priority
-from asr_server.pool.auto import policy
+from asr_server.pool.auto import policy, unaided
 from asr_server.pool.auto.doubts import doubt_about, settled, without_ums
-
-UNCHECKED = "The text for {} may be wrong, and no second model could check it. {}"
+from asr_server.system import build
 
 Outcomes = tuple[Outcome, ...]
+OnVote = Callable[[str | None], None]
 # Has the model of that name do an item, as `Members.run` does.
-Run = Callable[[str, WorkItem, Callable[[str | None], None], bool], Awaitable[Outcomes]]
+Run = Callable[[str, WorkItem, OnVote, bool], Awaitable[Outcomes]]
 
 
 class Route:
-    def __init__(self, run: Run, whisper: str, item: WorkItem) -> None:
+    def __init__(self, run: Run, whisper: str | None, item: WorkItem) -> None:
+        """The light build has no `whisper`."""
         self._run, self._whisper, self._item = run, whisper, item
         self._language = item.voted
+        self._asked: set[str] = set()
 
-    async def run(self, on_vote: Callable[[str | None], None]) -> Outcomes:
+    async def run(self, on_vote: OnVote) -> Outcomes:
         item, options = self._item, self._item.options
         languages = options.languages or ((item.voted,) if item.voted else ())
-        if options.for_text_decoders:
-            return await self._ask(self._whisper, item, on_vote)
+        if options.for_text_decoders and self._whisper:
+            return await self._ask_whisper(item, on_vote)
+        if len(languages) > 1 and not (self._whisper or policy.best_for(languages, options)):
+            # No one model knows them all, so the language is left open.
+            self._item, languages = replace(item, options=replace(options, languages=())), ()
         if not languages and item.transcribe:
             return await self._with_vote(on_vote)
         first = await self._first_opinion(policy.best_for(languages or ("en",), options), item)
         if first is None:
-            return await self._ask(self._whisper, item, on_vote)
+            return await self._ask_whisper(item, on_vote)
         on_vote(item.voted)
         return await self._checked(first) if item.transcribe else first
 
-    async def _with_vote(self, on_vote: Callable[[str | None], None]) -> Outcomes:
+    async def _with_vote(self, on_vote: OnVote) -> Outcomes:
         """The first model's own text shows its languages. Only Whisper can name the others."""
         item, second = self._item, None
-        first = await self._first_opinion((policy.GRANITE,), item)
+        first = await self._first_opinion((GRANITE,), item)
         self._language = policy.sure_language(first or ())
         if not self._language:
             try:
-                second = await self._ask(self._whisper, item, self._take_vote)
+                second = await self._ask_whisper(item, self._take_vote)
             except EngineUnavailable as error:
-                if first is None:
+                if not (first := first or await self._first_opinion((PARAKEET,), item)):
                     raise
-                on_vote(None)
-                return tuple(map(_unchecked, first, item.windows, repeat(error)))
+                found = await self._unaided(first, str(error))
+                on_vote(policy.sure_language(found))
+                return found
         on_vote(self._language)
         best = policy.best_for([self._language or ""], item.options)
-        is_read = first and best[:1] == (policy.GRANITE,) and _is_in(first, self._language)
+        is_read = first and best[:1] == (GRANITE,) and _is_in(first, self._language)
         if not is_read:
             again = replace(item, voted=self._language, speaker_model=None)
             better = await self._first_opinion(best, again)
             heard = second or first or ()
             first = better and tuple(map(_with_voices_of, better, heard))
         if first is None:
-            return second or await self._ask(self._whisper, replace(item, voted=self._language))
+            return second or await self._ask_whisper(replace(item, voted=self._language))
         if second:  # its ballots come from the sound, and so hold for the shortest text too
             first = tuple(replace(a, ballot=b.ballot) for a, b in zip(first, second, strict=True))
         return await self._checked(first, second)
@@ -73,18 +77,16 @@ class Route:
         if item.options.priority is Priority.PARTIAL:  # words that have been sent cannot be changed
             return tuple(Outcome() for _ in first)
         if second:
-            doubts = {number: doubt.widened(item.windows[number]) for number, doubt in doubts.items()}
+            doubts = {n: doubt.widened(item.windows[n]) for n, doubt in doubts.items()}
             second = tuple(second[number] for number in doubts)
         windows = tuple(doubt.window for doubt in doubts.values())
         again = replace(
             item, windows=windows, voted=self._language, speaker_model=None, follows=None
         )
         try:
-            second = second or await self._ask(self._whisper, again)
+            second = second or await self._ask_whisper(again)
         except EngineUnavailable as error:
-            for number, doubt in doubts.items():
-                found[number] = _unchecked(first[number], doubt.window, error)
-            return tuple(found)
+            return await self._unaided(first, str(error))
         for (number, doubt), other in zip(doubts.items(), second, strict=True):
             is_verbatim = item.options.verbatim or item.options.script
             found[number] = settled(
@@ -92,18 +94,40 @@ class Route:
             )
         return tuple(found)
 
-    async def _first_opinion(self, names: Sequence[str], item: WorkItem) -> Outcomes | None:
+    async def _unaided(self, first: Outcomes, cause: str) -> Outcomes:
+        """With no Whisper. Where the language is open, the other conformer hears what is unsure."""
+        item, found = self._item, list(first)
+        if not item.options.languages and not all(map(unaided.is_credible, item.windows, first)):
+            others = [name for name in (GRANITE, PARAKEET) if name not in self._asked]
+            again = replace(item, voted=None, speaker_model=None)
+            second = await self._first_opinion(others, again, is_optional=True) or first
+            for number, window in enumerate(item.windows):
+                best = unaided.surest(window, (first[number], second[number]), cause)
+                found[number] = _with_voices_of(best, first[number])
+        is_open = not (item.options.languages or self._language)
+        pairs = zip(item.windows, found, strict=True)
+        return tuple(unaided.unchecked(*pair, cause, is_open) for pair in pairs)
+
+    async def _first_opinion(
+        self, names: Sequence[str], item: WorkItem, is_optional: bool = False
+    ) -> Outcomes | None:
         """From the first of these models that can be had. Times cost it nothing."""
         options = replace(item.options, timing="words")
+        item = replace(item, options=options, is_first_opinion=bool(self._whisper))
         for name in names:
-            with suppress(EngineUnavailable, TranscriptionFailed):  # such as for want of memory
-                return await self._ask(name, replace(item, options=options, is_first_opinion=True))
+            must = name == names[-1] and not (self._whisper or is_optional)
+            self._asked.add(name)
+            try:
+                return await self._run(name, item.anew(), lambda code: None, must)
+            except (EngineUnavailable, TranscriptionFailed):  # such as for want of memory
+                if must:
+                    raise
         return None
 
-    async def _ask(
-        self, name: str, item: WorkItem, on_vote: Callable[[str | None], None] = lambda code: None
-    ) -> Outcomes:
-        return await self._run(name, item.anew(), on_vote, name == self._whisper)
+    async def _ask_whisper(self, item: WorkItem, on_vote: OnVote = lambda code: None) -> Outcomes:
+        if not self._whisper:
+            raise EngineUnavailable(build.adding_whisper())
+        return await self._run(self._whisper, item.anew(), on_vote, True)
 
     def _take_vote(self, language: str | None) -> None:
         self._language = language
@@ -115,8 +139,3 @@ def _is_in(outcomes: Outcomes, language: str | None) -> bool:
 
 def _with_voices_of(outcome: Outcome, other: Outcome) -> Outcome:
     return replace(outcome, voices=other.voices)
-
-
-def _unchecked(outcome: Outcome, window: Window, error: Exception) -> Outcome:
-    warning = UNCHECKED.format(window.extent().times, error)
-    return outcome + Outcome(warnings=(warning,)) if outcome.segments else outcome

@@ -1,10 +1,13 @@
 """Choose the engine, the device, the number format and the batch size from the machine."""
 
+from functools import partial
+
 import torch
 
 from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints import weights
 from asr_server.models.tokens.engine.base import Engine, Placement
+from asr_server.models.tokens.engine.handover import Handover
 from asr_server.models.tokens.prompts import DecoderSpec
 from asr_server.settings import Settings
 from asr_server.system import build, gpu, machine
@@ -30,15 +33,25 @@ def choose_placement(settings: Settings, allows_float16: bool) -> Placement:
 
 
 def load_engine(spec: DecoderSpec, placement: Placement, settings: Settings) -> Engine:
-    slots, block_size = choose_slots(spec, placement, settings), BLOCK_SIZES[placement.device.type]
-    if placement.engine == "vllm":
-        from asr_server.models.tokens.engine.vllm_engine import VllmEngine
-
-        blocks = slots * blocks_per_slot(spec, block_size) + 1  # vLLM keeps one empty
-        return VllmEngine(spec, placement, slots, block_size, blocks, block_bytes(spec, placement))
+    """With `auto` on a CPU, a family's own engine does the first work, or all where vLLM is not."""
+    slots, has_vllm = choose_slots(spec, placement, settings), placement.engine == "vllm"
+    load_vllm = partial(_vllm_engine, spec, placement, slots)
+    if spec.own_engine and settings.engine == "auto" and placement.device.type == "cpu":
+        own = spec.own_engine(spec, placement, slots)
+        return Handover(own, load_vllm) if has_vllm else own
+    if has_vllm:
+        return load_vllm()
     from asr_server.models.tokens.engine.transformers_engine import TransformersEngine
 
     return TransformersEngine(spec, placement, slots)
+
+
+def _vllm_engine(spec: DecoderSpec, placement: Placement, slots: int) -> Engine:
+    from asr_server.models.tokens.engine.vllm_engine import VllmEngine
+
+    block_size = BLOCK_SIZES[placement.device.type]
+    blocks = slots * blocks_per_slot(spec, block_size) + 1  # vLLM keeps one empty
+    return VllmEngine(spec, placement, slots, block_size, blocks, block_bytes(spec, placement))
 
 
 def choose_slots(spec: DecoderSpec, placement: Placement, settings: Settings) -> int:

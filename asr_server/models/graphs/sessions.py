@@ -8,7 +8,7 @@ from asr_server.audio.window import Samples
 
 
 class Session:
-    def __init__(self, file: Path, threads: int) -> None:
+    def __init__(self, graph: Path | bytes, threads: int) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
@@ -16,7 +16,7 @@ class Session:
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # it keeps a plan for each shape, and few come twice
         options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
-        self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
 
     def run(self, **inputs: Any) -> list[Samples]:

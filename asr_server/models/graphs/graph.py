@@ -19,8 +19,8 @@ SILU_ZERO = 32  # the byte that stands for zero among such values
 class Graph:
     """Values are known by their names. An input that is not a name becomes a constant."""
 
-    def __init__(self, file: Path, weight_bits: int | None = None) -> None:
-        """With no `weight_bits`, products are in float32."""
+    def __init__(self, file: Path | None = None, weight_bits: int | None = None) -> None:
+        """A small graph needs no `file`. With no `weight_bits`, products are in float32."""
         self._file, self._weight_bits = file, weight_bits
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: dict[str, onnx.ValueInfoProto] = {}
@@ -66,14 +66,18 @@ class Graph:
         ]
 
     def save(self, **outputs: str) -> None:
+        assert self._file
+        self._file.write_bytes(self.serialised(**outputs))
+
+    def serialised(self, **outputs: str) -> bytes:
         self._nodes += (helper.make_node("Identity", [old], [new]) for new, old in outputs.items())
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(
-            self._nodes, self._file.stem, list(self._inputs.values()), results, self._constants
+            self._nodes, "graph", list(self._inputs.values()), results, self._constants
         )
         versions = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, opset_imports=versions, ir_version=9)
-        self._file.write_bytes(model.SerializeToString())
+        return bytes(model.SerializeToString())
 
     def _rounded(self, rows: str, after_silu: bool) -> tuple[str, np.uint8, str]:
         """The rows in bytes, the byte that stands for zero, and each row's scale."""
@@ -97,7 +101,7 @@ class Graph:
         array: NDArray[Any] = np.asarray(value)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
         tensor = numpy_helper.from_array(array, f"constant{len(self._constants)}")
-        if array.nbytes >= PAGE:
+        if self._file and array.nbytes >= PAGE:
             data = self._file.with_suffix(".data")
             with data.open("ab") as file:
                 file.write(bytes(-file.tell() % PAGE))

@@ -1,0 +1,52 @@
+"""The one file that `-o talk.srt` names."""
+
+import os
+from argparse import Namespace
+from collections.abc import Collection
+
+from asr_server.batch.files import digest_of, write
+from asr_server.batch.record import EMPTY
+from asr_server.cli.arguments import split
+from asr_server.errors import InvalidOption
+
+
+class OutputFile:
+    def __init__(self, path: str, overwrite: bool) -> None:
+        self.path, self._overwrite = path, overwrite
+
+    def require_room(self, results: int) -> None:
+        """Call before the work, which would otherwise be lost."""
+        if results > 1:
+            raise InvalidOption(
+                f"{self.path} can hold only one result, and there are {results}. Name a folder "
+                "with --output-dir."
+            )
+        folder = os.path.dirname(os.path.abspath(self.path))
+        while not os.path.lexists(folder):
+            folder = os.path.dirname(folder)
+        if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+            raise InvalidOption(f"Cannot write into {folder}. Choose another place.")
+        self._require_free()
+
+    def write(self, text: str) -> None:
+        self._require_free()
+        write({os.path.realpath(self.path): [text]})
+
+    def _require_free(self) -> None:
+        if not self._overwrite and digest_of(self.path) not in (None, EMPTY):
+            raise InvalidOption(f"{self.path} is there already. Move it, or pass --overwrite.")
+
+
+def output_file_in(arguments: Namespace, formats: Collection[str]) -> OutputFile | None:
+    """Read -o. A name that ends in a format sets `format`, and any other sets `output_dir`."""
+    path = arguments.output or ""
+    kind = os.path.splitext(path)[1].removeprefix(".").lower()
+    if kind not in formats or os.path.isdir(path):
+        arguments.output_dir = arguments.output_dir or path or None
+        return None
+    if set(map(str.lower, split(arguments.format))) - {kind}:
+        raise InvalidOption(
+            f"{path} holds {kind}, and --format asks for more. Leave that out, or name a folder."
+        )
+    arguments.format = [kind]
+    return OutputFile(path, arguments.overwrite)

@@ -1,0 +1,1 @@
+"""ONNX graphs: written from a checkpoint's tensors, and run on the CPU with no torch."""
