@@ -6,7 +6,6 @@ Both pass through `Pace.goes_on`.
 
 import io
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -16,6 +15,7 @@ from typing import BinaryIO
 
 from asr_server.errors import TooLarge
 from asr_server.system.machine import usable_cores
+from asr_server.system.portable import after_fork
 
 TURN_SECONDS = 0.02
 MOST_CREDIT = 16  # in seconds of audio, so that a cheap start cannot pay for a costly rest
@@ -29,7 +29,7 @@ class _Turns:
     def __init__(self, count: int) -> None:
         self._count = count
         self._reset()
-        os.register_at_fork(after_in_child=self._reset)  # the threads that held turns are gone
+        after_fork(self._reset)  # the threads that held turns are gone
 
     def _reset(self) -> None:
         self._free, self._lock = self._count, threading.Lock()

@@ -9,6 +9,7 @@ from typing import NoReturn
 from weakref import WeakSet
 
 from asr_server.errors import EngineUnavailable
+from asr_server.system.portable import after_fork
 
 _ELSEWHERE = (
     "A model works only in the process that loaded it. Load another in the child process, or "
@@ -41,5 +42,4 @@ def _keep_inherited_tasks() -> None:
 
 
 _homes: WeakSet[Home] = WeakSet()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_keep_inherited_tasks)
+after_fork(_keep_inherited_tasks)

@@ -11,6 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+
+def after_fork(in_child: Callable[[], None]) -> None:
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=in_child)
+
+
 if sys.platform == "win32":
 
     def detached(inherited: socket.socket | None = None) -> dict[str, Any]:
