@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
 from torch import Tensor, nn
 
 from asr_server.errors import ModelLoadError
@@ -18,11 +18,14 @@ _PLAIN_FORMATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _QUANTISED_NAMES = ("qweight", "weight_packed", "_packed_params", "weight_scale", "weight._scale")
 
 
-def read_tensors(checkpoint: Checkpoint) -> dict[str, Tensor]:
-    """Every tensor, mapped from disk: those that are never used cost no memory."""
+def read_tensors(checkpoint: Checkpoint, only: tuple[str, ...] = ("",)) -> dict[str, Tensor]:
+    """The tensors whose names end in one of `only`, mapped from disk.
+
+    One that is never used still takes up to 2 MB, for as long as any of them is kept.
+    """
     tensors: dict[str, Tensor] = {}
     for file in checkpoint.weight_files():
-        tensors |= read_file(file)
+        tensors |= read_file(file, only)
     for name, tensor in tensors.items():
         if name.endswith(".weight") and tensor.dtype not in _PLAIN_FORMATS:
             kind = str(tensor.dtype).removeprefix("torch.")
@@ -33,14 +36,16 @@ def read_tensors(checkpoint: Checkpoint) -> dict[str, Tensor]:
     return tensors
 
 
-def read_folder(folder: Path) -> dict[str, Tensor]:
-    return read_tensors(Checkpoint(str(folder), folder))
+def read_folder(folder: Path, only: tuple[str, ...] = ("",)) -> dict[str, Tensor]:
+    return read_tensors(Checkpoint(str(folder), folder), only)
 
 
-def read_file(file: Path) -> dict[str, Tensor]:
+def read_file(file: Path, only: tuple[str, ...] = ("",)) -> dict[str, Tensor]:
     try:
         if file.suffix == ".safetensors":
-            state = load_file(file)
+            with safe_open(file, "pt") as opened:
+                names = (name for name in opened.offset_keys() if name.endswith(only))
+                state = {name: opened.get_tensor(name) for name in names}
         else:
             saved = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
             state = saved.get("state_dict") or saved.get("model") or saved

@@ -1,7 +1,7 @@
 """Tell a text's language, since a conformer does not say which one it heard."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 # A text shows its language from this probability on. A model writes a related language as one of
@@ -14,6 +14,8 @@ _WRITTEN_ALIKE = {"hr": ("bs", "sr")}
 class Languages:
     def __init__(self, known: Sequence[str]) -> None:
         self._known = known
+        # It takes most of a second, which passes while the model loads.
+        self._identifier = ThreadPoolExecutor(1).submit(_load_identifier)
 
     def odds(self, text: str) -> dict[str, float]:
         """The probability of each language that the model knows. Empty if the text cannot tell."""
@@ -30,15 +32,14 @@ class Languages:
         )
 
     def _odds(self, text: str) -> dict[str, float]:
-        found = dict(self._identifier.rank(text))
+        found = dict(self._identifier.result().rank(text))
         return {
             code: sum(found.get(each, 0) for each in (code, *_WRITTEN_ALIKE.get(code, ())))
             for code in self._known
         }
 
-    @cached_property
-    def _identifier(self) -> Any:
-        """It takes time and memory, and is not needed where callers give the language."""
-        from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-        return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+def _load_identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

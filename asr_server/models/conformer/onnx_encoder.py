@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
 
@@ -30,9 +31,10 @@ class OnnxEncoder:
 
     def __init__(self, folder: Path, config: Config, threads: int, is_int8: bool = True) -> None:
         self._config, self.dtype = config, "int8" if is_int8 else "float32"
-        self._first, self._second = (
-            Session(folder / f"{name}.onnx", threads) for name in ("first", "second")
-        )
+        with ThreadPoolExecutor() as loaders:  # each lays out its weights on one core
+            self._first, self._second = loaders.map(
+                lambda name: Session(folder / f"{name}.onnx", threads), ("first", "second")
+            )
 
     def encode(self, clips: Sequence[Samples], stops_early: bool = False) -> list[Samples]:
         inputs = [features(clip, self._config) for clip in clips]

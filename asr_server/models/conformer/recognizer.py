@@ -51,8 +51,8 @@ class ConformerRecognizer:
         scheduler: Scheduler,
     ) -> None:
         config, threads = Config.of(checkpoint), settings.threads or usable_cores()
-        self._vocabulary = Vocabulary(checkpoint, config.vocabulary_size)
         self._languages, self._checks_coverage = Languages(languages), settings.check_coverage
+        self._vocabulary = Vocabulary(checkpoint, config.vocabulary_size)
         self._encoder = encoder = _encoder(checkpoint, config, settings, threads)
         head: Head = CtcHead(config.blank)
         if config.head != "ctc":

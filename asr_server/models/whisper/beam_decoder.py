@@ -6,9 +6,8 @@ from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from asr_server.models.tokens.layers.kernels import Linear, pack_for_few_rows
+from asr_server.models.tokens.layers.kernels import Linear, few_queries_attention, pack_for_few_rows
 from asr_server.models.tokens.prompts import Prompt
 from asr_server.models.whisper.beam_search import Branch
 from asr_server.models.whisper.network import Decoder
@@ -28,15 +27,15 @@ class Cache:
 
 
 class WhisperBeamDecoder:
-    def __init__(self, decoder: Decoder, separate_head: Tensor | None) -> None:
-        self._decoder, self._separate_head = decoder, separate_head
+    def __init__(self, decoder: Decoder, stored_head: Tensor) -> None:
+        """`stored_head` is the output projection, as it is mapped from the file."""
+        self._decoder, self._stored_head = decoder, stored_head
 
     @cached_property
     def _head(self) -> nn.Module:
         """Made when first needed, because a CPU keeps a packed copy."""
-        tied = self._decoder.embed_tokens.weight
-        weight = tied if self._separate_head is None else self._separate_head
-        head = nn.Sequential(Linear.of(weight.to(self._decoder.embed_positions.weight)))
+        head = nn.Sequential(Linear.of(self._stored_head.to(self._decoder.embed_positions.weight)))
+        del self._stored_head  # or the pages that were read would stay in memory
         pack_for_few_rows(head, unpacked=())
         return head
 
@@ -45,7 +44,7 @@ class WhisperBeamDecoder:
         rows, known = prompt.rows[None], prompt.tokens[:-1]
         listeners = [layer.encoder_attn for layer in self._decoder.layers]
         audio = [
-            torch.cat([a.split(a.k_proj(rows)), a.split(a.v_proj(rows))]).contiguous()
+            torch.cat([a.split(_centred(a.k_proj(rows))), a.split(a.v_proj(rows))]).contiguous()
             for a in listeners
         ]
         causal = torch.ones(len(known), len(known), dtype=torch.bool, device=rows.device).tril()
@@ -88,10 +87,15 @@ class WhisperBeamDecoder:
         return states
 
 
+def _centred(keys: Tensor) -> Tensor:
+    """Softmax ignores what all keys share, and smaller scores lose less to rounding."""
+    return keys - keys.mean(1, keepdim=True)
+
+
 def _attend(queries: Sequence[Tensor], memories: Sequence[tuple[Tensor, Tensor | None]]) -> Tensor:
     """Each window's queries over its own keys and values, under their mask: (1, tokens, width)."""
     mixed = [
-        F.scaled_dot_product_attention(q, cached[:1], cached[1:], mask)
+        few_queries_attention(q, cached[:1], cached[1:], mask)
         for q, (cached, mask) in zip(queries, memories, strict=True)
     ]
     return torch.cat(mixed, 2).transpose(1, 2).flatten(2)

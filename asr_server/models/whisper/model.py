@@ -29,10 +29,8 @@ from asr_server.models.whisper.context import MEASURED, context_for, fingerprint
 from asr_server.models.whisper.network import Attention, Decoder, Encoder
 from asr_server.models.whisper.own_engine import OwnEngine
 from asr_server.models.whisper.tensors import (
-    EMBEDDINGS,
-    HEAD,
     map_embeddings,
-    separate_head,
+    stored_head,
     transformers_whisper,
 )
 from asr_server.models.whisper.tokens import CONTROL_PATTERN, control_tokens
@@ -59,15 +57,16 @@ class Model(SupportsTranscription):
         generation = config | checkpoint.json("generation_config.json")
         self._device, self._dtype = device, dtype
         self._features = LogMel(config["num_mel_bins"], device)
-        tensors = weights.read_tensors(checkpoint)
+        # Each part is read through a mapping of its own, whose pages are then given back.
+        tensors = partial(weights.read_tensors, checkpoint)
         with torch.device("meta"):
             encoder, reader = Encoder(config), Decoder(config)
-        self._encoder = weights.load(encoder, tensors, "model.encoder.", device, dtype, copy=True)
+        self._encoder = weights.load(encoder, tensors(), "model.encoder.", device, dtype, copy=True)
         for module in list(self._encoder.modules()):
             if isinstance(module, Attention):
                 module.fuse()
         pack_weights(self._encoder)
-        self._reader = weights.load(reader, tensors, "model.decoder.", device, dtype, copy=True)
+        self._reader = weights.load(reader, tensors(), "model.decoder.", device, dtype, copy=True)
         map_embeddings(self._reader.embed_tokens, checkpoint.folder)
         pack_for_few_rows(self._reader, unpacked=("encoder_attn.k_proj", "encoder_attn.v_proj"))
 
@@ -92,9 +91,8 @@ class Model(SupportsTranscription):
         suppressed = {*(generation.get("suppress_tokens") or ()), *controls.every, *unspelt}
         # Only control tokens can follow the start token. Leaving out the rest saves most work.
         openers = sorted({end, *controls.every}.intersection(ids))
-        head = tensors.get(HEAD, tensors[EMBEDDINGS])
-        self._opener_head = head[openers].to(device, dtype)
-        self.beam_decoder = WhisperBeamDecoder(self._reader, separate_head(tensors))
+        self._opener_head = stored_head(checkpoint)[openers].to(device, dtype)
+        self.beam_decoder = WhisperBeamDecoder(self._reader, stored_head(checkpoint))
         self._no_speech_column = openers.index(controls.no_speech)
         self._language_columns = [openers.index(id) for id in controls.languages.values()]
         self.decoder = DecoderSpec(
@@ -113,8 +111,9 @@ class Model(SupportsTranscription):
         self._knows_silence = True
         silence = self._encode_short(np.zeros(SAMPLES_PER_ROW, np.float32))
         self._knows_silence = (silence.no_speech_prob or 0) > 0.1
-        self.tuning = self._tune(tuning, measured=fingerprint(tensors) in MEASURED)
-        self._paired_after = MEASURED.get(fingerprint(tensors), {})
+        known_as = fingerprint(tensors())
+        self.tuning = self._tune(tuning, measured=known_as in MEASURED)
+        self._paired_after = MEASURED.get(known_as, {})
 
     def _tune(self, asked: Tuning, measured: bool) -> Tuning:
         """Choose the shortcuts.

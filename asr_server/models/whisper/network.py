@@ -115,7 +115,7 @@ class Encoder(nn.Module):
         width = config["d_model"]
         self.conv1 = nn.Conv1d(config["num_mel_bins"], width, 3, padding=1)
         self.conv2 = nn.Conv1d(width, width, 3, stride=2, padding=1)
-        self.embed_positions = nn.Embedding(config["max_source_positions"], width)
+        self.embed_positions = _table(config["max_source_positions"], width)
         self.layers = nn.ModuleList(
             Layer(width, config["encoder_attention_heads"], config["encoder_ffn_dim"])
             for _ in range(config["encoder_layers"])
@@ -140,8 +140,8 @@ class Decoder(nn.Module):
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__()
         width = config["d_model"]
-        self.embed_tokens = nn.Embedding(config["vocab_size"], width)
-        self.embed_positions = nn.Embedding(config["max_target_positions"], width)
+        self.embed_tokens = _table(config["vocab_size"], width)
+        self.embed_positions = _table(config["max_target_positions"], width)
         self.layers: Any = nn.ModuleList(
             DecoderLayer(width, config["decoder_attention_heads"], config["decoder_ffn_dim"])
             for _ in range(config["decoder_layers"])
@@ -175,3 +175,8 @@ class Decoder(nn.Module):
         """(1, tokens, width). By default the positions count from 0."""
         places = self.embed_positions.weight[positions or slice(len(tokens))]
         return (self.embed_tokens.weight[tokens].to(places.dtype) + places)[None]
+
+
+def _table(rows: int, width: int) -> nn.Embedding:
+    """With no initial values. Drawing those on the meta device imports torch's compiler: 2 s."""
+    return nn.Embedding.from_pretrained(torch.empty(rows, width))

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from asr_server.models.checkpoints.weights import read_folder, require
+from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.models.checkpoints.weights import read_folder, read_tensors, require
 
 EMBEDDINGS, HEAD = "model.decoder.embed_tokens.weight", "proj_out.weight"
 
@@ -16,6 +17,12 @@ def separate_head(tensors: Mapping[str, Tensor]) -> Tensor | None:
     """Whisper's output projection, if fine-tuning has made it differ from the embeddings."""
     head = tensors.get(HEAD)
     return None if head is None or head.equal(tensors[EMBEDDINGS]) else head
+
+
+def stored_head(checkpoint: Checkpoint) -> Tensor:
+    """Whisper's output projection, mapped from the file."""
+    tensors = read_tensors(checkpoint, (HEAD, EMBEDDINGS))
+    return tensors.get(HEAD, tensors[EMBEDDINGS])
 
 
 def transformers_whisper(folder: Path, dtype: torch.dtype) -> Any:
@@ -40,5 +47,5 @@ def map_embeddings(table: torch.nn.Embedding, folder: Path) -> None:
     They keep the file's number format, so rows must be cast after they are looked up.
     """
     if table.weight.device.type == "cpu":
-        stored = read_folder(folder)[EMBEDDINGS]
+        stored = read_folder(folder, (EMBEDDINGS,))[EMBEDDINGS]
         table.weight = torch.nn.Parameter(stored, requires_grad=False)

@@ -1,22 +1,25 @@
-"""A faster linear layer for vLLM in float32 on a CPU.
+"""What makes vLLM quicker on a CPU. Each applies to the engines that are loaded within it."""
 
-A decoding step is bound by reading the weights. Checkpoints are trained in 16 bits, so the
-weights can be stored in half the bytes with nothing lost, while the sums stay in float32.
-"""
-
+import mmap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from vllm.model_executor.layers import utils
+from vllm.v1.worker import gpu_model_runner
 
 from asr_server.models.checkpoints.weights import fits_half
 
 
 @contextmanager
 def half_size_weights() -> Iterator[None]:
-    """Applies to the engines that are loaded within."""
+    """A faster linear layer in float32.
+
+    A decoding step is bound by reading the weights. Checkpoints are trained in 16 bits, so the
+    weights can be stored in half the bytes with nothing lost, while the sums stay in float32.
+    """
     stock = utils.dispatch_cpu_unquantized_gemm
 
     def dispatch(layer: Any, remove_weight: bool) -> None:
@@ -33,8 +36,24 @@ def half_size_weights() -> Iterator[None]:
         if remove_weight:
             layer.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
 
-    utils.dispatch_cpu_unquantized_gemm = dispatch
-    try:
+    with patch.object(utils, "dispatch_cpu_unquantized_gemm", dispatch):
         yield
-    finally:
-        utils.dispatch_cpu_unquantized_gemm = stock
+
+
+@contextmanager
+def untouched_cache() -> Iterator[None]:
+    """Take the cache as fresh pages, which read as zeros. Writing zeros costs seconds and 2 GB."""
+    stock = gpu_model_runner.allocate_kv_cache
+
+    def zeros(size: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+        pages = mmap.mmap(-1, size * dtype.itemsize, mmap.MAP_PRIVATE)
+        with suppress(OSError):  # a kernel may be built without them
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        return torch.frombuffer(pages, dtype=dtype)
+
+    def allocate(*arguments: Any, **keywords: Any) -> Any:
+        with patch.object(torch, "zeros", zeros):
+            return stock(*arguments, **keywords)
+
+    with patch.object(gpu_model_runner, "allocate_kv_cache", allocate):
+        yield

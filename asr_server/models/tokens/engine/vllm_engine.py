@@ -1,5 +1,6 @@
 """vLLM, in this process, stepped by the worker's loop."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -65,7 +66,8 @@ class VllmEngine(Engine):
         else:
             options["enable_prompt_embeds"] = True
             vllm_cuda.keep_embeddings_on_device()
-        with vllm_cpu.half_size_weights():
+        is_cpu = placement.device.type == "cpu"
+        with vllm_cpu.half_size_weights(), vllm_cpu.untouched_cache() if is_cpu else nullcontext():
             self._engine = LLMEngine.from_engine_args(EngineArgs(**options))
         check_no_preemption(self._engine.vllm_config.cache_config, block_size, blocks)
         if plugin:

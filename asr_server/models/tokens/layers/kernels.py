@@ -20,7 +20,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Te
 
     All of (batch, heads, length, head width). `bias`, (batch, length), is added by key.
     """
-    if q.dtype == torch.bfloat16 and len(q) == 1 and _has_onednn(q) and not machine.cpu_has_amx():
+    if len(q) == 1 and _products_beat_fused_kernel(q):
         mixed = _attention_by_head(q[0], k[0], v[0], None if bias is None else bias[0].to(q.dtype))
         if mixed is not None:
             return mixed[None]
@@ -28,10 +28,20 @@ def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Te
     return F.scaled_dot_product_attention(q, k, v, mask)
 
 
+def few_queries_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+    """Attention in a step of a decoder. The masked kind has a new shape at every step."""
+    if mask is None and _products_beat_fused_kernel(q):
+        return ((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1) @ v
+    return F.scaled_dot_product_attention(q, k, v, mask)
+
+
+def _products_beat_fused_kernel(like: Tensor) -> bool:
+    """Without AMX, torch's fused attention leaves the CPU's bfloat16 instructions unused."""
+    return like.dtype == torch.bfloat16 and _has_onednn(like) and not machine.cpu_has_amx()
+
+
 def _attention_by_head(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor | None:
     """Attention as plain products, a head at a time.
-
-    Without AMX, torch's fused kernel leaves the CPU's bfloat16 instructions unused.
 
     Centring the keys puts each query's mean score at 0, so softmax needs no search for the largest.
     None if that was not enough to keep it in range.
