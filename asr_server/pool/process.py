@@ -92,14 +92,13 @@ class WorkerProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             self._reader, self._writer = await asyncio.open_connection(sock=ours)
-            self._process = await asyncio.create_subprocess_exec(
+            self._process = await portable.spawn(
                 # -P: a numpy.py in the working folder is not ours to import
-                *(sys.executable, "-P", "-m", "asr_server.worker", str(theirs.fileno())),
-                stdin=asyncio.subprocess.DEVNULL,
+                [sys.executable, "-P", "-m", "asr_server.worker"],
+                theirs,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
                 env=environment(self._load.settings, self._load.card),
-                **portable.detached(theirs),  # Ctrl-C reaches the front alone, which ends the group
             )
         assert self._process.stdout
         self._draining = asyncio.create_task(self._drain(self._process.stdout))

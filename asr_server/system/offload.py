@@ -63,7 +63,7 @@ async def _in_process(work: Callable[[], Result]) -> Result:
     request = await _in_thread(lambda: _pickled(sys.path) + _pickled(work))
     # Detached, so that Ctrl-C leaves it to the server's draining.
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, **portable.detached()
+        *command, stdin=PIPE, stdout=PIPE, **portable.DETACHED
     )
     try:
         answer, _ = await process.communicate(request)

@@ -6,7 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
+from asyncio.subprocess import Process, create_subprocess_exec
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,17 +19,30 @@ def after_fork(in_child: Callable[[], None]) -> None:
 
 
 if sys.platform == "win32":
+    DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
-    def detached(inherited: socket.socket | None = None) -> dict[str, Any]:
-        handles = [inherited.fileno()] if inherited else []
-        for handle in handles:
-            os.set_handle_inheritable(handle, True)
-        return {
-            "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP,
-            "startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles}),
-        }
+    async def spawn(command: Sequence[str], shared: socket.socket, **options: Any) -> Process:
+        process = await create_subprocess_exec(
+            *command, stdin=subprocess.PIPE, **options, **DETACHED
+        )
+        assert process.stdin and process.stdout
+        try:
+            # A virtual environment's python.exe starts the real one, so its id must be asked for.
+            if (pid := await process.stdout.readline()).strip().isdigit():
+                process.stdin.write(shared.share(int(pid)))
+                process.stdin.close()
+                await process.stdout.readline()  # it has the socket, so ours may be closed
+        finally:
+            process.stdin.close()
+        return process
 
-    def kill_group(process: asyncio.subprocess.Process) -> None:
+    def socket_from_parent() -> socket.socket:
+        print(os.getpid(), flush=True)
+        connection = socket.fromshare(sys.stdin.buffer.read())
+        print(flush=True)
+        return connection
+
+    def kill_group(process: Process) -> None:
         with suppress(ProcessLookupError, PermissionError):
             process.kill()
 
@@ -56,11 +70,26 @@ else:
     import fcntl
     import resource
 
-    def detached(inherited: socket.socket | None = None) -> dict[str, Any]:
-        """Popen's options for a child that Ctrl-C does not reach, and that inherits a socket."""
-        return {"start_new_session": True, "pass_fds": [inherited.fileno()] if inherited else []}
+    DETACHED: dict[str, Any] = {"start_new_session": True}  # for a child that Ctrl-C does not reach
 
-    def kill_group(process: asyncio.subprocess.Process) -> None:
+    async def spawn(command: Sequence[str], shared: socket.socket, **options: Any) -> Process:
+        """Start a detached child, which calls `socket_from_parent`. Its stdout must be a pipe."""
+        number = shared.fileno()
+        return await create_subprocess_exec(
+            *command,
+            str(number),
+            stdin=subprocess.DEVNULL,
+            pass_fds=[number],
+            **options,
+            **DETACHED,
+        )
+
+    def socket_from_parent() -> socket.socket:
+        connection = socket.socket(fileno=int(sys.argv[1]))
+        connection.set_inheritable(False)
+        return connection
+
+    def kill_group(process: Process) -> None:
         """End a detached child, and its own children."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)

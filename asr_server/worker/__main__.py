@@ -1,4 +1,4 @@
-"""The worker process. Its one argument is the descriptor of its end of a socket pair."""
+"""The worker process. It talks to the front process over a socket pair."""
 
 import asyncio
 import ctypes
@@ -15,6 +15,7 @@ from typing import Any
 
 from asr_server.errors import AsrError, out_of_gpu_memory
 from asr_server.messages import HEADER, packed
+from asr_server.system.portable import socket_from_parent
 from asr_server.worker.service import Service
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -72,8 +73,7 @@ def _end_with_parent() -> None:
 
 def main() -> None:
     _end_with_parent()
-    connection = socket.socket(fileno=int(sys.argv[1]))
-    connection.set_inheritable(False)
+    connection = socket_from_parent()
     ours = logging.getLogger("asr_server")
     ours.addHandler(_Forward(connection))
     ours.propagate = False
