@@ -73,7 +73,8 @@ def set_socket_options(listener: socket.socket, settings: Settings) -> None:
     }
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name in options.keys() & vars(socket).keys():
-        listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), round(options[name]))
+        with suppress(OSError):  # not every system has each
+            listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), round(options[name]))
 
 
 def _most_connections(settings: Settings) -> int:

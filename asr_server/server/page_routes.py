@@ -1,5 +1,7 @@
 """The page at /, from files in the package."""
 
+import mimetypes
+
 from fastapi import APIRouter, Request, Response
 from fastapi.staticfiles import StaticFiles
 
@@ -12,6 +14,7 @@ _HEADERS = {
 
 
 def page_routes() -> APIRouter:
+    mimetypes.add_type("text/javascript", ".js")  # the registry of Windows may say text/plain
     router = APIRouter(include_in_schema=False)
     files = StaticFiles(packages=[("asr_server.server", "page")])
 
