@@ -40,6 +40,11 @@ def full_name(name: str) -> str:
     return _SHORT_NAMES.get(short, f"openai/{short}" if is_whisper else name)
 
 
+def is_nickname(name: str) -> bool:
+    """Whether it is a short name that a folder of anything else might have too."""
+    return name.lower() in _SHORT_NAMES and not name.lower().startswith("whisper-")
+
+
 def suggestion(name: str) -> str:
     """A sentence with a space before it, if the name looks like a misspelling. Else nothing."""
     known = ["auto", *_SHORT_NAMES, *_SHORT_NAMES.values()]

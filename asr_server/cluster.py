@@ -30,7 +30,7 @@ class Replica:
         logs.configure(settings.log_format, settings.verbose)
         self._pool = await asyncio.to_thread(Pool.fetched, self._settings)
         for model in self._pool.first_models:
-            await model.start()
+            await model.start(in_advance=True)
         self._pool.load_on_demand()
         self._jobs = Jobs(
             self._pool, self._settings, None if settings.database_url else NO_DATABASE

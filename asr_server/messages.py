@@ -19,6 +19,8 @@ from asr_server.transcript import Segment
 
 HEADER = struct.Struct("!Q")  # the length of the pickle that follows
 _IDS = itertools.count()
+# In a warning. Journals and batch records store those, so keep the words as they are.
+LEFT_OUT = "was left out: it is unclear, or in a language that no model here knows"
 
 
 def packed(message: object) -> bytes:
@@ -96,6 +98,11 @@ class Outcome:
     wordless: tuple[str, ...] = ()  # the times of brief sounds that may be speech, and have no text
     voices: Snippets | None = None  # of the whole window
     ballot: Counter[str] = field(default_factory=Counter)  # probable seconds in each language
+
+    @property
+    def not_understood(self) -> list[str]:
+        """The warnings about speech that was left out for want of a model."""
+        return [warning for warning in self.warnings if LEFT_OUT in warning]
 
     def __add__(self, later: "Outcome") -> "Outcome":
         return Outcome(

@@ -21,8 +21,8 @@ target=$("$python" "$root/scripts/choose_target.py" "${TARGET:-$installed}")
 project=$root${EXTRAS:+[$EXTRAS]} size="takes minutes and 8 GB"
 if [ "$target" = light ]; then
     [ -z "${EXTRAS:-}" ] || {
-        echo "The light build has no extras, and the tests need Whisper. Add VENV=.venv-full and" \
-            "TARGET=cpu, or TARGET=transformers where vLLM has no build." >&2
+        echo "The extra '$EXTRAS' needs a full build. Run \`make dev VENV=.venv-full TARGET=cpu\`," \
+            "with TARGET=transformers where vLLM has no build, and then add that VENV to this." >&2
         exit 1
     }
     project=$root/light size="takes a minute and 0.7 GB"

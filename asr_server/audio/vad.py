@@ -2,6 +2,7 @@
 
 import os
 from functools import cache
+from importlib.metadata import distribution
 from importlib.util import find_spec
 from typing import Any
 
@@ -34,9 +35,9 @@ def session() -> Any:
 
 def _model_file() -> str:
     """The package needs torch, so the light build has a copy of the file in its place."""
-    package = find_spec("silero_vad") or find_spec("asr_server_vad")
-    assert package and package.submodule_search_locations
-    return os.path.join(next(iter(package.submodule_search_locations)), "data", _MODEL_FILE)
+    if own := find_spec("asr_server_vad"):
+        return os.path.join(*own.submodule_search_locations or (), "data", _MODEL_FILE)
+    return str(distribution("silero-vad").locate_file(f"silero_vad/data/{_MODEL_FILE}"))
 
 
 class SpeechDetector:

@@ -9,6 +9,7 @@ from asr_server.options import Options
 from asr_server.pool.model import Model
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
+from asr_server.system import build
 from asr_server.transcriber import Transcriber
 from asr_server.transcript import Transcript
 
@@ -45,6 +46,7 @@ class Local:
             tuple(extras),
             self._pool.quality(self._name),
             self._settings.speaker_model,
+            fills_gaps=not build.is_light(),
         )
         if not self._model:
             return identity

@@ -34,6 +34,7 @@ class Identity:
     extras: tuple[str, ...] = ()  # a preset's digest, and settings that change the text
     quality: Quality = "balanced"  # where the run's own flags choose none
     speaker_model: str | None = None  # where one is named
+    fills_gaps: bool = False  # it can transcribe what the light build leaves out
 
     @property
     def has_preset(self) -> bool:

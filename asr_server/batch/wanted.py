@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from asr_server.batch.recipe import Identity, Recipe
 from asr_server.batch.record import Entry
 from asr_server.batch.tags import tag_of
+from asr_server.messages import LEFT_OUT
 from asr_server.options import Options
 from asr_server.text.languages import language_code
 from asr_server.transcripts.formats.layout import Layout
@@ -47,7 +48,9 @@ class Wanted:
         return tag_of(next((each for each in given if language_code(each) == code), code))
 
     def is_met_by(self, entry: Entry) -> bool:
-        """Whether the result was made with this model and these options."""
+        """Whether the result was made with this model and these options, and is whole."""
+        if self.model.fills_gaps and any(LEFT_OUT in warning for warning in entry.warnings):
+            return False
         return bool(self.recipe.accepted & {entry.recipe, entry.default_recipe})
 
     def described(self, entry: Entry) -> Entry:

@@ -11,6 +11,7 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from asr_server.errors import InvalidSettings
 from asr_server.settings import Settings, load_settings
 from asr_server.system import build, logs, portable
 
@@ -36,8 +37,10 @@ def configure(arguments: Namespace) -> Settings:
 
 
 def advise_on_engine(settings: Settings) -> None:
+    if build.is_light() and settings.engine != "auto":
+        raise InvalidSettings(f"engine is {settings.engine}. {build.adding_whisper()}")
     if settings.engine == "auto" and not build.is_light() and not find_spec("vllm"):
-        note("Using the slower transformers engine. For vLLM, run `make setup` in a checkout.")
+        note("vLLM is faster for much work. To add it, run `make setup` in a checkout.")
 
 
 def run_until_signal(work: Coroutine[Any, Any, int]) -> int:

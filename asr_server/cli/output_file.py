@@ -9,6 +9,9 @@ from asr_server.batch.record import EMPTY
 from asr_server.cli.arguments import split
 from asr_server.errors import InvalidOption
 
+# People will mean a file by these too.
+OTHER_FORMATS = ("ass", "ssa", "sbv", "sub", "lrc", "csv", "jsonl", "docx", "pdf", "html", "xml")
+
 
 class OutputFile:
     def __init__(self, path: str, overwrite: bool) -> None:
@@ -26,6 +29,8 @@ class OutputFile:
             folder = os.path.dirname(folder)
         if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
             raise InvalidOption(f"Cannot write into {folder}. Choose another place.")
+        if os.path.exists(self.path) and not os.path.isfile(self.path):
+            raise InvalidOption(f"{self.path} is not a regular file. To print, leave out -o.")
         self._require_free()
 
     def write(self, text: str) -> None:
@@ -41,9 +46,11 @@ def output_file_in(arguments: Namespace, formats: Collection[str]) -> OutputFile
     """Read -o. A name that ends in a format sets `format`, and any other sets `output_dir`."""
     path = arguments.output or ""
     kind = os.path.splitext(path)[1].removeprefix(".").lower()
-    if kind not in formats or os.path.isdir(path):
+    if kind not in (*formats, *OTHER_FORMATS) or os.path.isdir(path):
         arguments.output_dir = arguments.output_dir or path or None
         return None
+    if kind not in formats:
+        raise InvalidOption(f"{kind} cannot be written. The formats are {', '.join(formats)}.")
     if set(map(str.lower, split(arguments.format))) - {kind}:
         raise InvalidOption(
             f"{path} holds {kind}, and --format asks for more. Leave that out, or name a folder."

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import Window
+from asr_server.errors import NotUnderstood
 from asr_server.options import Options
 from asr_server.pipeline.flow import Flow
 from asr_server.pipeline.poll import Poll
@@ -24,13 +25,16 @@ async def detect_language(
     candidates = options.languages or model.capabilities.languages
     plain = Options(audio_track=options.audio_track, priority=options.priority)
     sample = _Sample(file, plain, model.capabilities.window_seconds, model.limits)
-    poll, spoken = Poll(), Counter[str]()
+    poll, spoken, not_understood = Poll(), Counter[str](), list[str]()
     async with model.lease(options.priority) as lease:
         flow = Flow(sample, replace(plain, languages=candidates), lease, poll=poll)
         async with aclosing(flow.outcomes()) as outcomes:
             async for _, outcome in outcomes:
                 spoken += Transcript(outcome.segments, 0).spoken
+                not_understood += outcome.not_understood
     model.reading_seconds += sample.pace.seconds
+    if not_understood and not spoken:
+        raise NotUnderstood(not_understood[0])
     if not spoken:
         return None, 0
     # A model that casts no ballots names the language of each segment.

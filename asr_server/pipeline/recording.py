@@ -101,7 +101,7 @@ async def stream(
         async with aclosing(speakers.labelled(flow)) as outcomes:
             async for origin, outcome in outcomes:
                 wordless += outcome.wordless
-                not_understood += outcome.warnings if outcome.counts["not_understood"] else ()
+                not_understood += outcome.not_understood
                 channels.add(await finisher.finish(outcome.segments))
                 ready = channels.take(math.inf if origin.channel is None else origin.start)
                 yield part(ready, outcome, origin.start)

@@ -1,10 +1,11 @@
 """A model that nobody named, and that is fetched when it is first needed."""
 
+import asyncio
 import logging
 import threading
 from collections.abc import Callable
 
-from asr_server.errors import EngineUnavailable
+from asr_server.errors import AsrError, EngineUnavailable
 from asr_server.models.checkpoints.find import is_at_hand
 from asr_server.pool.model import ServedModel
 
@@ -19,13 +20,21 @@ class LazyModel:
         self._places, self._fetching = threading.Semaphore(MOST_WAITING), threading.Lock()
         self.model: ServedModel | None = None
 
-    def get(self) -> ServedModel:
-        """The model, fetched if it must be.
+    @property
+    def is_on_disk(self) -> bool:
+        return bool(self.model) or is_at_hand(self.name)
 
-        It blocks. Callers share one download, and a failure is tried again.
+    def get(self) -> ServedModel:
+        """The model, fetched if it must be. Callers share one download.
+
+        It blocks, except on an event loop, where the caller is told to try again.
         """
         if self.model:
             return self.model
+        if _is_on_event_loop() and not self.is_on_disk:
+            if not self._fetching.locked():
+                threading.Thread(target=self._get_unasked, name="fetch", daemon=True).start()
+            raise EngineUnavailable(f"{self.name} is being fetched. Try again shortly.")
         if not self._places.acquire(blocking=False):
             raise EngineUnavailable(f"{self.name} is being fetched. Try again shortly.")
         try:
@@ -36,3 +45,16 @@ class LazyModel:
                 return self.model
         finally:
             self._places.release()
+
+    def _get_unasked(self) -> None:
+        try:
+            self.get()
+        except AsrError as error:
+            log.error("%s", error)
+
+
+def _is_on_event_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False

@@ -75,7 +75,8 @@ class WorkerProcess:
             await self._spawn()
             self.send(self._load)
             async with asyncio.timeout(LONGEST_START_SECONDS):
-                answer = await self.receive()
+                while isinstance(answer := await self.receive(), logging.LogRecord):
+                    pass
         except TimeoutError:
             answer = ModelLoadError(f"The engine did not start in {LONGEST_START_SECONDS} s.")
         except OSError as error:
@@ -108,17 +109,17 @@ class WorkerProcess:
             self._writer.write(packed(message))
 
     async def receive(self) -> Any:
-        """The next message, or None once the process has gone."""
-        while True:
-            try:
-                header = await self._reader.readexactly(HEADER.size)
-                message = pickle.loads(await self._reader.readexactly(*HEADER.unpack(header)))
-            except (asyncio.IncompleteReadError, OSError):
-                return None
-            if not isinstance(message, logging.LogRecord):
-                return message
-            if (logger := logging.getLogger(message.name)).isEnabledFor(message.levelno):
+        """The next message, or None once the process has gone. A log line is logged too."""
+        try:
+            header = await self._reader.readexactly(HEADER.size)
+            message = pickle.loads(await self._reader.readexactly(*HEADER.unpack(header)))
+        except (asyncio.IncompleteReadError, OSError):
+            return None
+        if isinstance(message, logging.LogRecord):
+            logger = logging.getLogger(message.name)
+            if logger.isEnabledFor(message.levelno):
                 logger.handle(message)
+        return message
 
     async def kill(self) -> str:
         """End the process and its children, and say how it ended. It holds nothing to save."""

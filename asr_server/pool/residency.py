@@ -145,7 +145,7 @@ class Residency:
             log.error("%s did not load: %s", name, error)
             await model.close()
             claims = [claim for claim in self._claims if claim.model is model]
-            self._refuse(claims, f"{name} did not load. The server's log has the cause.")
+            self._refuse(claims, f"{name} did not load. The log has the cause.")
         else:
             self._loaded[model], model.is_resting = time.monotonic(), False
 

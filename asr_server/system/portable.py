@@ -74,15 +74,8 @@ else:
 
     async def spawn(command: Sequence[str], shared: socket.socket, **options: Any) -> Process:
         """Start a detached child, which calls `socket_from_parent`. Its stdout must be a pipe."""
-        number = shared.fileno()
-        return await create_subprocess_exec(
-            *command,
-            str(number),
-            stdin=subprocess.DEVNULL,
-            pass_fds=[number],
-            **options,
-            **DETACHED,
-        )
+        options |= DETACHED | {"stdin": subprocess.DEVNULL, "pass_fds": [shared.fileno()]}
+        return await create_subprocess_exec(*command, str(shared.fileno()), **options)
 
     def socket_from_parent() -> socket.socket:
         connection = socket.socket(fileno=int(sys.argv[1]))

@@ -40,6 +40,7 @@ def test_a_result_that_cannot_be_saved_is_printed(command, monkeypatch):
     [
         (["a.wav", "b.wav", "-o", "a.srt"], "only one result"),
         (["a.wav", "-o", "a.srt", "-f", "txt"], "holds srt"),
+        (["a.wav", "-o", "a.ass"], "ass cannot be written"),
         (["a.wav", "-o", "b.wav/a.srt"], "b.wav"),
     ],
 )

@@ -30,8 +30,9 @@ def test_only_a_folder_with_a_model_hides_a_short_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "small").mkdir()
     assert plain_name("small") == "openai/whisper-small"
-    (tmp_path / "small/config.json").write_text("{}")
-    assert plain_name("small") == "small"
+    for name in ("small/checkpoint-500", "whisper-base"):
+        (tmp_path / name).mkdir()
+    assert (plain_name("small"), plain_name("whisper-base")) == ("small", "whisper-base")
 
 
 @pytest.mark.parametrize(("typed", "meant"), [("parakete", "parakeet"), ("largev3", "large-v3")])

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from asr_server.catalogue import GRANITE, PARAKEET
-from tests.conformer.test_served import DUTCH, TURKISH
+from tests.conformer.test_served import DUTCH, TURKISH, WITH_TINY
 from tests.support.live import connected, deltas, manual_turn
 from tests.support.media import wav
 from tests.support.published import published
 from tests.support.server import run, started
-from tests.support.speech import SENTENCES, conversation, errors, say, say_in
+from tests.support.speech import SENTENCES, conversation, errors, join, say, say_in, silence
 
 pytestmark = pytest.mark.model
 
@@ -88,13 +88,30 @@ def test_what_needs_whisper_is_refused_with_the_remedy(light, fields):
     assert answer.is_client_error and REMEDY in answer.json()["error"]["message"]
 
 
+def test_bazarr_is_not_told_that_a_foreign_film_is_silent(light):
+    files = {"audio_file": wav(say_in("tr", TURKISH))}
+    answer = light.http.post("/detect-language", files=files)
+    assert answer.is_client_error and REMEDY in answer.text
+
+
+def test_the_full_build_fills_in_what_the_light_one_left_out(command, tmp_path):
+    mixed = join(say(SENTENCES[0]), silence(9), say_in("tr", TURKISH))
+    (tmp_path / "mixed.wav").write_bytes(wav(mixed))
+    arguments = ["transcribe", "mixed.wav", "-o", "out"]
+    assert "left out" in command(*arguments).stderr
+    assert (tmp_path / "out/mixed.wav.txt").read_text().strip() == SENTENCES[0]
+    assert "1 already done" in command(*arguments).stderr
+    assert "1 transcribed" in run(*arguments, cwd=tmp_path, command=WITH_TINY).stderr
+    assert len((tmp_path / "out/mixed.wav.txt").read_text()) > len(SENTENCES[0]) + 30
+
+
 def test_the_commands(command, tmp_path):
     (tmp_path / "script.txt").write_text(SENTENCES[0])
     assert command("transcribe", "a.wav", "-o", "a.json").returncode == 0
     assert json.loads((tmp_path / "a.json").read_text())["text"] == SENTENCES[0]
     assert "-->" in command("align", "a.wav", "script.txt").stdout
     assert "light" in command("doctor").stdout and REMEDY in command("models").stdout
-    for flags in (["--model", "tiny"], ["--device", "cuda"], ["--translate"]):
+    for flags in (["--model", "tiny"], ["--device", "cuda"], ["--translate"], ["--engine", "vllm"]):
         refused = command("transcribe", "a.wav", *flags)
         assert refused.returncode and REMEDY in refused.stderr, refused.stderr
 

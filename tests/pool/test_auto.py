@@ -170,7 +170,7 @@ WITH_NO_WHISPER = pytest.mark.parametrize("whisper", [WHISPER, None])  # not on 
     [
         (says(odds=0.6), {"languages": ("en",)}),
         (says("Left.", odds=0.6), {}),
-        (says(f"{TEXT} {TEXT}", odds=0.8), {}),
+        (says(f"{TEXT} {TEXT}", odds=0.88), {}),
         (says("The card is 4111 1111."), {}),
     ],
 )
@@ -188,10 +188,26 @@ def test_with_no_whisper_the_other_conformer_hears_what_the_first_cannot(whisper
 
 
 @WITH_NO_WHISPER
-@pytest.mark.parametrize("others", [{}, {PARAKEET: says(language="mt", odds=0.88)}])
+@pytest.mark.parametrize("others", [{}, {PARAKEET: says("Wa jahdu su.", "mt", 0.88)}])
 def test_with_no_whisper_an_unknown_language_gives_no_text(whisper, others):
     _, _, outcome, vote = route({GRANITE: says(odds=0.85)} | others, None, whisper)
-    assert not (outcome.segments or vote) and "needs Whisper" in outcome.warnings[0]
+    assert not (outcome.segments or vote) and outcome.not_understood
+    assert ("not on disk" in outcome.warnings[0]) == bool(whisper or not others)
+
+
+@pytest.mark.parametrize("voted", ["en", None])
+def test_the_light_build_leaves_out_a_foreign_sentence_among_english_ones(voted):
+    [english], [foreign] = says(f"{TEXT} {TEXT}").segments, says("Angek b the.", odds=0.8).segments
+    mixed = replace(says(), segments=(english, replace(foreign, start=16_000, end=32_000)))
+    _, _, outcome, _ = route({GRANITE: mixed}, voted, None)
+    assert [segment.text for segment in outcome.segments] == [english.text]
+    assert "1.0-2.0 s" in outcome.not_understood[0]
+
+
+@pytest.mark.parametrize(("other", "model"), [(TEXT, GRANITE), ("Wa jahdu su bihulus.", None)])
+def test_two_models_that_agree_are_believed(other, model):
+    answers = {GRANITE: says(odds=0.89), PARAKEET: says(other, odds=0.86)}
+    assert route(answers, None, None)[1] == model
 
 
 @pytest.mark.parametrize("options", [{"prompt": "Hi."}, {"languages": ("en", "ja", "pl")}])

@@ -4,14 +4,16 @@ import asyncio
 import io
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from asr_server import settings
 from asr_server.catalogue import GRANITE
-from asr_server.errors import ModelLoadError
+from asr_server.errors import EngineUnavailable, ModelLoadError
 from asr_server.options import Options
 from asr_server.pool import pool as pool_module
+from asr_server.pool.lazy import LazyModel
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 from asr_server.transcriber import Transcriber
@@ -30,6 +32,20 @@ asyncio.run(main())
 
 def test_a_download_does_not_keep_the_process_from_ending():
     assert subprocess.run([sys.executable, "-c", STUCK], timeout=120).returncode == 0
+
+
+def test_a_download_never_holds_up_the_event_loop():
+    begun, may_end = threading.Event(), threading.Event()
+    lazy = LazyModel("nobody/absent", lambda name: (begun.set(), may_end.wait(60)) and "model")
+
+    async def ask():
+        with pytest.raises(EngineUnavailable, match="being fetched"):
+            lazy.get()
+
+    asyncio.run(ask())
+    assert begun.wait(60) and not lazy.model
+    may_end.set()
+    assert lazy.get() == "model"
 
 
 def test_nothing_is_fetched_before_a_window_needs_it(monkeypatch):

@@ -14,6 +14,8 @@ from asr_server.models.checkpoints import hub, layout
 from asr_server.models.checkpoints.checkpoint import Checkpoint, read_json
 from asr_server.models.checkpoints.revision import content_revision, stamp_revision
 
+_SIGNS_OF_A_MODEL = (*layout.CONFIGS, "checkpoint-*", "*.safetensors", "*.bin", "*.pt")
+
 log = logging.getLogger(__name__)
 
 
@@ -55,8 +57,8 @@ def plain_name(model: str) -> str:
 def _is_folder(model: str) -> bool:
     """A folder of recordings that happens to be called `small` does not hide that model."""
     path = Path(model).expanduser()
-    if path.is_dir() and catalogue.full_name(model) != model:
-        return any((path / name).exists() for name in layout.CONFIGS)
+    if path.is_dir() and catalogue.is_nickname(model):
+        return any(any(path.glob(pattern)) for pattern in _SIGNS_OF_A_MODEL)
     return path.is_dir()
 
 
@@ -66,7 +68,7 @@ def _locate(model: str, revision: str | None, update: bool = False) -> Checkpoin
         name, folder = model.rstrip("/"), path.resolve()
         layout.refuse_other_formats(name, os.listdir(folder))
         return Checkpoint(name, folder, earlier_revision=stamp_revision(folder))
-    if path.is_file() and catalogue.full_name(model) == model:
+    if path.is_file() and not catalogue.is_nickname(model):
         _refuse_file(model, path)
     name, revision = _hub_name(model, revision)
     folder = (None if update else hub.cached(name, revision)) or hub.fetch(name, revision, update)

@@ -47,10 +47,11 @@ class Members:
         """Have a model do the item. Raises EngineUnavailable if it cannot be had.
 
         Unless it `must` answer, a model that has just failed is not tried, and live speech does
-        not wait for it to load.
+        not wait for a download.
         """
         priority = item.options.priority
-        model = await self._loaded(name, must, waits=must or not priority.is_live)
+        waits = must or not priority.is_live or self._models[name].is_on_disk
+        model = await self._loaded(name, must, waits)
         if name not in held.names:
             held.names.add(name)
             await held.stack.enter_async_context(model.keep_loaded(model))
@@ -73,7 +74,7 @@ class Members:
             await asyncio.wait([self._loading[name]])
             if name not in self._failed and (model := self.fetched(name)):
                 return model
-        raise EngineUnavailable(self._failed.get(name, (0, f"{name} is not loaded yet."))[1])
+        raise EngineUnavailable(self._failed.get(name, (0, f"{name} is being fetched."))[1])
 
     async def _load(self, name: str) -> None:
         try:

@@ -72,10 +72,12 @@ class Route:
         """The first opinions, with Whisper's where they are doubtful. It may have given them."""
         item, found = self._item, list(first)
         doubts = {n: d for n, d in enumerate(map(doubt_about, item.windows, first)) if d}
+        if doubts and item.options.priority is Priority.PARTIAL:  # sent words cannot be changed
+            return tuple(Outcome() for _ in first)
+        if not self._whisper:
+            return await self._unaided(first, build.adding_whisper())
         if not doubts:
             return first
-        if item.options.priority is Priority.PARTIAL:  # words that have been sent cannot be changed
-            return tuple(Outcome() for _ in first)
         if second:
             doubts = {n: doubt.widened(item.windows[n]) for n, doubt in doubts.items()}
             second = tuple(second[number] for number in doubts)
@@ -95,34 +97,47 @@ class Route:
         return tuple(found)
 
     async def _unaided(self, first: Outcomes, cause: str) -> Outcomes:
-        """With no Whisper. Where the language is open, the other conformer hears what is unsure."""
-        item, found = self._item, list(first)
-        if not item.options.languages and not all(map(unaided.is_credible, item.windows, first)):
-            others = [name for name in (GRANITE, PARAKEET) if name not in self._asked]
-            again = replace(item, voted=None, speaker_model=None)
-            second = await self._first_opinion(others, again, is_optional=True) or first
-            for number, window in enumerate(item.windows):
-                best = unaided.surest(window, (first[number], second[number]), cause)
-                found[number] = _with_voices_of(best, first[number])
+        """With no Whisper. A language that the caller gave is believed."""
+        item = self._item
+        found = first if item.options.languages else await self._trusted(first, cause)
         is_open = not (item.options.languages or self._language)
         pairs = zip(item.windows, found, strict=True)
         return tuple(unaided.unchecked(*pair, cause, is_open) for pair in pairs)
 
-    async def _first_opinion(
-        self, names: Sequence[str], item: WorkItem, is_optional: bool = False
-    ) -> Outcomes | None:
-        """From the first of these models that can be had. Times cost it nothing."""
-        options = replace(item.options, timing="words")
-        item = replace(item, options=options, is_first_opinion=bool(self._whisper))
+    async def _trusted(self, first: Outcomes, cause: str) -> Outcomes:
+        """Without the text that may be nonsense. The other conformer hears what is in doubt."""
+        item, opinions, voted = self._item, [first], self._language
+        pairs = zip(item.windows, first, strict=True)
+        is_partial = item.options.priority is Priority.PARTIAL
+        if not (is_partial or all(unaided.is_credible(*pair, voted) for pair in pairs)):
+            for name in sorted({GRANITE, PARAKEET} - self._asked):
+                try:
+                    again = replace(item, voted=None, speaker_model=None)
+                    opinions.append(await self._ask_conformer(name, again))
+                except (EngineUnavailable, TranscriptionFailed) as error:
+                    cause = f"{error} {cause}"
+        return tuple(
+            _with_voices_of(unaided.trusted(window, own, voted, cause), own[0])
+            for window, *own in zip(item.windows, *opinions, strict=True)
+        )
+
+    async def _first_opinion(self, names: Sequence[str], item: WorkItem) -> Outcomes | None:
+        """From the first of these models that can be had."""
         for name in names:
-            must = name == names[-1] and not (self._whisper or is_optional)
-            self._asked.add(name)
+            must = name == names[-1] and not self._whisper
             try:
-                return await self._run(name, item.anew(), lambda code: None, must)
+                return await self._ask_conformer(name, item, must)
             except (EngineUnavailable, TranscriptionFailed):  # such as for want of memory
                 if must:
                     raise
         return None
+
+    async def _ask_conformer(self, name: str, item: WorkItem, must: bool = False) -> Outcomes:
+        """Times cost it nothing."""
+        self._asked.add(name)
+        options = replace(item.options, timing="words")
+        item = replace(item, options=options, is_first_opinion=bool(self._whisper))
+        return await self._run(name, item.anew(), lambda code: None, must)
 
     async def _ask_whisper(self, item: WorkItem, on_vote: OnVote = lambda code: None) -> Outcomes:
         if not self._whisper:

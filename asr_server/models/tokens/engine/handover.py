@@ -14,6 +14,7 @@ from asr_server.sampling import Sampling
 
 # Seconds of decoding. Starting vLLM takes about as long, so that never more than doubles the wait.
 HANDOVER_SECONDS = 15
+LONGEST_LOAD_SECONDS = 900
 
 log = logging.getLogger(__name__)
 
@@ -56,13 +57,23 @@ class Handover(Engine):
             self._importing.start()
         if self._importing.is_alive():
             return
-        self._is_settled = True
+        self._is_settled, loaded = True, threading.Event()
+        threading.Thread(target=_show_life, args=(loaded,), daemon=True).start()
         try:
             self._latest = self._load_vllm()
             log.debug("vLLM has taken over the decoding.")
         except Exception as error:  # the first engine still works
             log.warning("vLLM did not start, so decoding goes on without it. %s", error)
+        loaded.set()
         gc.freeze()  # or each full collection walks all that vLLM has imported
+
+
+def _show_life(loaded: threading.Event) -> None:
+    """Loading stops the worker's pulse. A log line also tells the front that it is not hung."""
+    for _ in range(LONGEST_LOAD_SECONDS):
+        if loaded.wait(1):
+            return
+        log.debug("vLLM is loading.")
 
 
 def _import_vllm() -> None:

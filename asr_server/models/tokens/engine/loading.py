@@ -14,6 +14,7 @@ from asr_server.system import build, gpu, machine
 
 GIB = 2**30
 CPU_CACHE_BYTES = 2 * GIB  # enough to fill a CPU; more only costs memory
+VLLM_BYTES = GIB  # for its code, and a first part of its cache
 CPU_WANTED_SLOTS = 16  # even so: a step of a large decoder takes as long for these as for one
 DEFAULT_SLOTS = {"cpu": 32, "cuda": 256}
 BLOCK_SIZES = {"cpu": 128, "cuda": 16}  # positions in a block of vLLM's cache
@@ -38,7 +39,8 @@ def load_engine(spec: DecoderSpec, placement: Placement, settings: Settings) -> 
     load_vllm = partial(_vllm_engine, spec, placement, slots)
     if spec.own_engine and settings.engine == "auto" and placement.device.type == "cpu":
         own = spec.own_engine(spec, placement, slots)
-        return Handover(own, load_vllm) if has_vllm else own
+        needed = VLLM_BYTES + 2 * _decoder_bytes(spec, placement)
+        return Handover(own, load_vllm) if has_vllm and machine.usable_memory() > needed else own
     if has_vllm:
         return load_vllm()
     from asr_server.models.tokens.engine.transformers_engine import TransformersEngine

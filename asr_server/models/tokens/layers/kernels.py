@@ -31,7 +31,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Te
 def few_queries_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
     """Attention in a step of a decoder. The masked kind has a new shape at every step."""
     if mask is None and _products_beat_fused_kernel(q):
-        return ((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1) @ v
+        return torch.softmax((q * q.shape[-1] ** -0.5) @ k.mT, -1) @ v
     return F.scaled_dot_product_attention(q, k, v, mask)
 
 
