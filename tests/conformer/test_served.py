@@ -67,10 +67,17 @@ def test_each_language_goes_to_its_model(auto):
 
 
 def test_only_a_sentence_with_a_number_gets_a_second_opinion(auto):
-    spoken = [SENTENCES[0], "The code is four seven nine one.", SENTENCES[1]]
-    found = auto.timed(wav(talk(spoken, 0.8)))
-    assert [segment.model for segment in found.segments] == [GRANITE, MODEL, GRANITE]
-    assert "4791" in found.text and found.model == GRANITE
+    def asks_whisper(spoken):
+        before = auto.metric("asr_finish_reasons_total", model=MODEL)
+        found = auto.timed(wav(talk(spoken, 0.8)), language="en")
+        return found, auto.metric("asr_finish_reasons_total", model=MODEL) > before
+
+    assert not asks_whisper(SENTENCES[:2])[1]
+    found, has_asked = asks_whisper(
+        [SENTENCES[0], "The code is four seven nine one.", SENTENCES[1]]
+    )
+    assert has_asked and "4791" in found.text
+    assert found.model == found.segments[0].model == found.segments[-1].model == GRANITE
 
 
 @CONFORMERS

@@ -123,8 +123,8 @@ def test_engines_agree_on_log_probabilities_and_penalties(engines, prompts, name
 
 def test_rows_of_different_lengths_stay_with_their_prompts(engines, prompts):
     mixed = [replace(p, rows=p.rows[: 400 + 131 * n]) for n, p in enumerate(prompts)]
-    ours, oracle = (generate(engine, mixed, room=14) for engine in engines.values())
-    assert tokens_of(ours) == tokens_of(oracle)
+    ours, oracle, own = (generate(engine, mixed, room=14) for engine in engines.values())
+    assert tokens_of(ours) == tokens_of(own) == tokens_of(oracle)
 
 
 def test_the_token_limit_is_reported(engine, prompts, expected):

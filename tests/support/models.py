@@ -1,6 +1,7 @@
 """Families and engines in the test's own process, in float32."""
 
 import itertools
+import sys
 from importlib import import_module
 
 import torch
@@ -30,7 +31,12 @@ def start_engine(model, name, slots=4):
     """`name` is vllm, transformers, or own for the one that `auto` starts with."""
     asked = "auto" if name == "own" else name
     placement = Placement(name, CPU, torch.float32)
-    engine = load_engine(model.decoder, placement, Settings(batch_size=slots, engine=asked))
+    # vLLM searches every module as it starts, and trips over llvmlite, which librosa imports.
+    hidden = {key: sys.modules.pop(key) for key in list(sys.modules) if key.startswith("llvmlite")}
+    try:
+        engine = load_engine(model.decoder, placement, Settings(batch_size=slots, engine=asked))
+    finally:
+        sys.modules.update(hidden)
     if name == "vllm":
         _kept.append(engine)
     return engine
