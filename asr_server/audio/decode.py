@@ -16,6 +16,7 @@ from asr_server.audio.frames import FrameReader
 from asr_server.audio.headerless import Headerless
 from asr_server.audio.links import Link, links_of
 from asr_server.audio.pace import Pace, PacedFile
+from asr_server.audio.resampling import Resampler
 from asr_server.audio.tracks import TrackWish, describe_tracks
 from asr_server.audio.window import FRAME, Samples
 from asr_server.errors import InvalidOption, TooLarge, UnreadableAudio
@@ -127,30 +128,24 @@ class FileReader:
                 self._check_kind(frame)  # first, because a false rate gives a false length
                 self._check_length(container.known_seconds or 0)
                 yield from self._resample(resampler, None)
-                # Interleaved, because PyAV cannot address more than eight planes.
-                resampler = av.AudioResampler("flt", frame.layout, SAMPLE_RATE, frame_size=8192)
-                source = kind
+                resampler, source = Resampler(frame), kind
             silence = round(gap * SAMPLE_RATE)
             for done in range(0, silence, BLOCK):
                 yield np.zeros((len(self.channel_names), min(BLOCK, silence - done)), np.float32)
-            frame.pts = None
             yield from self._resample(resampler, frame)
         yield from self._resample(resampler, None)
 
-    def _resample(
-        self, resampler: av.AudioResampler | None, frame: AudioFrame | None
-    ) -> Iterator[Samples]:
+    def _resample(self, resampler: Resampler | None, frame: AudioFrame | None) -> Iterator[Samples]:
+        """With no frame, what the resampler still holds."""
+        if not resampler:
+            return
         try:
-            frames = resampler.resample(frame) if resampler else []
+            pieces = resampler.feed(frame) if frame else resampler.finish()
         except (av.FFmpegError, ValueError):
             self._readers[-1].bad_packets += 1
             return
-        for out in frames:
-            channels = out.layout.nb_channels
-            flat = out.to_ndarray()
-            piece = np.nan_to_num(flat, posinf=0, neginf=0).clip(-1e10, 1e10)
-            piece = piece.reshape(-1, channels).T
-            if channels != len(self.channel_names):  # the layout changed mid-file
+        for piece in pieces:
+            if len(piece) != len(self.channel_names):  # the layout changed mid-file
                 piece = np.tile(piece.mean(axis=0), (len(self.channel_names), 1))
             yield piece
 

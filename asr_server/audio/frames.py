@@ -52,14 +52,15 @@ class FrameReader:
     def _decoded(self) -> Iterator[AudioFrame]:
         """Every frame that decodes, carrying on past those that do not."""
         container, failed_reads = self._container, 0
-        streams = container.av.streams if container.stated_end else [container.stream]
+        has_end = container.stated_end is not None  # `_end` is needed only then, and is slow
+        streams = container.av.streams if has_end else [container.stream]
         while failed_reads < _MOST_FAILED_READS:
             try:
                 for packet in container.av.demux(*streams):
                     if not self._pace.goes_on():
                         return
                     failed_reads = 0 if packet.size else failed_reads
-                    if packet.pts is not None and packet.time_base:
+                    if has_end and packet.pts is not None and packet.time_base:
                         end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
                         self._end = max(self._end, end)
                     if packet.stream.index != container.stream.index:

@@ -123,12 +123,13 @@ def speech_windows(
 
     The VAD sets its gain from the block that it is given, and live blocks are very short.
     """
-    cutter = WindowCutter(window_seconds, detection)
+    cutter, detector = WindowCutter(window_seconds, detection), SpeechDetector()
     windows: list[Window] = []
     for start in range(0, len(audio), BLOCK // FRAME):
         block = audio[start : start + BLOCK // FRAME]
-        known = None if detect_again else block.probabilities
-        windows += cutter.feed(without_offset(block.samples), known)
+        samples = without_offset(block.samples)
+        odds = detector.probabilities(samples) if detect_again else block.probabilities
+        windows += cutter.feed(samples, odds)
     windows += cutter.finish()
     return [replace(w, positions=w.positions + audio.positions[0]) for w in windows]
 

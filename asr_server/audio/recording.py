@@ -1,7 +1,8 @@
 """A recording read from start to end, in memory that does not grow with its length."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
@@ -11,6 +12,7 @@ from asr_server.audio.decode import FileReader
 from asr_server.audio.mix import downmix, without_offset
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
+from asr_server.audio.vad import AT_ONCE, SpeechDetector
 from asr_server.audio.window import FRAME, Samples, Window
 from asr_server.audio.windows import WindowCutter
 from asr_server.diarization.channels import ChannelSurvey
@@ -94,10 +96,10 @@ class Recording:
             return ready
 
         with closing(self._reader()) as reader:
-            for voices in self._voices(reader):
+            for block in _with_speech(self._voices(reader), len(cutters)):
                 self.duration = reader.samples
-                for (channel, cutter), voice in zip(cutters.items(), voices, strict=True):
-                    held += (self._tagged(window, channel) for window in cutter.feed(voice))
+                for (channel, cutter), voice in zip(cutters.items(), block, strict=True):
+                    held += (self._tagged(window, channel) for window in cutter.feed(*voice))
                 yield release(min(cutter.next_start for cutter in cutters.values()))
             self.warnings += reader.warnings
         held += (self._tagged(w, channel) for channel in cutters for w in cutters[channel].finish())
@@ -143,3 +145,18 @@ class Recording:
             # Separation runs a block behind, so what the reader earns cannot pay for the last.
             self.pace.earn(math.comb(len(found.samples), 2) * CREDIT_PER_PAIR)
             yield found
+
+
+def _with_speech(blocks: Iterable[Samples], voices: int) -> Iterator[list[tuple[Samples, Samples]]]:
+    """Each block's voices, with their probabilities of speech.
+
+    The detector works in other threads, while this one decodes the next blocks.
+    """
+    detectors = [SpeechDetector() for _ in range(voices)]
+    begun: deque[list[tuple[Samples, Callable[[], Samples]]]] = deque()
+    for block in blocks:
+        begun.append([(own, each.begin(own)) for each, own in zip(detectors, block, strict=True)])
+        if len(begun) > AT_ONCE:
+            yield [(samples, found()) for samples, found in begun.popleft()]
+    for rest in begun:
+        yield [(samples, found()) for samples, found in rest]

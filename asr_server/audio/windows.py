@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asr_server.audio.mix import SILENCE_LEVEL, levelled
-from asr_server.audio.vad import SpeechDetector
 from asr_server.audio.window import FRAMES_PER_SECOND, Samples, Window, frame_levels, runs
 from asr_server.options import SpeechDetection
 
@@ -28,7 +27,6 @@ class WindowCutter:
         self._detection = detection
         self._padding = round(detection.prefix_padding_ms / 1000 * FRAMES_PER_SECOND)
         self._silence = round(detection.silence_duration_ms / 1000 * FRAMES_PER_SECOND)
-        self._detector = SpeechDetector()
         self._frames = 0  # fed so far
         self._recent: Window | None = None  # frames still to be judged, after some that were
         self._judged = 0
@@ -41,10 +39,8 @@ class WindowCutter:
             return int(self._kept.positions[0])
         return self._frames - (len(self._recent) - self._judged if self._recent else 0)
 
-    def feed(self, samples: Samples, probabilities: Samples | None = None) -> Iterator[Window]:
+    def feed(self, samples: Samples, probabilities: Samples) -> Iterator[Window]:
         """Take whole frames of mono audio (the last call may end in a part of one)."""
-        if probabilities is None:
-            probabilities = self._detector.probabilities(samples)
         positions = self._frames + np.arange(len(probabilities))
         self._frames += len(probabilities)
         new = Window(samples, positions, probabilities, np.zeros(len(positions), bool))

@@ -1,7 +1,8 @@
 """A lease that keeps each finished window on disk, so that a job goes on from where it was."""
 
 import hashlib
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,8 @@ from asr_server.messages import Outcome, WorkItem
 from asr_server.pool.model import Lease
 from asr_server.transcript import Segment
 
-MOST_WINDOWS_IN_FLIGHT = 10  # five minutes of audio, which is all that a crash can cost
+# A crash costs the windows in flight: five minutes of audio, or on a fast device this much work.
+WINDOWS_AT_RISK, SECONDS_AT_RISK = 10, 10
 
 
 class _Stored(BaseModel):
@@ -42,10 +44,13 @@ class _Entry(_Stored):
 class Journal:
     def __init__(self, folder: Path, lease: Lease) -> None:
         self._folder, self._revision, self._lease = folder, lease.revision, lease
+        self._finished: deque[float] = deque()  # when each recent window was
 
     @property
     def share(self) -> int:
-        return min(self._lease.share, MOST_WINDOWS_IN_FLIGHT)
+        while self._finished and self._finished[0] < time.monotonic() - SECONDS_AT_RISK:
+            self._finished.popleft()
+        return min(self._lease.share, max(WINDOWS_AT_RISK, len(self._finished)))
 
     async def run(
         self, item: WorkItem, on_vote: Callable[[str | None], None]
@@ -63,6 +68,7 @@ class Journal:
             on_vote(language)
 
         outcomes = await self._lease.run(item, note_vote)
+        self._finished.append(time.monotonic())
         entry = _Entry(votes=votes, windows=list(map(_window, outcomes)))
         with suppress(OSError):  # a full disk costs only the means to go on after a crash
             await blocking(file.write_bytes, entry.model_dump_json().encode())

@@ -1,9 +1,10 @@
 import asyncio
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 
-from asr_server.models.tokens.batcher import Batcher
+from asr_server.models.tokens.batcher import MOST_STEPS_FOR_A_GROUP, Batcher
 from asr_server.options import Options, Priority
 from asr_server.worker.scheduler import Scheduler, Ticket
 from asr_server.worker.scheduler.callers import Callers
@@ -77,6 +78,28 @@ def test_the_batcher_waits_for_callers_however_deep_their_tasks_go():
     assert asyncio.run(run()) == 2
 
 
+@pytest.mark.parametrize("ending", ["fails", "is cancelled"])
+def test_a_caller_whose_task_ends_badly_is_waited_for_and_then_let_go(ending):
+    async def run():
+        callers, asked = Callers(), []
+        first, never, later = (asyncio.Future() for _ in range(3))
+
+        async def caller():
+            with suppress(ValueError, asyncio.CancelledError):
+                await callers.gather([callers.wait(first), callers.wait(never)])
+            asked.append(later)
+            await callers.wait(later)
+
+        task = callers.spawn(caller())
+        await callers.until_all_wait()
+        first.set_exception(ValueError()) if ending == "fails" else first.cancel()
+        await asyncio.wait_for(callers.until_all_wait(), 60)
+        task.cancel()
+        return asked == [later] and never.cancelled()
+
+    assert asyncio.run(run())
+
+
 def test_a_first_window_that_nobody_waits_for_does_not_hold_back_the_rest():
     clock = FairClock()
     second = clock.rank(Priority.NORMAL, 30, backlog=30)
@@ -84,7 +107,7 @@ def test_a_first_window_that_nobody_waits_for_does_not_hold_back_the_rest():
     assert not clock.rank(Priority.NORMAL, 30, backlog=0, bulk=True).outranks(second)
 
 
-def next_to_encode(engine, waiting, busy=(), parked=(), searched=False):
+def next_to_encode(engine, waiting, busy=(), parked=(), searched=False, steps=1):
     """The ranks of the windows that go next. `parked` are beam searches that wait for a place."""
     batcher = Batcher(None, engine, Scheduler())
     search = (None, SimpleNamespace(beams=5))
@@ -92,7 +115,7 @@ def next_to_encode(engine, waiting, busy=(), parked=(), searched=False):
     batcher._to_encode.tickets = [Ticket(window, rank, wanted) for rank in waiting]
     batcher._to_decode.tickets = [Ticket(search, rank, wanted) for rank in parked]
     batcher._decoding = dict(enumerate(Ticket(None, rank, wanted) for rank in busy))
-    return [ticket.rank for ticket in batcher._next_to_encode()]
+    return [ticket.rank for _ in range(steps) for ticket in batcher._next_to_encode()]
 
 
 @pytest.fixture
@@ -112,6 +135,18 @@ def test_a_live_turn_waits_for_one_encoding_at_a_time(sixteen_slots):
     windows = long_file(FairClock())[1:]
     assert next_to_encode(sixteen_slots, windows) == windows[:4]
     assert next_to_encode(sixteen_slots, windows, busy=[Rank(Priority.LIVE)]) == windows[:1]
+
+
+def test_on_a_gpu_a_long_file_s_windows_go_in_groups_and_hold_up_nobody():
+    cuda, spec = SimpleNamespace(device=SimpleNamespace(type="cuda")), SimpleNamespace(slow_step=0)
+    gpu, windows = SimpleNamespace(slots=64, placement=cuda, spec=spec), long_file(FairClock())[1:]
+    some, nearly_full = windows[:1], windows[:1] * 50
+    assert next_to_encode(gpu, windows, busy=some) == windows[:16]
+    assert next_to_encode(gpu, windows, busy=nearly_full) == []
+    assert next_to_encode(gpu, some, busy=some) == []
+    assert next_to_encode(gpu, some) == some
+    assert next_to_encode(gpu, some, busy=some, steps=MOST_STEPS_FOR_A_GROUP + 1) == some
+    assert Rank() in next_to_encode(gpu, [*windows, Rank()], busy=nearly_full)
 
 
 def test_waiting_searches_hold_back_only_later_searches(sixteen_slots):

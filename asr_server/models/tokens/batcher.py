@@ -18,6 +18,7 @@ from asr_server.worker.scheduler import Queue, Rank, Scheduler, Ticket, settle
 
 # A CPU is saturated by one window, and a larger batch would only delay the engine's next step.
 ENCODER_BATCH = {"cpu": 1, "cuda": 16}
+MOST_STEPS_FOR_A_GROUP = 32  # a third of a window's decoding
 ALIGNMENTS_PER_STEP = 4
 # A slow step costs much the same for any batch, so several windows are encoded before each.
 # Such models have few rows, and their encoders need that many to keep a CPU busy.
@@ -42,7 +43,7 @@ class Batcher:
         self._to_align: Queue[Callable[[], Any]] = scheduler.queue()
         self._decoding: dict[str, Ticket[None]] = {}
         self._keys = map(str, itertools.count())
-        self._steps_without_result = 0
+        self._steps_without_result = self._steps_waited = 0
         scheduler.drive(self)
 
     async def encode(
@@ -82,10 +83,10 @@ class Batcher:
         with scheduler.timed("align"):
             for ticket in self._to_align.take(ALIGNMENTS_PER_STEP):
                 settle([ticket], lambda work: [work[0]()])
-        batch = self._next_to_encode()
-        with scheduler.timed("encode"), scheduler.serving(batch):
-            for way in {ticket.work[1:] for ticket in batch}:
-                settle([each for each in batch if each.work[1:] == way], self._encode_alike)
+        if batch := self._next_to_encode():
+            with scheduler.timed("encode"), scheduler.serving(batch):
+                for way in {ticket.work[1:] for ticket in batch}:
+                    settle([each for each in batch if each.work[1:] == way], self._encode_alike)
         await scheduler.callers.until_all_wait()
         with scheduler.timed("decode"):
             self._admit()
@@ -93,8 +94,11 @@ class Batcher:
 
     def _next_to_encode(self) -> list[Ticket[_Encoding]]:
         """Embeddings are large, so none are made until the engine has room for them."""
-        room = self._engine.slots - len(self.in_progress())
+        room = self._engine.slots - len(self._decoding) - len(self._to_decode.tickets)
         spare = self._engine.slots // 8  # slots that long files leave free for newcomers
+        if not self._to_encode.tickets or self._waits_for_group(room - spare):
+            return []
+        self._steps_waited = 0
         searches = [ticket.rank for ticket in self._to_decode.tickets if ticket.work[1].beams > 1]
         is_its_turn = self.scheduler.turns()
 
@@ -111,6 +115,16 @@ class Batcher:
         if self._engine.spec.slow_step:
             most = max(most, ENCODINGS_PER_SLOW_STEP)
         return self._to_encode.take(min(room, most), claim_room)
+
+    def _waits_for_group(self, room: int) -> bool:
+        """Whether to put off a long file's windows until a whole batch of them can go.
+
+        On a GPU, a step that admits a prompt runs with no CUDA graph, and so is much slower.
+        """
+        tickets, group = self._to_encode.tickets, ENCODER_BATCH[self._engine.placement.device.type]
+        self._steps_waited += 1
+        is_due = group == 1 or not self._decoding or self._steps_waited > MOST_STEPS_FOR_A_GROUP
+        return not is_due and min(room, len(tickets)) < group and all(t.rank.bulk for t in tickets)
 
     def _encode_alike(self, work: list[_Encoding]) -> list[Encoded]:
         clips, (_, short, pairing, _) = [each.samples for each in work], work[0]

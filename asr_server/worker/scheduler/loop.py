@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 from asr_server.worker.scheduler.callers import Callers
 from asr_server.worker.scheduler.cores import Cores
-from asr_server.worker.scheduler.order import FairClock, Rank
+from asr_server.worker.scheduler.order import FairClock, Rank, most_urgent
 from asr_server.worker.scheduler.queues import Queue, Ticket, settle
 
 # While someone waits on a clip or a live turn, less urgent heavy work gets this share of the time.
@@ -71,11 +71,11 @@ class Scheduler:
 
     def turns(self) -> Callable[[Ticket[Any]], bool]:
         """A test of whether heavy work may join the next batch. Outranked work has its share."""
-        busy, has_share = self._in_progress(), time.monotonic() >= self._outranked_from
+        busy, has_share = most_urgent(self._in_progress()), time.monotonic() >= self._outranked_from
 
         def is_its_turn(ticket: Ticket[Any]) -> bool:
             nonlocal has_share
-            if not ticket.rank.is_outranked(busy):
+            if not busy.outranks(ticket.rank):
                 return True
             may_go, has_share = has_share, False
             return may_go
@@ -87,9 +87,10 @@ class Scheduler:
         """Wrap the heavy work on a batch, to move the fair clock and charge the outranked."""
         started = time.monotonic()
         yield
+        busy = most_urgent(self._in_progress())
         for ticket in batch:
             self.clock.serve(ticket.rank)
-            if ticket.rank.is_outranked(self._in_progress()):
+            if busy.outranks(ticket.rank):
                 self._outranked_from = started + (time.monotonic() - started) / OUTRANKED_SHARE
 
     @contextmanager

@@ -5,6 +5,7 @@ depend on how fast the machine is.
 """
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from asr_server.options import Priority
@@ -19,10 +20,15 @@ class Rank(NamedTuple):
     has_backlog: bool = False  # some of those are in flight
 
     def outranks(self, other: "Rank") -> bool:
-        return (self.priority, self.bulk) < (other.priority, other.bulk)
+        return _urgency(self) < _urgency(other)
 
-    def is_outranked(self, others: Iterable["Rank"]) -> bool:
-        return any(other.outranks(self) for other in others)
+
+_urgency = attrgetter("priority", "bulk")
+
+
+def most_urgent(ranks: Iterable[Rank]) -> Rank:
+    """One that none of the others outranks. Of no ranks, one that outranks nothing."""
+    return min(ranks, key=_urgency, default=Rank(max(Priority), bulk=True))
 
 
 class FairClock:

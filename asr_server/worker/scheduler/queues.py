@@ -36,9 +36,12 @@ class Queue(Generic[Work]):
         self, count: int, may_go: Callable[[Ticket[Work]], bool] = lambda ticket: True
     ) -> list[Ticket[Work]]:
         """Remove and return the most urgent tickets that someone still waits for."""
+        if not self.tickets:
+            return []
         wanted = sorted((t for t in self.tickets if not t.result.cancelled()), key=lambda t: t.rank)
         taken = list(itertools.islice(filter(may_go, wanted), max(0, count)))
-        self.tickets = [ticket for ticket in wanted if ticket not in taken]
+        gone = set(taken)
+        self.tickets = [ticket for ticket in wanted if ticket not in gone]
         return taken
 
 

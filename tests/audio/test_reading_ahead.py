@@ -1,0 +1,38 @@
+"""The detector works in threads, and the resampler on gathered frames. Neither changes a value."""
+
+import av
+import numpy as np
+import pytest
+
+from asr_server.audio.decode import BLOCK
+from asr_server.audio.resampling import Resampler
+from asr_server.audio.vad import SpeechDetector
+from tests.support.speech import SENTENCES, join, silence, talk
+
+
+@pytest.mark.parametrize("size", [BLOCK, BLOCK // 8])
+def test_blocks_that_are_judged_at_once_get_what_they_get_in_turn(size):
+    audio = join(talk(SENTENCES[:2]), silence(9), talk(SENTENCES[2:4])).astype(np.float32)
+    blocks = np.split(audio, range(size, len(audio), size))
+    begun = list(map(SpeechDetector().begin, blocks))
+    expected = np.hstack(list(map(SpeechDetector().probabilities, blocks)))
+    np.testing.assert_array_equal(np.hstack([found() for found in begun]), expected)
+    assert expected.max() > 0.9
+
+
+@pytest.mark.parametrize("layout", ["mono", "stereo", "5.1", "hexadecagonal"])
+def test_gathered_frames_give_the_samples_of_single_ones(layout):
+    def frames():
+        random = np.random.default_rng(0)
+        planar = av.AudioResampler("fltp", layout, 44_100)
+        for _ in range(50):
+            values = random.uniform(-1, 1, (1, 1152 * channels)).astype(np.float32)
+            frame = av.AudioFrame.from_ndarray(values, "flt", layout)
+            frame.sample_rate = 44_100
+            yield from planar.resample(frame)
+
+    channels, plain = av.AudioLayout(layout).nb_channels, av.AudioResampler("flt", layout, 16_000)
+    expected = [out.to_ndarray() for frame in [*frames(), None] for out in plain.resample(frame)]
+    ours = Resampler(next(frames()))
+    pieces = [piece for frame in frames() for piece in ours.feed(frame)] + ours.finish()
+    np.testing.assert_array_equal(np.hstack(pieces).T.ravel(), np.hstack(expected).ravel())
