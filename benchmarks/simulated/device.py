@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -30,7 +31,8 @@ SPEC = DecoderSpec(Path(), 1, len(WORDS), 448, 1500, 1, (), cross_attention=obje
 
 
 class Model(SupportsTranscription):
-    decoder, hint_tokens = SPEC, 0
+    decoder, hint_tokens = SPEC, 223
+    vocabulary = SimpleNamespace(encode=lambda text: [])
 
     def __init__(self, seconds: float, counts: Counter) -> None:
         self._seconds, self._counts = seconds, counts

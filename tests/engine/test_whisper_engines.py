@@ -200,9 +200,9 @@ def test_abort_ends_a_prompt_and_only_that_one(engine, prompts, expected):
     }
 
 
-def test_a_loop_ends_the_same_way_on_both_engines(engines, prompts):
+def test_a_loop_ends_the_same_way_on_every_engine(engines, prompts):
     # Negative penalties reward repeating, which makes a real loop.
     asked = {"frequency_penalty": -2, "presence_penalty": -2, "repetition_penalty": 0.05}
-    ours, oracle = (generate(engine, prompts[:1], room=300, **asked) for engine in engines.values())
-    assert ours[0].finish_reason == oracle[0].finish_reason == "repetition"
-    assert ours[0].tokens == oracle[0].tokens
+    answers = [generate(engine, prompts[:1], room=300, **asked)[0] for engine in engines.values()]
+    assert {answer.finish_reason for answer in answers} == {"repetition"}
+    assert len(set(tokens_of(answers))) == 1

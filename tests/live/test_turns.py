@@ -78,7 +78,8 @@ def test_a_long_quiet_starts_no_turn_and_keeps_nothing():
     assert not list(finder.feed(hiss))
     tracemalloc.start()
     found = [event for _ in range(12) for event in finder.feed(hiss)]
-    held = tracemalloc.get_traced_memory()[0]
+    traces = tracemalloc.take_snapshot().traces
+    held = sum(trace.size for trace in traces if trace.domain == np.lib.tracemalloc_domain)
     tracemalloc.stop()
     assert not found and held < 2e6  # the two minutes are 7.7 MB
 
