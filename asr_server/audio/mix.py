@@ -28,11 +28,11 @@ def downmix(block: Samples, channel_names: list[str]) -> Samples:
         return np.asarray(block[0])
     surround = "FC" in channel_names
     weights = np.array([_SURROUND_WEIGHTS.get(n, 1) if surround else 1 for n in channel_names])
-    powers = np.square(block).sum(axis=1).astype(np.float64)
+    powers = np.einsum("ij,ij->i", block, block).astype(np.float64)
     loudest = int(powers.argmax())
-    opposed = (block * block[loudest]).sum(axis=1) < -0.5 * np.sqrt(powers * powers[loudest])
+    opposed = np.einsum("ij,j->i", block, block[loudest]) < -0.5 * np.sqrt(powers * powers[loudest])
     weights = np.where(opposed, -weights, weights) / weights.sum()
-    return np.asarray((weights[:, None].astype(np.float32) * block).sum(axis=0))
+    return np.asarray(np.einsum("i,ij->j", weights.astype(np.float32), block))
 
 
 def loud_level(samples: Samples) -> float:

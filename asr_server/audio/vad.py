@@ -1,17 +1,15 @@
-"""Silero VAD, through onnxruntime. Importing its package would load torch."""
+"""The probability of speech in each frame, from Silero VAD."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from importlib.metadata import distribution
-from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from asr_server.audio.mix import SILENCE_LEVEL, at_speech_level, loud_level
 from asr_server.audio.window import FRAME, Samples, frame_levels, framed
+from asr_server.models.graphs.sessions import Session
 from asr_server.system.machine import usable_cores
 from asr_server.system.portable import after_fork
 from asr_server.transcript import SAMPLE_RATE
@@ -19,7 +17,6 @@ from asr_server.transcript import SAMPLE_RATE
 AT_ONCE = min(8, max(1, usable_cores() // 2))  # blocks, over all recordings
 
 _CONTEXT = 64  # samples before each frame that the model also sees
-_MODEL_FILE = "silero_vad_16k_sequence.onnx"
 _FALL_DB_PER_SECOND = 3  # how soon the gain may rise after something loud
 
 # The model's probabilities fall to zero on a voice that repeats itself for long. So its recurrent
@@ -29,21 +26,11 @@ _FRESH = np.zeros((1, 1, 128), np.float32)
 
 
 @cache
-def session() -> Any:
+def session() -> Session:
     """The detector's model. It holds no state, so all recordings share it."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+    from asr_server.audio import silero  # importing onnx takes a quarter of a second
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(_model_file(), options, providers=["CPUExecutionProvider"])
-
-
-def _model_file() -> str:
-    """The package needs torch, so the light build has a copy of the file in its place."""
-    if own := find_spec("asr_server_vad"):
-        return os.path.join(*own.submodule_search_locations or (), "data", _MODEL_FILE)
-    return str(distribution("silero-vad").locate_file(f"silero_vad/data/{_MODEL_FILE}"))
+    return Session(silero.graph(), threads=1)
 
 
 @cache
@@ -100,6 +87,5 @@ class SpeechDetector:
 
 def _run(frames: Samples, before: Callable[[], _Run] | None) -> _Run:
     hidden, cell = before()[1:] if before else (_FRESH, _FRESH)
-    inputs = {"input": frames, "h": hidden, "c": cell}
-    found, *state = session().run(["speech_probs", "hn", "cn"], inputs)
+    found, *state = session().run(input=frames, h=hidden, c=cell)
     return _Run(found.reshape(-1), *state)

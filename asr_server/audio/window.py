@@ -120,12 +120,14 @@ class Window:
 
 def framed(samples: Samples) -> Samples:
     """The samples as (frames, FRAME), the last frame padded with zeros."""
-    return np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME)
+    missing = -len(samples) % FRAME
+    return (np.pad(samples, (0, missing)) if missing else samples).reshape(-1, FRAME)
 
 
 def frame_levels(samples: Samples) -> Samples:
     """The root mean square of each frame."""
-    levels: Samples = np.sqrt(np.square(framed(samples)).mean(axis=1))
+    frames = framed(samples)
+    levels: Samples = np.sqrt(np.einsum("ij,ij->i", frames, frames) / FRAME)
     return levels
 
 

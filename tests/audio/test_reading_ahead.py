@@ -1,12 +1,16 @@
 """The detector works in threads, and the resampler on gathered frames. Neither changes a value."""
 
+from pathlib import Path
+
 import av
 import numpy as np
 import pytest
 
+from asr_server.audio import silero, vad
 from asr_server.audio.decode import BLOCK
 from asr_server.audio.resampling import Resampler
 from asr_server.audio.vad import SpeechDetector
+from asr_server.models.graphs.sessions import Session
 from tests.support.speech import SENTENCES, join, silence, talk
 
 
@@ -36,3 +40,12 @@ def test_gathered_frames_give_the_samples_of_single_ones(layout):
     ours = Resampler(next(frames()))
     pieces = [piece for frame in frames() for piece in ours.feed(frame)] + ours.finish()
     np.testing.assert_array_equal(np.hstack(pieces).T.ravel(), np.hstack(expected).ravel())
+
+
+def test_our_graph_gives_the_probabilities_of_the_published_one():
+    frames = np.resize(talk(SENTENCES[:2]), (200, 576))
+    inputs = {"input": frames, "h": np.full((1, 1, 128), 0.1, "f"), "c": np.ones((1, 1, 128), "f")}
+    published = Session(Path(silero.published_file()), threads=1).run(**inputs)
+    assert published[0].min() < 0.1 and published[0].max() > 0.9
+    for ours, theirs in zip(vad.session().run(**inputs), published, strict=True):
+        np.testing.assert_allclose(ours.ravel(), theirs.ravel(), atol=1e-4, rtol=1e-4)
