@@ -24,7 +24,7 @@ def main() -> None:
     from asr_server.models.tokens.base import Tuning
     from asr_server.models.tokens.engine.loading import choose_placement
     from asr_server.models.tokens.layers import kernels
-    from asr_server.models.tokens.layers.int8 import Int8Linear
+    from asr_server.models.tokens.layers.int8 import LevelledLinear
     from tests.support.models import model_class
 
     place = choose_placement(Settings(engine="transformers", device="cpu"), True)
@@ -44,7 +44,7 @@ def main() -> None:
 
     square = kernels.Linear(2048, 2048, dtype=place.dtype).requires_grad_(False)
     kernels.pack_weights(square)
-    square = Int8Linear(square, None) if int8 else square
+    square = LevelledLinear(square, torch.randn(99, 2048)) if int8 else square
     x = torch.randn(2048, 2048, dtype=place.dtype)
     peak = 2 * 2048**3 / 1e9 / min(timeit.repeat(lambda: square(x), number=1, repeat=20))
     kind = "int8" if int8 else place.dtype_name

@@ -32,7 +32,7 @@ def kernels():
     """Functions from a weight to a linear map."""
     import torch
 
-    from asr_server.models.tokens.layers.int8 import Int8Linear
+    from asr_server.models.tokens.layers.int8 import LevelledLinear, RowwiseLinear
     from asr_server.models.tokens.layers.kernels import HalfLinear, Linear
 
     def plain(weight):
@@ -42,17 +42,6 @@ def kernels():
     def bfloat16(weight):
         linear = plain(weight.bfloat16())
         return lambda x: linear(x.bfloat16())
-
-    def fbgemm(weight):
-        steps, zeros = weight.abs().amax(1) / 63, torch.zeros(len(weight), dtype=torch.long)
-        rounded = torch.quantize_per_channel(weight, steps.double(), zeros, 0, torch.qint8)
-        packed = torch.ops.quantized.linear_prepack(rounded, None)
-
-        def linear(x):
-            scale = x.abs().amax(1, keepdim=True)
-            return torch.ops.quantized.linear_dynamic(x / scale, packed).mul_(scale)
-
-        return linear
 
     def onnx_runtime(weight):
         graph = Graph(weight_bits=7)
@@ -64,8 +53,8 @@ def kernels():
         "float32": plain,
         **({"bfloat16": bfloat16} if machine.cpu_has_bfloat16() else {}),
         "16-bit weights": lambda weight: HalfLinear(Linear.of(weight)),
-        "oneDNN int8": lambda weight: Int8Linear(Linear.of(weight), torch.randn(99, len(weight.T))),
-        "fbgemm int8": fbgemm,
+        "oneDNN int8": lambda w: LevelledLinear(Linear.of(w), torch.randn(99, len(w.T))),
+        "fbgemm int8": lambda weight: RowwiseLinear(Linear.of(weight)),
         "ONNX Runtime int8": onnx_runtime,
     }
 

@@ -56,6 +56,8 @@ def environment(settings: Settings, card: Card | None = None) -> dict[str, str]:
         "HF_HUB_OFFLINE": "1",  # the front has fetched everything
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # embeddings cross no process border
         "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it compiles with nvcc at start, which few have
+        # Splitting depends on the batch, and rounding would then carry that into a window's text.
+        "VLLM_CPU_ATTN_SPLIT_KV": "0",
         # vLLM is to report to no one, and listen on loopback only.
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_HOST_IP": "127.0.0.1",

@@ -80,10 +80,10 @@ def unsure(number, answer):
 def test_unsure_text_gets_the_full_context_only_if_it_may_be_noise(
     decode, whisper, monkeypatch, no_speech, full
 ):
-    encode = whisper.encode_paired
+    encode = whisper.encode
     monkeypatch.setattr(
         whisper,
-        "encode_paired",
+        "encode",
         lambda *given: [replace(audio, no_speech_prob=no_speech) for audio in encode(*given)],
     )
     outcome, decodings = decode(talk(SPOKEN[:1]), unsure, Options(languages=("en",)))
@@ -112,17 +112,16 @@ def test_a_long_window_that_loops_is_halved_at_once(decode):
 @pytest.mark.parametrize(
     ("quality", "languages", "voted", "paired"),
     [
-        ("balanced", ("en",), None, True),
-        ("balanced", (), "en", True),
-        ("balanced", (), None, False),
-        ("balanced", ("en", "de"), None, False),
+        ("balanced", ("en",), None, False),
         ("fast", ("en",), None, True),
+        ("fast", (), "en", True),
+        ("fast", (), None, False),
+        ("fast", ("en", "de"), None, False),
         ("fast", (), "de", False),
         ("accurate", ("en",), None, False),
     ],
 )
-def test_which_windows_are_paired(decode, whisper, monkeypatch, quality, languages, voted, paired):
-    monkeypatch.setattr(whisper, "_paired_after", {"balanced": 2, "fast": 2})
+def test_which_windows_are_paired(decode, quality, languages, voted, paired):
     speech, options = talk(SPOKEN[:2]), Options(languages=languages, quality=quality)
     _, [prompt, *_] = decode(speech, options=options, voted=voted)
     assert (len(prompt.rows) < len(speech) / 320) == paired

@@ -11,8 +11,9 @@ import transformers
 from asr_server.errors import InvalidPrompt, ModelLoadError
 from asr_server.models.tokens.engine import handover
 from asr_server.models.tokens.engine.vllm_engine import check_no_preemption
+from asr_server.models.whisper.context import MEASURED, Shortcuts
 from asr_server.options import Options
-from tests.support.models import finish, generate, parameters, start_engine
+from tests.support.models import finish, generate, load_family, parameters, start_engine
 from tests.support.server import wait_for
 from tests.support.speech import RATE, SENTENCES, say
 
@@ -125,6 +126,19 @@ def test_rows_of_different_lengths_stay_with_their_prompts(engines, prompts):
     mixed = [replace(p, rows=p.rows[: 400 + 131 * n]) for n, p in enumerate(prompts)]
     ours, oracle, own = (generate(engine, mixed, room=14) for engine in engines.values())
     assert tokens_of(ours) == tokens_of(own) == tokens_of(oracle)
+
+
+@pytest.mark.parametrize("name", ["vllm", "own"])
+def test_an_int8_decoder_writes_the_same_words(checkpoint, prompts, expected, monkeypatch, name):
+    for key in MEASURED:
+        monkeypatch.setitem(MEASURED, key, Shortcuts(int8_decoder=True))
+    model = load_family(checkpoint, int8=True)
+    if not model.decoder.int8_layers:
+        pytest.skip("torch has no int8 kernels for this CPU")
+    engine = start_engine(model, name)
+    together, [alone] = generate(engine, prompts), generate(engine, prompts[:1])
+    assert tokens_of(together) == expected
+    assert alone.logprobs == pytest.approx(together[0].logprobs, abs=1e-5)
 
 
 def test_the_token_limit_is_reported(engine, prompts, expected):

@@ -11,7 +11,7 @@ from asr_server.errors import ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.models.tokens.base import Tuning
-from asr_server.models.tokens.layers.int8 import Int8Linear
+from asr_server.models.tokens.layers.int8 import LevelledLinear, RowwiseLinear
 from asr_server.models.tokens.layers.kernels import Linear
 from asr_server.models.whisper.align import monotonic_path
 from asr_server.models.whisper.context import pair_rows
@@ -113,12 +113,12 @@ def test_short_context_is_off_for_a_checkpoint_that_was_not_measured(copy):
     (copy / "changed").replace(copy / "model.safetensors")
     model = load_family(find_checkpoint(str(copy)))
     assert not model.tuning.short_context
-    assert len(model.encode_paired([say(SENTENCES[0])], "fast")[0].rows) == 1500
+    assert len(model.encode_paired([say(SENTENCES[0])])[0].rows) == 1500
 
 
 def test_turning_short_context_off_keeps_every_row_at_any_quality(checkpoint):
     model = model_class(checkpoint)(checkpoint, CPU, torch.float32, Tuning(False, False))
-    assert len(model.encode_paired([say(SENTENCES[0])], "fast")[0].rows) == 1500
+    assert len(model.encode_paired([say(SENTENCES[0])])[0].rows) == 1500
 
 
 @pytest.mark.parametrize("count", [5, 6])
@@ -135,7 +135,7 @@ def test_pairing_keeps_the_rows_total_weight_and_weighted_sum(count):
 def test_paired_rows_are_the_same_alone_and_in_a_batch(checkpoint, dtype):
     """A GPU encodes in batches, and in float16."""
     model, clip = load_family(checkpoint, dtype=dtype), say(SENTENCES[0])
-    [alone], [first, _] = (model.encode_paired(c, "fast") for c in ([clip], [clip, clip[::-1] / 2]))
+    [alone], [first, _] = (model.encode_paired(c) for c in ([clip], [clip, clip[::-1] / 2]))
     assert alone.paired and alone.rows.dtype == dtype
     assert torch.cosine_similarity(alone.rows.float(), first.rows.float()).min() > 0.999
 
@@ -168,14 +168,25 @@ def test_int8_survives_a_channel_that_is_huge():
     linear, x = Linear(256, 64).requires_grad_(False), torch.randn(200, 256)
     x[:, 7] = 300 + 30 * x[:, 7]
     linear.weight[:, 7] /= 300
-    assert (Int8Linear(linear, x[:100])(x[100:]) - linear(x[100:])).std() < 0.02
+    assert (LevelledLinear(linear, x[:100])(x[100:]) - linear(x[100:])).std() < 0.02
+
+
+@pytest.mark.parametrize("name", ["fc1", "fc2"])
+def test_int8_keeps_a_faint_row_beside_a_huge_one(name):
+    torch.manual_seed(0)
+    linear, x = Linear(256, 64).requires_grad_(False), torch.randn(3, 256)
+    x *= torch.tensor([[1], [0.5], [500]])
+    x = torch.nn.functional.gelu(x) if name == "fc2" else x
+    rounded = RowwiseLinear(linear, name)
+    assert ((rounded(x) - linear(x)).norm(dim=1) < 0.02 * linear(x).norm(dim=1)).all()
+    assert rounded(x)[1].equal(rounded(x[1:2])[0])
 
 
 @pytest.mark.parametrize("calibrated", [True, False])
 def test_int8_rounds_each_clip_alone_and_passes_a_nan_on(calibrated):
     torch.manual_seed(0)
     linear, x = Linear(64, 32).requires_grad_(False), torch.randn(2, 20, 64)
-    rounded = Int8Linear(linear, x[0] if calibrated else None)
+    rounded = LevelledLinear(linear, x[0]) if calibrated else RowwiseLinear(linear)
     x[1, 0, 0] = torch.nan
     first, second = rounded(x)
     assert first.equal(rounded(x[:1])[0]) and second.isnan().any()

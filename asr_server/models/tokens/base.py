@@ -12,7 +12,7 @@ from asr_server.models.decoding.encoding import Encoding, Thresholds
 from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.prompts import DecoderSpec, Prompt
 from asr_server.models.tokens.vocabulary import Vocabulary
-from asr_server.options import Options, Quality
+from asr_server.options import Options
 from asr_server.transcript import Span, Token
 
 
@@ -79,8 +79,8 @@ class SupportsTranscription(Protocol):
         """Each token's samples in a clip of that length, or None where the model cannot tell."""
         return None
 
-    def encode_paired(self, clips: Sequence[Samples], quality: Quality) -> list[Encoded]:
-        """Encode in less time, by merging rows in pairs as early as that quality allows."""
+    def encode_paired(self, clips: Sequence[Samples]) -> list[Encoded]:
+        """Encode in less time, by merging rows in pairs."""
         return self.encode(clips, short=True)
 
     def default_prompt(self, options: Options, language: str | None) -> str:

@@ -12,7 +12,6 @@ from asr_server.errors import InvalidPrompt
 from asr_server.models.tokens.base import Encoded, SupportsTranscription
 from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.prompts import Generation, Prompt
-from asr_server.options import Quality
 from asr_server.sampling import Sampling
 from asr_server.worker.scheduler import Queue, Rank, Scheduler, Ticket, settle
 
@@ -31,7 +30,7 @@ Result = TypeVar("Result")
 class _Encoding(NamedTuple):
     samples: Samples
     short: bool
-    pairing: Quality | None
+    paired: bool
     searched: bool  # a beam search is to decode it
 
 
@@ -51,14 +50,11 @@ class Batcher:
         samples: Samples,
         short: bool,
         rank: Rank,
-        pairing: Quality | None = None,
+        paired: bool = False,
         searched: bool = False,
     ) -> Encoded:
-        """Encode one window, in turn with the rest.
-
-        With `pairing`, a model that can pairs its rows as far as that quality allows.
-        """
-        work = _Encoding(samples, short, pairing, searched)
+        """Encode one window, in turn with the rest. `paired` applies to a model that can pair."""
+        work = _Encoding(samples, short, paired, searched)
         encoded: Encoded = await self._to_encode.submit(work, rank)
         return encoded
 
@@ -127,10 +123,8 @@ class Batcher:
         return not is_due and min(room, len(tickets)) < group and all(t.rank.bulk for t in tickets)
 
     def _encode_alike(self, work: list[_Encoding]) -> list[Encoded]:
-        clips, (_, short, pairing, _) = [each.samples for each in work], work[0]
-        if pairing:
-            return self._model.encode_paired(clips, pairing)
-        return self._model.encode(clips, short)
+        clips, (_, short, paired, _) = [each.samples for each in work], work[0]
+        return self._model.encode_paired(clips) if paired else self._model.encode(clips, short)
 
     def _admit(self) -> None:
         for key in [key for key, ticket in self._decoding.items() if ticket.result.cancelled()]:

@@ -66,18 +66,16 @@ class TokenPasses(Passes):
         take longer too.
         """
         is_english = (self.options.languages or (self.voted,)) == ("en",)
-        return await self.encode(
-            window, pair=is_english and window.seconds >= SHORTEST_PAIRED_SECONDS
-        )
+        is_worth_it = self.quality == "fast" and window.seconds >= SHORTEST_PAIRED_SECONDS
+        return await self.encode(window, pair=is_english and is_worth_it)
 
     async def encode(
         self, window: Window, full_context: bool = False, pair: bool = False
     ) -> Encoded:
         """Telling speech from noise, and a close call between languages, take the full context."""
         short = is_clear_speech(window) and not full_context and self.quality != "accurate"
-        pairing = self.quality if pair and short else None
         audio = await self._batcher.encode(
-            window.samples, short, self._rank, pairing, self._searches
+            window.samples, short, self._rank, pair and short, self._searches
         )
         detecting = not self.voted and not self.options.languages
         if audio.short and detecting and language.is_close_call(audio):

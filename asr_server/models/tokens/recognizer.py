@@ -46,7 +46,7 @@ class TokenRecognizer:
         self._engine = self.model.extend(load_engine(self.model.decoder, placement, settings))
         self._batcher = Batcher(self.model, self._engine, scheduler)
         self._checks_coverage = settings.check_coverage
-        int8 = " (encoder in int8)" if self.model.tuning.int8_encoder else ""
+        int8 = " (with int8)" if self.model.tuning.int8_encoder else ""
         self.ready = Ready(
             engine=placement.engine,
             device=placement.device.type,

@@ -6,27 +6,32 @@ Short context does that for the padding up to 30 s. Whisper loops or drops words
 cut off, but its rows differ only by position, so the audio's rows come out almost unchanged.
 
 Pairing does it for the audio. After the first layers, neighbouring rows are much alike.
+It costs accuracy wherever it is done, so only quality=fast does it.
 """
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-
-from asr_server.options import Quality
 
 MARGIN = 20  # rows (0.4 s) after the audio that are all kept
 RUN = 16  # rows of padding that one row represents
 _STEP = 50  # lengths are rounded up to this, so that kernels and batches see few shapes
 
+
+class Shortcuts(NamedTuple):
+    paired_after: int | None = None  # so many of the encoder's layers see every row
+    int8_decoder: bool = False  # if the encoder is in int8 too. A narrow decoder gains nothing
+
+
 # The checkpoints for which these shortcuts and an int8 encoder were measured, by `fingerprint`.
-# Each has the number of encoder layers that see every row, for each quality that pairs them.
-MEASURED: dict[str, dict[Quality, int]] = {
-    "c5208599fa59b40a": {"fast": 2},  # openai/whisper-tiny
-    "7c07d5e3ba48e45d": {"balanced": 3, "fast": 1},  # openai/whisper-base
-    "4d06e7d58b28605c": {"balanced": 6, "fast": 3},  # openai/whisper-small
+MEASURED = {
+    "c5208599fa59b40a": Shortcuts(2),  # openai/whisper-tiny
+    "7c07d5e3ba48e45d": Shortcuts(1),  # openai/whisper-base
+    "4d06e7d58b28605c": Shortcuts(3, int8_decoder=True),  # openai/whisper-small
 }
 
 

@@ -25,8 +25,14 @@ from asr_server.models.whisper import lora
 from asr_server.models.whisper.align import cross_attention, token_rows
 from asr_server.models.whisper.beam_decoder import WhisperBeamDecoder
 from asr_server.models.whisper.beam_search import WithBeamSearch, most_searches
-from asr_server.models.whisper.context import MEASURED, context_for, fingerprint, heard_rows
-from asr_server.models.whisper.network import Attention, Decoder, Encoder
+from asr_server.models.whisper.context import (
+    MEASURED,
+    Shortcuts,
+    context_for,
+    fingerprint,
+    heard_rows,
+)
+from asr_server.models.whisper.network import Decoder, Encoder
 from asr_server.models.whisper.own_engine import OwnEngine
 from asr_server.models.whisper.tensors import (
     map_embeddings,
@@ -34,7 +40,7 @@ from asr_server.models.whisper.tensors import (
     transformers_whisper,
 )
 from asr_server.models.whisper.tokens import CONTROL_PATTERN, control_tokens
-from asr_server.options import Options, Quality
+from asr_server.options import Options
 from asr_server.transcript import Span, Token
 
 SAMPLES_PER_ROW = 2 * HOP
@@ -62,13 +68,17 @@ class Model(SupportsTranscription):
         with torch.device("meta"):
             encoder, reader = Encoder(config), Decoder(config)
         self._encoder = weights.load(encoder, tensors(), "model.encoder.", device, dtype, copy=True)
-        for module in list(self._encoder.modules()):
-            if isinstance(module, Attention):
-                module.fuse()
-        pack_weights(self._encoder)
         self._reader = weights.load(reader, tensors(), "model.decoder.", device, dtype, copy=True)
         map_embeddings(self._reader.embed_tokens, checkpoint.folder)
-        pack_for_few_rows(self._reader, unpacked=("encoder_attn.k_proj", "encoder_attn.v_proj"))
+        for layer in (*self._encoder.layers, *self._reader.layers):
+            layer.self_attn.fuse()
+        pack_weights(self._encoder)
+        measured = MEASURED.get(fingerprint(tensors()))
+        self.tuning, shortcuts = self._tuned(tuning, bool(measured)), measured or Shortcuts()
+        self._paired_after = shortcuts.paired_after
+        int8_decoder = shortcuts.int8_decoder and bool(self.tuning.int8_encoder)
+        readable = ("encoder_attn.k_proj", "encoder_attn.v_proj")
+        pack_for_few_rows(self._reader, readable, int8.RowwiseLinear if int8_decoder else None)
 
         # A distilled model inherits its teacher's list, which then names layers that it lacks.
         layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
@@ -104,6 +114,7 @@ class Model(SupportsTranscription):
             context=config["max_target_positions"],
             max_rows=config["max_source_positions"],
             cache_values_per_position=2 * config["decoder_layers"] * config["d_model"],
+            int8_layers=int8_decoder,
             stop_tokens=(end,),
             suppressed_tokens=tuple(sorted(suppressed.intersection(ids) - {end})),
         )
@@ -111,23 +122,20 @@ class Model(SupportsTranscription):
         self._knows_silence = True
         silence = self._encode_short(np.zeros(SAMPLES_PER_ROW, np.float32))
         self._knows_silence = (silence.no_speech_prob or 0) > 0.1
-        known_as = fingerprint(tensors())
-        self.tuning = self._tune(tuning, measured=known_as in MEASURED)
-        self._paired_after = MEASURED.get(known_as, {})
+        if self.tuning.int8_encoder:
+            # Any sound shows which channels are huge. This is noise that swells like syllables.
+            noise = np.random.RandomState(0).normal(0, 0.05, 64_000)
+            sound = (noise * np.sin(np.arange(64_000) / 900)).astype(np.float32)
+            int8.quantize_encoder(self._encoder, lambda: self._encode_short(sound))
 
-    def _tune(self, asked: Tuning, measured: bool) -> Tuning:
+    def _tuned(self, asked: Tuning, measured: bool) -> Tuning:
         """Choose the shortcuts.
 
         By default, shortcuts are taken only for checkpoints where their cost was measured.
         """
         short = measured if asked.short_context is None else asked.short_context
         wanted = measured if asked.int8_encoder is None else asked.int8_encoder
-        if quantized := wanted and int8.is_possible(self._device, self._dtype):
-            # Any sound shows which channels are huge. This is noise that swells like syllables.
-            noise = np.random.RandomState(0).normal(0, 0.05, 64_000)
-            sound = (noise * np.sin(np.arange(64_000) / 900)).astype(np.float32)
-            int8.quantize(self._encoder, lambda: self._encode_short(sound), "fc2")
-        return Tuning(short, quantized)
+        return Tuning(short, wanted and int8.is_possible(self._device, self._dtype))
 
     @torch.inference_mode()
     def _encode_short(self, clip: Samples) -> Encoded:
@@ -137,10 +145,10 @@ class Model(SupportsTranscription):
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         return self._encode_by_length(clips, short and bool(self.tuning.short_context))
 
-    def encode_paired(self, clips: Sequence[Samples], quality: Quality) -> list[Encoded]:
+    def encode_paired(self, clips: Sequence[Samples]) -> list[Encoded]:
         """Whoever turns short context off has asked for all 1,500 rows."""
         short = bool(self.tuning.short_context)
-        paired_after = self._paired_after.get(quality) if short else None
+        paired_after = self._paired_after if short else None
         return self._encode_by_length(clips, short, paired_after)
 
     @torch.inference_mode()

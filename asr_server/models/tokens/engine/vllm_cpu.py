@@ -8,31 +8,34 @@ from unittest.mock import patch
 
 import torch
 from vllm.model_executor.layers import utils
+from vllm.model_executor.layers.linear import LinearBase
 from vllm.v1.worker import gpu_model_runner
 
 from asr_server.models.checkpoints.weights import fits_half
+from asr_server.models.tokens.layers import int8
+from asr_server.models.tokens.layers.kernels import HalfLinear, Linear
 
 
 @contextmanager
-def half_size_weights() -> Iterator[None]:
+def small_weights(int8_layers: bool) -> Iterator[None]:
     """A faster linear layer in float32.
 
     A decoding step is bound by reading the weights. Checkpoints are trained in 16 bits, so the
     weights can be stored in half the bytes with nothing lost, while the sums stay in float32.
+    The vocabulary's projection never takes 8 bits, since it loses more than all the layers.
     """
     stock = utils.dispatch_cpu_unquantized_gemm
 
     def dispatch(layer: Any, remove_weight: bool) -> None:
-        if not fits_half(layer.weight):
+        plain = Linear.of(layer.weight.data, getattr(layer, "bias", None))
+        if int8_layers and isinstance(layer, LinearBase):
+            linear: Any = int8.RowwiseLinear(plain, layer.prefix).forward
+        elif fits_half(layer.weight):
+            linear = HalfLinear(plain).forward
+        else:
             stock(layer, remove_weight)
             return
-        packed = torch.ops.quantized.linear_prepack_fp16(layer.weight.data, None)
-
-        def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> Any:
-            product = torch.ops.quantized.linear_dynamic_fp16(x, packed)
-            return product if bias is None else product.add_(bias)
-
-        layer.cpu_linear = linear
+        layer.cpu_linear = lambda x, weight, bias: linear(x)
         if remove_weight:
             layer.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
 

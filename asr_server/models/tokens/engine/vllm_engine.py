@@ -66,8 +66,8 @@ class VllmEngine(Engine):
         else:
             options["enable_prompt_embeds"] = True
             vllm_cuda.keep_embeddings_on_device()
-        is_cpu = placement.device.type == "cpu"
-        with vllm_cpu.half_size_weights(), vllm_cpu.untouched_cache() if is_cpu else nullcontext():
+        cache = vllm_cpu.untouched_cache() if placement.device.type == "cpu" else nullcontext()
+        with vllm_cpu.small_weights(spec.int8_layers), cache:
             self._engine = LLMEngine.from_engine_args(EngineArgs(**options))
         check_no_preemption(self._engine.vllm_config.cache_config, block_size, blocks)
         if plugin:

@@ -1,10 +1,7 @@
-"""An encoder's linear maps in 8-bit integers: up to twice the rate of float32 on a CPU.
-
-Rounding the inputs as they are ruins Whisper, since a few channels are huge whatever the audio.
-So each channel's mean moves into the bias, and half of its spread into the weights.
-"""
+"""Linear maps in 8-bit integers: up to twice the rate of float32 on a CPU."""
 
 import math
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -14,6 +11,8 @@ from torch.nn import functional as F
 from asr_server.models.tokens.layers.kernels import Linear
 
 _LARGEST_WEIGHT = 63  # 7 bits: without VNNI, pairs of products are summed in 16
+_GELU_FLOOR = 0.17  # none of its values is further below zero
+_GELU_ZERO = 32  # the byte that stands for zero among them
 
 
 def is_possible(device: torch.device, dtype: torch.dtype) -> bool:
@@ -26,70 +25,98 @@ def is_possible(device: torch.device, dtype: torch.dtype) -> bool:
     )
 
 
-class Int8Linear(nn.Module):
-    def __init__(self, linear: Linear, inputs: Tensor | None) -> None:
-        """`inputs` is a sample, (rows, width). With none, the channels are left as they are."""
+class LevelledLinear(nn.Module):
+    """One scale for each clip, on oneDNN, which is the fastest with many rows.
+
+    Rounding the inputs as they are ruins Whisper, since a few channels are huge whatever the audio.
+    So each channel's mean moves into the bias, and half of its spread into the weights.
+    """
+
+    def __init__(self, linear: Linear, inputs: Tensor) -> None:
+        """`inputs` is a sample, (rows, width)."""
         super().__init__()
-        weight = linear.plain_weight()
-        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.data
-        self._levelling: tuple[Tensor, Tensor] | None = None
-        if inputs is not None:
-            mean, spread = inputs.mean(0), inputs.std(0)
-            # A channel that is quiet in the calibration sound may be loud in speech.
-            spread = spread.clamp(min=0.3 * float(spread.median()) + 1e-6)
-            share = (spread / weight.square().mean(0).sqrt().clamp(min=1e-4)).sqrt()
-            self._bias, weight = self._bias + weight @ mean, weight * share
-            self._levelling = (-mean / share, 1 / share)
-        self._steps = weight.abs().amax(1).clamp(min=1e-8) / _LARGEST_WEIGHT
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-        rounded = (weight / self._steps[:, None]).round().to(torch.int8)
-        self._packed = torch.ops.onednn.qlinear_prepack(rounded, [512, weight.shape[1]])
+        weight, mean, spread = linear.plain_weight(), inputs.mean(0), inputs.std(0)
+        # A channel that is quiet in the calibration sound may be loud in speech.
+        spread = spread.clamp(min=0.3 * float(spread.median()) + 1e-6)
+        share = (spread / weight.square().mean(0).sqrt().clamp(min=1e-4)).sqrt()
+        self._shift, self._gain = -mean / share, 1 / share
+        self._bias, weight = _bias_of(linear) + weight @ mean, weight * share
+        steps, zeros = _steps_of(weight)
+        rounded = (weight / steps[:, None]).round().to(torch.int8)
+        packed = torch.ops.onednn.qlinear_prepack(rounded, [512, weight.shape[1]])
+        self._weight = (packed, steps, zeros)
 
     def forward(self, x: Tensor, activation: str = "none", add: Tensor | None = None) -> Tensor:
         if x.ndim == 3 and len(x) > 1:  # a clip's rounding must not depend on the others
             y = torch.cat([self(clip, activation) for clip in x.split(1)])
-        elif self._levelling:
-            x = torch.addcmul(self._levelling[0], x, self._levelling[1])
-            y = self._product(x, self._bias, activation)
         else:
-            # A few rows are huge, and the kernel has one scale. So each is brought to one range.
-            scale = torch.maximum(x.amax(-1, keepdim=True), -x.amin(-1, keepdim=True))
-            y = self._product(x / scale.clamp_(min=1e-6), None, "none")
-            torch.addcmul(self._bias, y, scale, out=y)
-            y = y if activation == "none" else getattr(F, activation)(y)
+            y = self._product(torch.addcmul(self._shift, x, self._gain), activation)
         return y if add is None else y.add_(add)
 
-    def _product(self, x: Tensor, bias: Tensor | None, activation: str) -> Tensor:
-        """The quantised product. It overwrites `x`."""
+    def _product(self, x: Tensor, activation: str) -> Tensor:
+        """It overwrites `x`."""
         low, high = map(float, x.aminmax())
         if not math.isfinite(high - low):
-            return x.new_full((*x.shape[:-1], len(self._steps)), math.nan)
+            return x.new_full((*x.shape[:-1], len(self._bias)), math.nan)
         low, high = min(low, 0), max(high, 1e-6)
         step = (high - low) / 254  # one level is left for the rounding of the zero point
         zero = math.ceil(-low / step)
         rounded = torch.add(torch.tensor(zero + 0.5), x, alpha=1 / step, out=x).to(torch.uint8)
         exact = "none" if activation == "gelu" else ""  # not the tanh approximation
-        weight, output = (self._packed, self._steps, self._zeros), (1.0, 0, torch.float32)
         y: Tensor = torch.ops.onednn.qlinear_pointwise(
-            rounded, step, zero, *weight, bias, *output, activation, [], exact
+            rounded, step, zero, *self._weight, self._bias, 1.0, 0, x.dtype, activation, [], exact
         )
         return y
 
 
+class RowwiseLinear(nn.Module):
+    """One scale for each row, on fbgemm. No row depends on another, and nothing is calibrated."""
+
+    def __init__(self, linear: Linear, name: str = "") -> None:
+        """A map that is named fc2 follows a GELU."""
+        super().__init__()
+        weight, self._bias = linear.plain_weight(), _bias_of(linear)
+        self._follows_gelu = name.endswith("fc2")
+        with warnings.catch_warnings(action="ignore"):  # quantised tensors are deprecated
+            rounded = torch.quantize_per_channel(weight, *_steps_of(weight), 0, torch.qint8)
+        self._packed = torch.ops.quantized.linear_prepack(rounded, None)
+        self._product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+
+    def forward(self, x: Tensor, activation: str = "none", add: Tensor | None = None) -> Tensor:
+        if self._follows_gelu:
+            zero, top = _GELU_ZERO, x.amax(-1, True).clamp_(min=_GELU_FLOOR * 255 / _GELU_ZERO)
+        else:
+            zero, top = 128, x.abs().amax(-1, True).clamp_(min=1e-6)
+        y: Tensor = self._product(x / top, 1 / (255 - zero), zero, self._packed)
+        torch.addcmul(self._bias, y, top, out=y)
+        y = y if activation == "none" else getattr(F, activation)(y)
+        return y if add is None else y.add_(add)
+
+
+def _bias_of(linear: Linear) -> Tensor:
+    return torch.zeros(linear.out_features) if linear.bias is None else linear.bias.data
+
+
+def _steps_of(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The scale and the zero point of each output."""
+    steps = weight.abs().amax(1).clamp(min=1e-8) / _LARGEST_WEIGHT
+    return steps, torch.zeros(len(weight), dtype=torch.long)
+
+
 @torch.inference_mode()
-def quantize(network: nn.Module, exercise: Callable[[], object], sparse: str) -> None:
-    """Put the network's linear maps into 8 bits.
+def quantize_encoder(network: nn.Module, exercise: Callable[[], object]) -> None:
+    """`exercise` runs the network once, to calibrate it.
 
-    `exercise` runs the network once. Maps named `sparse` are not calibrated.
-
-    Their inputs vary too much from one sound to another.
+    What comes out of a GELU varies too much from one sound to another for that.
     """
-    made: dict[nn.Module, Int8Linear] = {}
+    made: dict[nn.Module, nn.Module] = {}
     linears = {m: name for name, m in network.named_modules() if isinstance(m, Linear)}
 
     def convert(linear: Linear, arguments: tuple[Tensor, ...]) -> None:
-        sample = None if linears[linear].endswith(sparse) else arguments[0].flatten(0, -2)
-        made[linear] = Int8Linear(linear, sample)
+        if linears[linear].endswith("fc2"):
+            made[linear] = RowwiseLinear(linear, "fc2")
+        else:
+            made[linear] = LevelledLinear(linear, arguments[0].flatten(0, -2))
 
     for linear in linears:
         linear.register_forward_pre_hook(convert)
