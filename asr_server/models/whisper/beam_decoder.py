@@ -22,7 +22,9 @@ class Cache:
 
     audio: list[Tensor]
     text: list[Tensor]
-    sees: Tensor  # (beams, cached tokens): which tokens each beam is made of
+    # (beams, cached tokens): which tokens each beam is made of. It stays on the host, since
+    # reading it from a GPU would wait for the GPU.
+    sees: Tensor
     position: int  # of the next token
 
 
@@ -47,7 +49,7 @@ class WhisperBeamDecoder:
             torch.cat([a.split(_centred(a.k_proj(rows))), a.split(a.v_proj(rows))]).contiguous()
             for a in listeners
         ]
-        causal = torch.ones(len(known), len(known), dtype=torch.bool, device=rows.device).tril()
+        causal = torch.ones(len(known), len(known), dtype=torch.bool).tril()
         cache = Cache(audio, [each[:, :, :0] for each in audio], causal, len(known))
         self._states([cache], list(known), list(range(len(known))))
         cache.sees = causal[-1:]
@@ -60,9 +62,9 @@ class WhisperBeamDecoder:
             sees = cache.sees[[branch.parent for branch in own]]
             [alive] = sees.any(0).nonzero(as_tuple=True)
             if len(alive) < sees.shape[1]:
-                cache.text = [each.index_select(2, alive) for each in cache.text]
-            itself = torch.eye(len(own), dtype=torch.bool, device=sees.device)
-            cache.sees = torch.cat([sees[:, alive], itself], 1)
+                kept = alive.to(cache.text[0].device, non_blocking=True)
+                cache.text = [each.index_select(2, kept) for each in cache.text]
+            cache.sees = torch.cat([sees[:, alive], torch.eye(len(own), dtype=torch.bool)], 1)
             tokens += [branch.token for branch in own]
             positions += [cache.position] * len(own)
             cache.position += 1
@@ -73,11 +75,12 @@ class WhisperBeamDecoder:
         """(tokens, width). The windows share each linear map, and each attends on its own."""
         decoder, counts = self._decoder, [len(cache.sees) for cache in caches]
         x = decoder.embedded(tokens, positions)
+        masks = [cache.sees.to(x.device, non_blocking=True) for cache in caches]
         for number, layer in enumerate(decoder.layers):
             q, k, v = layer.self_attn.project(layer.self_attn_layer_norm(x))
             for cache, new in zip(caches, torch.cat([k, v]).split(counts, 2), strict=True):
                 cache.text[number] = torch.cat([cache.text[number], new], 2)
-            read = [(cache.text[number], cache.sees) for cache in caches]
+            read = [(cache.text[number], mask) for cache, mask in zip(caches, masks, strict=True)]
             x = layer.self_attn.out_proj(_attend(q.split(counts, 2), read), add=x)
             listener = layer.encoder_attn
             q = listener.split(listener.q_proj(layer.encoder_attn_layer_norm(x)))
