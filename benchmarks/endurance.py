@@ -119,6 +119,8 @@ def kills(server):
 def fairness(server):
     body, clip = form_around(wav(talk(SENTENCES * 25))), wav(say(SENTENCES[1]))
     waits, probes = [], []
+    alone = sorted(server.post(clip).elapsed.total_seconds() for _ in range(5))[2]
+    before = server.metric("asr_finish_reasons_total")
     with ExitStack() as long_files:
         for _ in range(3):
             long_files.enter_context(server.raw(len(body))).sendall(body)
@@ -126,7 +128,7 @@ def fairness(server):
             time.sleep(3)
             waits.append(server.post(clip).elapsed.total_seconds())
             probes.append(server.http.get("/health").elapsed.total_seconds())
-        windows = server.metric("asr_finish_reasons_total") - len(waits)
+        windows = server.metric("asr_finish_reasons_total") - before - len(waits)
         assert server.metric("asr_requests_in_flight") == 3
     left = time.monotonic()
     wait_for(lambda: not server.metric("asr_requests_in_flight") and not server.spooled_uploads())
@@ -135,8 +137,8 @@ def fairness(server):
     freed = time.monotonic() - left
     return max(waits) <= 4 and freed <= 2 and windows > 0, (
         f"Beside three long files, which did {windows:.0f} windows: a clip in "
-        f"{sorted(waits)[5]:.1f} s at the median and {max(waits):.1f} at worst, /health in "
-        f"{1000 * max(probes):.0f} ms. Idle {freed:.1f} s after they hung up"
+        f"{sorted(waits)[5]:.1f} s at the median and {max(waits):.1f} at worst, {alone:.2f} "
+        f"alone; /health in {1000 * max(probes):.0f} ms. Idle {freed:.1f} s after they hung up"
     )
 
 
@@ -167,7 +169,7 @@ def unloading(server):
 def main() -> int:
     plan = [
         (FOLDER, {}, [crowd, soak, mutations, costly_files, schema, kills]),
-        ("openai/whisper-base", {}, [fairness]),
+        ("openai/whisper-base", {"ASR_ENGINE": "vllm"}, [fairness]),
         ("openai/whisper-base", {"ASR_IDLE_UNLOAD_SECONDS": "20"}, [unloading]),
     ]
     parser = argparse.ArgumentParser(description=__doc__)

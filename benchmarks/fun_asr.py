@@ -18,7 +18,7 @@ import transformers
 from safetensors.torch import save_file
 from tokenizers import Tokenizer
 
-from asr_server.models.fun_asr.card import AdaptorSize, EncoderSize
+from asr_server.models.fun_asr.sizes import AdaptorSize, EncoderSize
 from benchmarks import servers
 from benchmarks.corpus import arguments, read_clips
 from benchmarks.load import measure

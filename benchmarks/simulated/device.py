@@ -76,7 +76,7 @@ class Device(Engine):
     def _abort(self, key):
         self._running.discard(key)
 
-    def step(self):
+    def step(self, resting=frozenset()):
         counts = self._counts
         counts.update(steps=1, admitting=self._has_admitted, filled=len(self._running))
         self._has_admitted = False

@@ -24,9 +24,10 @@ from transformers import Qwen3ForCausalLM
 from asr_server.audio.recording import Recording
 from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.models.fun_asr import network
-from asr_server.models.fun_asr.card import WINDOW_SECONDS, AdaptorSize, EncoderSize
+from asr_server.models.fun_asr.card import WINDOW_SECONDS
 from asr_server.models.fun_asr.features import features
 from asr_server.models.fun_asr.prompt import SYSTEM, instruction
+from asr_server.models.fun_asr.sizes import AdaptorSize, EncoderSize
 from asr_server.models.tokens import chat
 from asr_server.models.tokens.vocabulary import Vocabulary
 from asr_server.options import Options

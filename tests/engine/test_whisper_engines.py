@@ -1,6 +1,7 @@
 """Parity of the engines, and the ways in which vLLM can be hurt."""
 
 from dataclasses import replace
+from random import Random
 from types import SimpleNamespace
 
 import psutil
@@ -139,6 +140,21 @@ def test_an_int8_decoder_writes_the_same_words(checkpoint, prompts, expected, mo
     together, [alone] = generate(engine, prompts), generate(engine, prompts[:1])
     assert tokens_of(together) == expected
     assert alone.logprobs == pytest.approx(together[0].logprobs, abs=1e-5)
+
+
+@pytest.mark.parametrize("asked", [{}, {"temperature": 1, "seed": 3}])
+def test_prompts_that_rest_now_and_then_end_as_if_they_had_not(engine, prompts, asked):
+    expected = generate(engine, prompts, room=20, **asked)
+    keys, choices, ended = [f"resting {n}" for n in range(len(prompts))], Random(0), {}
+    for key, prompt in zip(keys, prompts, strict=True):
+        engine.add(key, prompt, parameters(engine, room=20, **asked))
+        ended |= engine.step(set(keys) - {key})
+    for _ in range(25):
+        ended |= engine.step(set(keys[1:]))
+    assert list(ended) == keys[:1]
+    for _ in range(200):
+        ended |= engine.step(set(choices.sample(keys, 2)))
+    assert [ended[key].tokens for key in keys] == tokens_of(expected)
 
 
 def test_the_token_limit_is_reported(engine, prompts, expected):

@@ -15,7 +15,7 @@ from asr_server.errors import InvalidPrompt, ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints.find import find_checkpoint
 from asr_server.models.fun_asr import features, network
-from asr_server.models.fun_asr.card import AdaptorSize, EncoderSize
+from asr_server.models.fun_asr.sizes import AdaptorSize, EncoderSize
 from asr_server.models.tokens import chat
 from asr_server.options import Options
 from tests.support import seeded

@@ -11,9 +11,10 @@ import yaml
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from asr_server.models.fun_asr.card import AdaptorSize, CheckpointLayout, EncoderSize
+from asr_server.models.fun_asr.card import CheckpointLayout
 from asr_server.models.fun_asr.hf_names import hf_names
 from asr_server.models.fun_asr.model import audio_network
+from asr_server.models.fun_asr.sizes import AdaptorSize, EncoderSize
 
 ENCODER = EncoderSize(64, attention_heads=2, linear_units=96, num_blocks=3, tp_blocks=2)
 ADAPTOR = AdaptorSize(128, ffn_dim=96)

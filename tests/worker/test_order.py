@@ -6,7 +6,7 @@ import pytest
 
 from asr_server.models.tokens.batcher import MOST_STEPS_FOR_A_GROUP, Batcher
 from asr_server.options import Options, Priority
-from asr_server.worker.scheduler import Scheduler, Ticket
+from asr_server.worker.scheduler import Scheduler, Ticket, loop
 from asr_server.worker.scheduler.callers import Callers
 from asr_server.worker.scheduler.order import FairClock, Rank
 from tests.support.models import parameters
@@ -135,6 +135,28 @@ def test_a_live_turn_waits_for_one_encoding_at_a_time(sixteen_slots):
     windows = long_file(FairClock())[1:]
     assert next_to_encode(sixteen_slots, windows) == windows[:4]
     assert next_to_encode(sixteen_slots, windows, busy=[Rank(Priority.LIVE)]) == windows[:1]
+
+
+@pytest.mark.parametrize(("device", "rests"), [("cpu", True), ("cuda", False)])
+def test_on_a_cpu_a_long_file_s_windows_rest_beside_a_clip_but_keep_a_share(
+    monkeypatch, device, rests
+):
+    clock, steps = SimpleNamespace(now=1.0), []
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def step(resting=()):
+        steps.append(set(resting))
+        clock.now += 1 if resting else 2
+        return {}
+
+    placement = SimpleNamespace(device=SimpleNamespace(type=device))
+    engine = SimpleNamespace(placement=placement, step=step, spec=SimpleNamespace(context=448))
+    batcher = Batcher(None, engine, Scheduler())
+    ranks = {"clip": Rank(), "window": long_file(FairClock())[1]}
+    batcher._decoding = {key: Ticket(None, rank, None) for key, rank in ranks.items()}
+    for _ in range(18):
+        batcher._step_engine()
+    assert steps == (2 * [set(), *8 * [{"window"}]] if rests else 18 * [set()])
 
 
 def test_on_a_gpu_a_long_file_s_windows_go_in_groups_and_hold_up_nobody():

@@ -12,9 +12,10 @@ from torchaudio.functional import forced_align, merge_tokens
 
 from asr_server.models.checkpoints import weights
 from asr_server.models.checkpoints.checkpoint import Checkpoint
-from asr_server.models.fun_asr.card import CTC_VOCABULARY, CtcSize
+from asr_server.models.fun_asr.card import CTC_VOCABULARY
 from asr_server.models.fun_asr.features import SAMPLES_PER_ROW
 from asr_server.models.fun_asr.network import Adaptor
+from asr_server.models.fun_asr.sizes import CtcSize
 from asr_server.models.tokens.layers import torchaudio_import
 from asr_server.transcript import Span, Token
 

@@ -8,6 +8,7 @@ import yaml
 from asr_server.errors import ModelLoadError
 from asr_server.models.base import Capabilities, Recognizer
 from asr_server.models.checkpoints.checkpoint import Checkpoint
+from asr_server.models.fun_asr.sizes import AdaptorSize, CtcSize, EncoderSize
 from asr_server.settings import Settings
 from asr_server.worker.scheduler import Scheduler
 
@@ -22,32 +23,6 @@ LANGUAGE_NAMES = {
 }  # fmt: skip
 CTC_VOCABULARY = "multilingual.tiktoken"
 WINDOW_SECONDS = 15  # on longer audio the model is reported to drop text
-
-
-@dataclass(frozen=True)
-class EncoderSize:
-    """Named as in the original config. The defaults are Nano's."""
-
-    output_size: int = 512
-    attention_heads: int = 4
-    linear_units: int = 2048
-    num_blocks: int = 50
-    tp_blocks: int = 20
-    kernel_size: int = 11
-
-
-@dataclass(frozen=True)
-class AdaptorSize:
-    llm_dim: int = 1024
-    ffn_dim: int = 2048
-    n_layer: int = 2
-    attention_heads: int = 8
-
-
-@dataclass(frozen=True)
-class CtcSize:
-    decoder: AdaptorSize
-    classes: int
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.compliance import kaldi
 
-BINS, STACK, STRIDE = 80, 7, 6
-WIDTH = BINS * STACK
+from asr_server.models.fun_asr.sizes import BINS, STACK
+
+STRIDE = 6
 SAMPLES_PER_ROW = 160 * STRIDE
 INTEGER_SCALE = 32_768  # the model was trained on 16-bit values; transformers' port omits this
 _FRAME = 400  # samples

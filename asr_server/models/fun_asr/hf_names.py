@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from asr_server.models.checkpoints import weights
-from asr_server.models.fun_asr.card import EncoderSize
+from asr_server.models.fun_asr.sizes import EncoderSize
 
 _PARTS = {
     "linear_q.": "q_proj.", "linear_k.": "k_proj.", "linear_v.": "v_proj.",

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from asr_server.models.fun_asr.card import AdaptorSize, EncoderSize
-from asr_server.models.fun_asr.features import WIDTH
+from asr_server.models.fun_asr.sizes import WIDTH, AdaptorSize, EncoderSize
 from asr_server.models.tokens.layers.kernels import Linear, attention, sinusoids
 
 

@@ -13,7 +13,7 @@ from asr_server.models.tokens.base import Encoded, SupportsTranscription
 from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.prompts import Generation, Prompt
 from asr_server.sampling import Sampling
-from asr_server.worker.scheduler import Queue, Rank, Scheduler, Ticket, settle
+from asr_server.worker.scheduler import Queue, Rank, Scheduler, Ticket, most_urgent, settle
 
 # A CPU is saturated by one window, and a larger batch would only delay the engine's next step.
 ENCODER_BATCH = {"cpu": 1, "cuda": 16}
@@ -143,12 +143,25 @@ class Batcher:
             except InvalidPrompt as refusal:
                 ticket.result.set_exception(refusal)
 
+    def _outranked(self) -> dict[str, Ticket[None]]:
+        """The windows that are to give way. On a CPU, each makes every step longer for all."""
+        if self._engine.placement.device.type != "cpu":
+            return {}
+        first = most_urgent(ticket.rank for ticket in self._decoding.values())
+        return {key: each for key, each in self._decoding.items() if first.outranks(each.rank)}
+
     def _step_engine(self) -> None:
-        ended = self._engine.step() if self._decoding else {}
+        if not self._decoding:
+            self._steps_without_result = 0
+            return
+        behind = self._outranked()
+        if behind and not self.scheduler.has_share():
+            ended = self._engine.step(resting=behind.keys())
+        else:
+            with self.scheduler.charging([ticket.rank for ticket in behind.values()]):
+                ended = self._engine.step()
         for key, generation in ended.items():
             self._decoding.pop(key).result.set_result(generation)
-        self._steps_without_result = (
-            self._steps_without_result + 1 if self._decoding and not ended else 0
-        )
+        self._steps_without_result = 0 if ended else self._steps_without_result + 1
         if self._steps_without_result > 4 * self._engine.spec.context:  # no answer is that long
             raise RuntimeError("The engine takes steps, but finishes nothing")

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -140,11 +140,12 @@ class WithBeamSearch(Engine):
             self._in_engine.remove(key)
             self._engine.abort(key)
 
-    def step(self) -> dict[str, Generation]:
-        ended = self._engine.step() if self._in_engine else {}
+    def step(self, resting: Set[str] = frozenset()) -> dict[str, Generation]:
+        ended = self._engine.step(resting) if self._in_engine - resting else {}
         self._in_engine -= ended.keys()
+        searches = {key: each for key, each in self._searches.items() if key not in resting}
         try:
-            ended |= self._step_searches() if self._searches else {}
+            ended |= self._step_searches(searches) if searches else {}
         except RuntimeError as error:
             self._fail(list(self._searches), error)
             self._searches.clear()
@@ -156,8 +157,8 @@ class WithBeamSearch(Engine):
         self._failed += keys
 
     @torch.inference_mode()
-    def _step_searches(self) -> dict[str, Generation]:
-        searches, stops = self._searches.values(), self.spec.stop_tokens
+    def _step_searches(self, by_key: dict[str, Search]) -> dict[str, Generation]:
+        searches, stops = by_key.values(), self.spec.stop_tokens
         logits = self._decoder.step(
             [search.cache for search in searches],
             [[beam.branch for beam in search.beams] for search in searches],
@@ -166,7 +167,7 @@ class WithBeamSearch(Engine):
         best, tokens = logprobs.topk(max(s.sampling.beams for s in searches) + len(stops))
         choices = map(zip, tokens.tolist(), best.tolist())
         ended = {}
-        for key, search in list(self._searches.items()):
+        for key, search in by_key.items():
             search.advance([list(next(choices)) for _ in search.beams], stops)
             if result := search.result():
                 beam, reason = result

@@ -69,9 +69,13 @@ class Scheduler:
                     settle(batch, lambda work: [work[0]()])
             await self.callers.until_all_wait()
 
+    def has_share(self) -> bool:
+        """Whether outranked work may go now."""
+        return time.monotonic() >= self._outranked_from
+
     def turns(self) -> Callable[[Ticket[Any]], bool]:
         """A test of whether heavy work may join the next batch. Outranked work has its share."""
-        busy, has_share = most_urgent(self._in_progress()), time.monotonic() >= self._outranked_from
+        busy, has_share = most_urgent(self._in_progress()), self.has_share()
 
         def is_its_turn(ticket: Ticket[Any]) -> bool:
             nonlocal has_share
@@ -85,13 +89,18 @@ class Scheduler:
     @contextmanager
     def serving(self, batch: Sequence[Ticket[Any]]) -> Iterator[None]:
         """Wrap the heavy work on a batch, to move the fair clock and charge the outranked."""
-        started = time.monotonic()
-        yield
-        busy = most_urgent(self._in_progress())
+        with self.charging([ticket.rank for ticket in batch]):
+            yield
         for ticket in batch:
             self.clock.serve(ticket.rank)
-            if busy.outranks(ticket.rank):
-                self._outranked_from = started + (time.monotonic() - started) / OUTRANKED_SHARE
+
+    @contextmanager
+    def charging(self, ranks: Sequence[Rank]) -> Iterator[None]:
+        """If work of one of those ranks is outranked, the time within counts against its share."""
+        started = time.monotonic()
+        yield
+        if ranks and any(map(most_urgent(self._in_progress()).outranks, ranks)):
+            self._outranked_from = started + (time.monotonic() - started) / OUTRANKED_SHARE
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:

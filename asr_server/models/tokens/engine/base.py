@@ -1,6 +1,7 @@
 """What an engine offers, and the checks that stand between a prompt and either engine."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Set
 from dataclasses import dataclass
 
 import torch
@@ -57,8 +58,11 @@ class Engine(ABC):
         return Generation((), (), "abort")
 
     @abstractmethod
-    def step(self) -> dict[str, Generation]:
-        """Advance every prompt, and return those that ended. Any exception ends the worker."""
+    def step(self, resting: Set[str] = frozenset()) -> dict[str, Generation]:
+        """Advance the prompts, and return those that ended. Any exception ends the worker.
+
+        Those whose keys are `resting` may be left as they are, which makes a CPU's step shorter.
+        """
 
     @abstractmethod
     def _add(self, key: str, prompt: Prompt, sampling: Sampling) -> None: ...

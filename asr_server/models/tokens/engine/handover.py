@@ -4,7 +4,7 @@ import gc
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 from importlib import import_module
 
@@ -43,10 +43,10 @@ class Handover(Engine):
         if engine := self._engines.pop(key, None):
             engine.abort(key)
 
-    def step(self) -> dict[str, Generation]:
+    def step(self, resting: Set[str] = frozenset()) -> dict[str, Generation]:
         started, ended = time.monotonic(), dict[str, Generation]()
         for engine in set(self._engines.values()):
-            ended |= engine.step()
+            ended |= engine.step(resting)
         for key in ended:
             del self._engines[key]
         self._seconds += time.monotonic() - started

@@ -1,7 +1,7 @@
 """An engine that samples for itself, from any decoder's logits, by vLLM's definitions and order."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,10 +41,11 @@ class StepwiseEngine(Engine):
         self._running.pop(key, None)
 
     @torch.inference_mode()
-    def step(self) -> dict[str, Generation]:
-        if not self._running:
+    def step(self, resting: Set[str] = frozenset()) -> dict[str, Generation]:
+        batch = {key: each for key, each in self._running.items() if key not in resting}
+        if not batch:
             return {}
-        batch, ended = dict(self._running), {}
+        ended = {}
         every = self._next_logits(list(batch.values())).float().cpu()
         every.index_fill_(1, self._suppressed, -torch.inf)
         for (key, running), logits in zip(batch.items(), every, strict=True):

@@ -1,7 +1,7 @@
-"""What makes vLLM quicker on a CPU. Each applies to the engines that are loaded within it."""
+"""What makes vLLM quicker on a CPU."""
 
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
@@ -18,7 +18,7 @@ from asr_server.models.tokens.layers.kernels import HalfLinear, Linear
 
 @contextmanager
 def small_weights(int8_layers: bool) -> Iterator[None]:
-    """A faster linear layer in float32.
+    """Faster linear layers in float32, for the engines that are loaded within this.
 
     A decoding step is bound by reading the weights. Checkpoints are trained in 16 bits, so the
     weights can be stored in half the bytes with nothing lost, while the sums stay in float32.
@@ -60,3 +60,17 @@ def untouched_cache() -> Iterator[None]:
 
     with patch.object(gpu_model_runner, "allocate_kv_cache", allocate):
         yield
+
+
+@contextmanager
+def passing_over(engine: Any, keys: Set[str]) -> Iterator[None]:
+    """Hide those requests from the scheduler. They keep their cache, and go on afterwards."""
+    scheduler = engine.engine_core.engine_core.scheduler
+    ids = engine.output_processor.external_req_ids
+    hidden_ids = {id for key in keys for id in ids.get(key, ())}
+    hidden = [each for each in scheduler.running if each.request_id in hidden_ids]
+    scheduler.running = [each for each in scheduler.running if each.request_id not in hidden_ids]
+    try:
+        yield
+    finally:
+        scheduler.running += hidden
