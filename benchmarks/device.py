@@ -1,7 +1,7 @@
 """Check our networks on a GPU against the CPU, and print their speed and memory.
 
-It needs only torch and transformers, and downloads nothing: the weights and the features are
-seeded. It does not run vLLM. The exit status is 1 if any check fails.
+It needs only torch and transformers 5.16.1 or later, and downloads nothing: the weights and the
+features are seeded. It does not run vLLM. If a check fails, the status is 1.
 """
 
 import argparse

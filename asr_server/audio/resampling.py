@@ -8,6 +8,7 @@ from asr_server.audio.window import Samples
 from asr_server.transcript import SAMPLE_RATE
 
 GATHERED_SECONDS = 0.5  # a call costs more than resampling one frame of an MP3 does
+LOUDEST = 16  # times full scale
 
 
 class Resampler:
@@ -37,7 +38,10 @@ class Resampler:
 
 def _samples(frame: AudioFrame) -> Samples:
     flat = frame.to_ndarray()
-    if not -1e10 < flat.min(initial=0) <= flat.max(initial=0) < 1e10:  # also true of NaN
-        flat = np.nan_to_num(flat, posinf=0, neginf=0).clip(-1e10, 1e10)
+    if not -LOUDEST < flat.min(initial=0) <= flat.max(initial=0) < LOUDEST:  # also true of NaN
+        flat = np.nan_to_num(flat, posinf=0, neginf=0)
+        # Some files hold integers' values throughout. A lone spike would drown the speech near it.
+        limit = np.clip(100 * float(np.percentile(np.abs(flat), 95)), LOUDEST, 1e10)
+        flat = flat.clip(-limit, limit)
     # Sums along a channel are several times as fast where its samples lie together.
     return np.ascontiguousarray(flat.reshape(-1, frame.layout.nb_channels).T, np.float32)

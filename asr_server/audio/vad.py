@@ -80,12 +80,12 @@ class SpeechDetector:
             unseen = self._since_fresh = np.vstack([self._since_fresh[-_LEAD_IN:], new])
         else:
             unseen, self._since_fresh = new, np.vstack([self._since_fresh, new])
-        work = partial(_run, unseen, self._last)
+        work = partial(_run, session(), unseen, self._last)
         self._last = run = _threads().submit(work).result if in_thread else cache(work)
         return lambda: np.where(silent, np.float32(0), run().probabilities[-len(new) :])
 
 
-def _run(frames: Samples, before: Callable[[], _Run] | None) -> _Run:
+def _run(model: Session, frames: Samples, before: Callable[[], _Run] | None) -> _Run:
     hidden, cell = before()[1:] if before else (_FRESH, _FRESH)
-    found, *state = session().run(input=frames, h=hidden, c=cell)
+    found, *state = model.run(input=frames, h=hidden, c=cell)
     return _Run(found.reshape(-1), *state)

@@ -137,9 +137,12 @@ def test_a_live_turn_waits_for_one_encoding_at_a_time(sixteen_slots):
     assert next_to_encode(sixteen_slots, windows, busy=[Rank(Priority.LIVE)]) == windows[:1]
 
 
-@pytest.mark.parametrize(("device", "rests"), [("cpu", True), ("cuda", False)])
+@pytest.mark.parametrize(
+    ("device", "slow_step", "rests"),
+    [("cpu", False, True), ("cpu", True, False), ("cuda", False, False)],
+)
 def test_on_a_cpu_a_long_file_s_windows_rest_beside_a_clip_but_keep_a_share(
-    monkeypatch, device, rests
+    monkeypatch, device, slow_step, rests
 ):
     clock, steps = SimpleNamespace(now=1.0), []
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock.now))
@@ -150,9 +153,10 @@ def test_on_a_cpu_a_long_file_s_windows_rest_beside_a_clip_but_keep_a_share(
         return {}
 
     placement = SimpleNamespace(device=SimpleNamespace(type=device))
-    engine = SimpleNamespace(placement=placement, step=step, spec=SimpleNamespace(context=448))
+    spec = SimpleNamespace(context=448, slow_step=slow_step)
+    engine = SimpleNamespace(placement=placement, step=step, spec=spec)
     batcher = Batcher(None, engine, Scheduler())
-    ranks = {"clip": Rank(), "window": long_file(FairClock())[1]}
+    ranks = {"turn": Rank(Priority.LIVE), "clip": Rank(), "window": long_file(FairClock())[1]}
     batcher._decoding = {key: Ticket(None, rank, None) for key, rank in ranks.items()}
     for _ in range(18):
         batcher._step_engine()

@@ -12,6 +12,7 @@ from asr_server.errors import InvalidPrompt
 from asr_server.models.tokens.base import Encoded, SupportsTranscription
 from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.prompts import Generation, Prompt
+from asr_server.options import Priority
 from asr_server.sampling import Sampling
 from asr_server.worker.scheduler import Queue, Rank, Scheduler, Ticket, most_urgent, settle
 
@@ -144,11 +145,18 @@ class Batcher:
                 ticket.result.set_exception(refusal)
 
     def _outranked(self) -> dict[str, Ticket[None]]:
-        """The windows that are to give way. On a CPU, each makes every step longer for all."""
-        if self._engine.placement.device.type != "cpu":
+        """The windows that are to give way, where each makes a step longer for all.
+
+        A clip that someone waits for never does, or a job's encodings could use up its share.
+        """
+        if self._engine.placement.device.type != "cpu" or self._engine.spec.slow_step:
             return {}
         first = most_urgent(ticket.rank for ticket in self._decoding.values())
-        return {key: each for key, each in self._decoding.items() if first.outranks(each.rank)}
+        return {
+            key: each
+            for key, each in self._decoding.items()
+            if first.outranks(each.rank) and (each.rank.bulk or each.rank.priority is Priority.LOW)
+        }
 
     def _step_engine(self) -> None:
         if not self._decoding:

@@ -1,16 +1,20 @@
-"""The detector works in threads, and the resampler on gathered frames. Neither changes a value."""
+"""The detector in its threads and on our graph, and the resampler on gathered frames."""
 
+import io
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+import soundfile
 
 from asr_server.audio import silero, vad
 from asr_server.audio.decode import BLOCK
+from asr_server.audio.recording import Recording
 from asr_server.audio.resampling import Resampler
 from asr_server.audio.vad import SpeechDetector
 from asr_server.models.graphs.sessions import Session
+from asr_server.options import Options
 from tests.support.speech import SENTENCES, join, silence, talk
 
 
@@ -49,3 +53,17 @@ def test_our_graph_gives_the_probabilities_of_the_published_one():
     assert published[0].min() < 0.1 and published[0].max() > 0.9
     for ours, theirs in zip(vad.session().run(**inputs), published, strict=True):
         np.testing.assert_allclose(ours.ravel(), theirs.ravel(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [16_000, 8_000])
+@pytest.mark.parametrize(("scale", "spike"), [(1, 1e30), (1, -1e8), (2**15, 1e12), (2**31, 0)])
+def test_a_spike_in_a_float_file_loses_no_speech(rate, scale, spike):
+    def speech_seconds(samples):
+        soundfile.write(file := io.BytesIO(), samples, rate, "FLOAT", format="WAV")
+        read = iter(Recording(file, Options(), 30).read, None)
+        return sum(window.speech_seconds for windows in read for window in windows)
+
+    clean = talk(SENTENCES[:3])[:: 16_000 // rate]
+    spiked = clean * scale
+    spiked[rate] = spike
+    assert speech_seconds(spiked) == pytest.approx(speech_seconds(clean), abs=0.3)
