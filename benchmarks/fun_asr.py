@@ -1,11 +1,12 @@
 """Fun-ASR-Nano at full size with random weights, beside vLLM's built-in model, over HTTP.
 
 Random weights would never stop, so the decoder is rigged to write the same 24 tokens for any
-audio. Every product is still computed in full. The coverage check is off, because it would find
-the same words in each phrase, and so decode every clip again in pieces.
+audio. Every product is still computed in full. The coverage check costs more than with trained
+weights, since the opening of each phrase also gets all 24.
 """
 
 import json
+import sys
 import tempfile
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -20,6 +21,7 @@ from tokenizers import Tokenizer
 
 from asr_server.models.fun_asr.sizes import AdaptorSize, EncoderSize
 from benchmarks import servers
+from benchmarks.compare import STOCK
 from benchmarks.corpus import arguments, read_clips
 from benchmarks.load import measure
 from benchmarks.rounds import CLIENTS, Work, speed_ratio, take_turns
@@ -81,11 +83,12 @@ def main() -> None:
         write_checkpoint(model)
         stock = ["--enforce-eager", "--max-model-len", "1280"]
         fields = {"model": str(model), "temperature": 0}
+        ours = [sys.executable, "-m", "benchmarks.fun_asr_card", "serve", "--model", str(model)]
+        variables = {"HF_HOME": scratch, "PYTHONPATH": str(Path(__file__).parents[1])}
         contexts = {
-            "asr-server": servers.ours(
-                str(model), {"HF_HOME": scratch, "ASR_CHECK_COVERAGE": "false"}
-            ),
-            "stock vLLM": servers.stock_vllm(given.peers, str(model), *stock),
+            "asr-server": servers.running(ours, variables),
+            "with no check": servers.running(ours, variables | {"ASR_CHECK_COVERAGE": "false"}),
+            STOCK: servers.stock_vllm(given.peers, str(model), *stock),
         }
         with ExitStack() as stack:
             started = {name: stack.enter_context(context) for name, context in contexts.items()}
@@ -101,9 +104,9 @@ def main() -> None:
         assert {text.strip() for text in result.texts} == {ANSWER}, result.texts
         print(
             f"{name}: {audio_seconds / sum(result.seconds):.2f} times real time, ready in "
-            f"{started[name].ready_seconds:.0f} s, {started[name].peak_mb / 1024:.1f} GB"
+            f"{started[name].ready_seconds:.0f} s, {started[name].peak_mb / 1024:.1f} GB, "
+            f"ratio {speed_ratio(result, results[STOCK])}"
         )
-    print("Ratio:", speed_ratio(*results.values()))
 
 
 if __name__ == "__main__":
