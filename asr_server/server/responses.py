@@ -17,7 +17,7 @@ MOST_WARNING_BYTES = 2000  # proxies refuse large headers
 _STRING = {"schema": {"type": "string"}}
 TRANSCRIPT_RESPONSES: dict[int | str, dict[str, Any]] = ERROR_RESPONSES | {
     200: {
-        "model": bodies.Verbose | bodies.Diarized | bodies.Plain,
+        "model": bodies.Verbose | bodies.Diarized | bodies.Transcription,
         "description": "JSON; text for `text`, `md`, `srt` and `vtt`; events for `stream`",
         "content": {"text/plain": _STRING, "text/event-stream": _STRING},
     }

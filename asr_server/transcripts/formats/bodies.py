@@ -68,7 +68,7 @@ class SpeakerTurn(Body):
     speaker: str = Field(examples=["A"])
 
 
-class Transcription(Body):
+class Answer(Body):
     text: str = Field(examples=["Hello there."])
     usage: Usage
     languages: list[Language]
@@ -80,11 +80,11 @@ class Transcription(Body):
     words: list[Word] | None = None
 
 
-class Plain(Transcription):
+class Transcription(Answer):
     model: str | None = Field(None, description="The model that wrote most of the text")
 
 
-class Detailed(Transcription):
+class Detailed(Answer):
     task: Literal["transcribe", "translate"]
     duration: float
     skipped_seconds: float = Field(description="Left out as not speech")

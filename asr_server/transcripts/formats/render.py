@@ -56,9 +56,9 @@ def render(transcript: Transcript, kind: Format, layout: Layout) -> str:
     return json.dumps(as_body(transcript, kind, layout).wire(), ensure_ascii=False) + "\n"
 
 
-def as_body(transcript: Transcript, kind: ResponseFormat, layout: Layout) -> bodies.Transcription:
+def as_body(transcript: Transcript, kind: ResponseFormat, layout: Layout) -> bodies.Answer:
     """The format as JSON. Subtitles go in a key of their own, as a stream's last event needs."""
-    body: bodies.Transcription
+    body: bodies.Answer
     if kind == "verbose_json":
         body = to_json.verbose(transcript)
     elif kind == "diarized_json" or layout.has_turns:

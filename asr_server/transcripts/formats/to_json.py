@@ -17,8 +17,8 @@ _OPENING = regex.compile(f"(?V1)^{_AROUND_A_WORD}")
 _CLOSING = regex.compile(f"(?V1r){_AROUND_A_WORD}$")  # backwards, or it is tried at each sign
 
 
-def plain(transcript: Transcript) -> bodies.Plain:
-    return bodies.Plain(**_common(transcript), model=transcript.model or None)
+def plain(transcript: Transcript) -> bodies.Transcription:
+    return bodies.Transcription(**_common(transcript), model=transcript.model or None)
 
 
 def verbose(transcript: Transcript) -> bodies.Verbose:
