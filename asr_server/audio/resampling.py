@@ -37,11 +37,11 @@ class Resampler:
 
 
 def _samples(frame: AudioFrame) -> Samples:
-    flat = frame.to_ndarray()
+    flat: Samples = np.asarray(frame.to_ndarray(), np.float32)
     if not -LOUDEST < flat.min(initial=0) <= flat.max(initial=0) < LOUDEST:  # also true of NaN
         flat = np.nan_to_num(flat, posinf=0, neginf=0)
         # Some files hold integers' values throughout. A lone spike would drown the speech near it.
-        limit = np.clip(100 * float(np.percentile(np.abs(flat), 95)), LOUDEST, 1e10)
+        limit = min(max(100 * float(np.percentile(np.abs(flat), 95)), LOUDEST), 1e10)
         flat = flat.clip(-limit, limit)
     # Sums along a channel are several times as fast where its samples lie together.
-    return np.ascontiguousarray(flat.reshape(-1, frame.layout.nb_channels).T, np.float32)
+    return np.ascontiguousarray(flat.reshape(-1, frame.layout.nb_channels).T)
