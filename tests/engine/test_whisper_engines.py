@@ -129,14 +129,13 @@ def test_rows_of_different_lengths_stay_with_their_prompts(engines, prompts):
     assert tokens_of(ours) == tokens_of(own) == tokens_of(oracle)
 
 
-@pytest.mark.parametrize("name", ["vllm", "own"])
-def test_an_int8_decoder_writes_the_same_words(checkpoint, prompts, expected, monkeypatch, name):
+def test_an_int8_decoder_writes_the_same_words(checkpoint, prompts, expected, monkeypatch):
     for key in MEASURED:
         monkeypatch.setitem(MEASURED, key, Shortcuts(int8_decoder=True))
     model = load_family(checkpoint, int8=True)
     if not model.decoder.int8_layers:
         pytest.skip("torch has no int8 kernels for this CPU")
-    engine = start_engine(model, name)
+    engine = start_engine(model, "vllm")
     together, [alone] = generate(engine, prompts), generate(engine, prompts[:1])
     assert tokens_of(together) == expected
     assert alone.logprobs == pytest.approx(together[0].logprobs, abs=1e-5)

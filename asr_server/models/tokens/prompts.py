@@ -44,7 +44,7 @@ class DecoderSpec:
     stop_tokens: tuple[int, ...]
     suppressed_tokens: tuple[int, ...] = ()
     slow_step: bool = False  # on a CPU, reading the weights dominates a step, whatever the batch
-    int8_layers: bool = False  # on a CPU, an engine may round the linear maps of its layers
+    int8_layers: bool = False  # on a CPU, vLLM rounds the linear maps of its layers
     cross_attention: CrossAttention | None = None
     # Makes an engine with so many slots from weights that the family has loaded already.
     own_engine: Callable[[DecoderSpec, Placement, int], Engine] | None = None

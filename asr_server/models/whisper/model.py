@@ -76,9 +76,8 @@ class Model(SupportsTranscription):
         measured = MEASURED.get(fingerprint(tensors()))
         self.tuning, shortcuts = self._tuned(tuning, bool(measured)), measured or Shortcuts()
         self._paired_after = shortcuts.paired_after
-        int8_decoder = shortcuts.int8_decoder and bool(self.tuning.int8_encoder)
-        readable = ("encoder_attn.k_proj", "encoder_attn.v_proj")
-        pack_for_few_rows(self._reader, readable, int8.RowwiseLinear if int8_decoder else None)
+        # Never in int8, since the beam search of quality=accurate runs on it.
+        pack_for_few_rows(self._reader, unpacked=("encoder_attn.k_proj", "encoder_attn.v_proj"))
 
         # A distilled model inherits its teacher's list, which then names layers that it lacks.
         layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
@@ -114,7 +113,7 @@ class Model(SupportsTranscription):
             context=config["max_target_positions"],
             max_rows=config["max_source_positions"],
             cache_values_per_position=2 * config["decoder_layers"] * config["d_model"],
-            int8_layers=int8_decoder,
+            int8_layers=shortcuts.int8_decoder and bool(self.tuning.int8_encoder),
             stop_tokens=(end,),
             suppressed_tokens=tuple(sorted(suppressed.intersection(ids) - {end})),
         )

@@ -1,7 +1,5 @@
 """The fastest known way to do an encoder's heavy steps on each device."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -117,21 +115,12 @@ class HalfLinear(nn.Module):
         return y if add is None else y.add_(add)
 
 
-def pack_for_few_rows(
-    network: nn.Module,
-    unpacked: tuple[str, ...],
-    rounded: Callable[[Linear, str], nn.Module] | None = None,
-) -> None:
-    """Maps whose names end in one of `unpacked` keep a weight that can be read.
-
-    The others are passed to `rounded` with their names. Without it, they lose nothing.
-    """
+def pack_for_few_rows(network: nn.Module, unpacked: tuple[str, ...]) -> None:
+    """Maps whose names end in one of `unpacked` keep a weight that can be read."""
     for name, module in list(network.named_modules()):
         if not isinstance(module, Linear) or name.endswith(unpacked):
             continue
-        if rounded:
-            network.set_submodule(name, rounded(module, name))
-        elif fits_half(module.weight):
+        if fits_half(module.weight):
             network.set_submodule(name, HalfLinear(module))
         elif _has_onednn(module.weight):
             module.pack()
