@@ -4,9 +4,7 @@ In the published graph, a convolution goes through the frames one by one, four c
 That takes three times as long.
 """
 
-import os
-from importlib.metadata import distribution
-from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,21 +12,13 @@ import onnx
 from asr_server.audio.window import Samples
 from asr_server.models.graphs.graph import Graph
 
-_FILE = "silero_vad_16k_sequence.onnx"  # the package itself is not imported, since it loads torch
 _COLUMNS, _SPAN, _HOP, _BINS = 4, 256, 128, 129  # of a frame's spectrum
 _STRIDES = (1, 2, 2, 1)
 
 
-def published_file() -> str:
-    """The light build has a copy of the file in place of the package."""
-    if own := find_spec("asr_server_vad"):
-        return os.path.join(*own.submodule_search_locations or (), "data", _FILE)
-    return str(distribution("silero-vad").locate_file(f"silero_vad/data/{_FILE}"))
-
-
-def graph() -> bytes:
+def graph(published_file: Path) -> bytes:
     """From `input`, of (frames, 576), and the state `h` and `c`, to probabilities and the state."""
-    published = onnx.load(published_file()).graph
+    published = onnx.load(published_file).graph
     weights = {each.name: onnx.numpy_helper.to_array(each) for each in published.initializer}
     [recurrent] = (node.input[1:4] for node in published.node if node.op_type == "LSTM")
     g = Graph()

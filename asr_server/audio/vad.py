@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from importlib.metadata import distribution
+from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +20,8 @@ from asr_server.transcript import SAMPLE_RATE
 AT_ONCE = min(8, max(1, usable_cores() // 2))  # blocks, over all recordings
 
 _CONTEXT = 64  # samples before each frame that the model also sees
+_MODEL_FILE = "silero_vad_16k_sequence.onnx"  # its package is not imported, since it loads torch
+_LONG_SAMPLES = 300 * SAMPLE_RATE  # from here on, building our own graph repays its time
 _FALL_DB_PER_SECOND = 3  # how soon the gain may rise after something loud
 
 # The model's probabilities fall to zero on a voice that repeats itself for long. So its recurrent
@@ -27,10 +32,23 @@ _FRESH = np.zeros((1, 1, 128), np.float32)
 
 @cache
 def session() -> Session:
-    """The detector's model. It holds no state, so all recordings share it."""
-    from asr_server.audio import silero  # importing onnx takes a quarter of a second
+    """The detector's model on our faster graph. It holds no state, so all recordings share it."""
+    from asr_server.audio import silero  # with onnx, this takes most of a second
 
-    return Session(silero.graph(), threads=1)
+    return Session(silero.graph(_model_file()), threads=1)
+
+
+@cache
+def published_session() -> Session:
+    """The same model, ready at once. A command on a short file never waits for the other."""
+    return Session(_model_file(), threads=1)
+
+
+def _model_file() -> Path:
+    """The light build has a copy of the file in place of the package."""
+    if own := find_spec("asr_server_vad"):
+        return Path(*own.submodule_search_locations or (), "data", _MODEL_FILE)
+    return Path(str(distribution("silero-vad").locate_file(f"silero_vad/data/{_MODEL_FILE}")))
 
 
 @cache
@@ -54,7 +72,7 @@ class SpeechDetector:
         self._last: Callable[[], _Run] | None = None  # gives the state to go on from
         self._since_fresh = np.zeros((0, _CONTEXT + FRAME), np.float32)  # the frames it has seen
         self._context = np.zeros(_CONTEXT, np.float32)
-        self._level = 0.0
+        self._level, self._samples_heard = 0.0, 0
 
     def probabilities(self, samples: Samples) -> Samples:
         """For each frame, the probability that it holds speech."""
@@ -80,7 +98,9 @@ class SpeechDetector:
             unseen = self._since_fresh = np.vstack([self._since_fresh[-_LEAD_IN:], new])
         else:
             unseen, self._since_fresh = new, np.vstack([self._since_fresh, new])
-        work = partial(_run, session(), unseen, self._last)
+        self._samples_heard += len(samples)
+        is_worth_it = session.cache_info().currsize or self._samples_heard > _LONG_SAMPLES
+        work = partial(_run, session() if is_worth_it else published_session(), unseen, self._last)
         self._last = run = _threads().submit(work).result if in_thread else cache(work)
         return lambda: np.where(silent, np.float32(0), run().probabilities[-len(new) :])
 

@@ -1,19 +1,17 @@
 """The detector in its threads and on our graph, and the resampler on gathered frames."""
 
 import io
-from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import soundfile
 
-from asr_server.audio import silero, vad
+from asr_server.audio import vad
 from asr_server.audio.decode import BLOCK
 from asr_server.audio.recording import Recording
 from asr_server.audio.resampling import Resampler
 from asr_server.audio.vad import SpeechDetector
-from asr_server.models.graphs.sessions import Session
 from asr_server.options import Options
 from tests.support.speech import SENTENCES, join, silence, talk
 
@@ -46,10 +44,20 @@ def test_gathered_frames_give_the_samples_of_single_ones(layout):
     np.testing.assert_array_equal(np.hstack(pieces).T.ravel(), np.hstack(expected).ravel())
 
 
+def test_only_a_long_recording_waits_for_our_graph():
+    vad.session.cache_clear()
+    detector, block = SpeechDetector(), np.resize(talk(SENTENCES[:2]), BLOCK)
+    detector.probabilities(block)
+    assert not vad.session.cache_info().currsize
+    for _ in range(75):
+        detector.probabilities(block)
+    assert vad.session.cache_info().currsize
+
+
 def test_our_graph_gives_the_probabilities_of_the_published_one():
     frames = np.resize(talk(SENTENCES[:2]), (200, 576))
     inputs = {"input": frames, "h": np.full((1, 1, 128), 0.1, "f"), "c": np.ones((1, 1, 128), "f")}
-    published = Session(Path(silero.published_file()), threads=1).run(**inputs)
+    published = vad.published_session().run(**inputs)
     assert published[0].min() < 0.1 and published[0].max() > 0.9
     for ours, theirs in zip(vad.session().run(**inputs), published, strict=True):
         np.testing.assert_allclose(ours.ravel(), theirs.ravel(), atol=1e-4, rtol=1e-4)

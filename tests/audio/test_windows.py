@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from asr_server.audio import vad
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import FRAME
 from asr_server.audio.windows import WindowCutter
@@ -66,6 +67,7 @@ def test_memory_does_not_grow_with_length():
         tracemalloc.stop()
         return highest
 
+    vad.session()  # it is built once, for any length
     assert peak(12) < 1.2 * peak(2)
 
 
