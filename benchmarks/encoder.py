@@ -1,23 +1,20 @@
 """The rate of Whisper's encoder on a full window, against this CPU's peak for matrix products."""
 
 import argparse
-import os
-import sys
 import timeit
 
 import numpy as np
 
 from asr_server.models.checkpoints.find import find_checkpoint
-from asr_server.pool.process import environment
 from asr_server.settings import Settings
+from benchmarks import servers
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="openai/whisper-base")
     checkpoint = find_checkpoint(parser.parse_args().model)
-    if "GLIBC_TUNABLES" not in os.environ:  # as in a worker; it is read when a process starts
-        os.execve(sys.executable, sys.orig_argv, environment(Settings()))
+    servers.restart_as_a_worker()
 
     import torch
 

@@ -4,16 +4,12 @@ Each goes round enough copies of its weight that none stays in a cache, as in a 
 the input is part of the time. Every int8 kernel but oneDNN's gives each row a scale of its own.
 """
 
-import os
-import sys
 import time
 
 import numpy as np
 
 from asr_server.models.graphs.graph import Graph
 from asr_server.models.graphs.sessions import Session
-from asr_server.pool.process import environment
-from asr_server.settings import Settings
 from asr_server.system import machine
 from benchmarks import servers
 
@@ -68,8 +64,7 @@ def seconds(maps, x) -> float:
 
 
 def main() -> None:
-    if "GLIBC_TUNABLES" not in os.environ:  # as in a worker; it is read when a process starts
-        os.execve(sys.executable, sys.orig_argv, environment(Settings()))
+    servers.restart_as_a_worker()
     import torch
 
     torch.set_grad_enabled(False)

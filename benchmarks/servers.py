@@ -17,6 +17,8 @@ import httpx
 import psutil
 
 from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.pool.process import environment
+from asr_server.settings import Settings
 from asr_server.system import build, machine
 from tests.support.server import metric
 
@@ -76,6 +78,12 @@ def running(command: list[str], variables: dict[str, str] | None = None) -> Iter
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+def restart_as_a_worker() -> None:
+    """Run this command again with a worker's environment, which is read when a process starts."""
+    if "GLIBC_TUNABLES" not in os.environ:
+        os.execve(sys.executable, sys.orig_argv, environment(Settings()))
 
 
 def ours(model: str, variables: dict[str, str] | None = None):
