@@ -121,17 +121,16 @@ class FileReader:
         resampler, source = None, None
         self._readers.append(reader := FrameReader(container, self._pace))
         for gap, frame in reader.frames():
-            if not self.channel_names:
-                self.channel_names = [channel.name for channel in frame.layout.channels]
-            kind = (frame.format.name, frame.layout.name, frame.sample_rate)
+            kind = (frame.format.name, frame.layout, frame.sample_rate)
             if resampler is None or gap or kind != source:
+                self.channel_names = self.channel_names or [c.name for c in frame.layout.channels]
                 self._check_kind(frame)  # first, because a false rate gives a false length
                 self._check_length(container.known_seconds or 0)
                 yield from self._resample(resampler, None)
                 resampler, source = Resampler(frame), kind
-            silence = round(gap * SAMPLE_RATE)
-            for done in range(0, silence, BLOCK):
-                yield np.zeros((len(self.channel_names), min(BLOCK, silence - done)), np.float32)
+                silence, channels = round(gap * SAMPLE_RATE), len(self.channel_names)
+                for done in range(0, silence, BLOCK):
+                    yield np.zeros((channels, min(BLOCK, silence - done)), np.float32)
             yield from self._resample(resampler, frame)
         yield from self._resample(resampler, None)
 

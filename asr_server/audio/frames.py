@@ -63,7 +63,7 @@ class FrameReader:
                     if has_end and packet.pts is not None and packet.time_base:
                         end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
                         self._end = max(self._end, end)
-                    if packet.stream.index != container.stream.index:
+                    if has_end and packet.stream.index != container.stream.index:
                         continue
                     try:
                         frames = container.stream.decode(packet)
@@ -72,9 +72,9 @@ class FrameReader:
                     except av.FFmpegError:
                         self.bad_packets += not bytes(packet).startswith(_TAGS)
                     else:
-                        yield from (
-                            frame for frame in frames if frame.samples and frame.sample_rate
-                        )
+                        for frame in frames:
+                            if frame.samples and frame.sample_rate:
+                                yield frame
                 return
             except (av.FFmpegError, IndexError):  # IndexError: a stream that appears mid-file
                 self.bad_packets += not failed_reads

@@ -9,6 +9,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, BinaryIO
 
 from asr_server.audio.decode import FileReader
+from asr_server.audio.helper import HelperReader, open_reader
 from asr_server.audio.mix import downmix, without_offset
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
@@ -108,7 +109,7 @@ class Recording:
         self.is_read = True
         yield last
 
-    def _voices(self, reader: FileReader) -> Iterator[Samples]:
+    def _voices(self, reader: FileReader | HelperReader) -> Iterator[Samples]:
         """Blocks of (voices, samples): the speakers' channels, or one mix of all."""
         blocks = map(without_offset, reader.blocks())
         if self.channels:
@@ -130,9 +131,9 @@ class Recording:
         # With fewer people than channels, someone is on two of them.
         return channels if len(channels) <= (self._options.most_speakers or len(channels)) else []
 
-    def _reader(self) -> FileReader:
+    def _reader(self) -> FileReader | HelperReader:
         wish = TrackWish(self._options.audio_track, self._options.languages)
-        return FileReader(self._file, wish, self.pace, self._limits)
+        return open_reader(self._file, wish, self.pace, self._limits)
 
     def _tagged(self, window: Window, channel: int) -> Window:
         by_channel = self.channels or (self._options.has_speakers and not self._options.by_voice)

@@ -158,7 +158,9 @@ class Flow:
 
     async def _windows(self) -> AsyncIterator[Window]:
         loop = asyncio.get_running_loop()
-        while (found := await loop.run_in_executor(self._reader, self._recording.read)) is not None:
+        # The thread reads on until it has a window, since each return to the loop is a wait.
+        batches = filter(None, iter(self._recording.read, None))
+        while found := await loop.run_in_executor(self._reader, next, batches, None):
             for window in found:
                 yield window
 
