@@ -76,6 +76,8 @@ def whisper_encoder(layers: int | None) -> Check:
 
 def beam_search(layers: int | None) -> Check:
     reader = whisper.Decoder(TURBO | {"decoder_layers": layers or TURBO["decoder_layers"]})
+    for layer in reader.layers:
+        layer.self_attn.fuse()
 
     def started(seconds, like):
         prompts = [Prompt((1, 2, 3, 4), noise(50 * each, 1280).to(like)) for each in seconds]
@@ -95,7 +97,7 @@ def beam_search(layers: int | None) -> Check:
         beside = SimpleNamespace(
             spec=spec, placement=Placement("", like.device, like.dtype), slots=1
         )
-        engine = WithBeamSearch(beside, decoder, MOST_SEARCHES)
+        engine = WithBeamSearch(beside, decoder, MOST_SEARCHES[like.device.type])
         asked = sampling.resolve(
             sampling.SamplingRequest(), embeddings_in_prompt=False, audio_seconds=30, room=400
         )
@@ -129,7 +131,7 @@ def fun_asr_encoder(layers: int | None) -> Check:
 def qwen3_asr_encoder(layers: int | None) -> Check:
     tower = AudioTower(QWEN3 | {"encoder_layers": layers or QWEN3["encoder_layers"]})
     return Check(
-        tower, lambda seconds, like: [tower(noise(100 * n, 128).to(like)) for n in seconds]
+        tower, lambda seconds, like: tower([noise(100 * n, 128).to(like) for n in seconds])
     )
 
 

@@ -50,12 +50,12 @@ def as_job(http: httpx.Client, data: bytes) -> None:
 
 
 def summary(counts: Counter) -> str:
-    steps = counts["steps"]
+    steps, batches = counts["steps"], counts["alignment_batches"]
     return (
         f"{counts['admitting'] / steps:.0%} of steps admit a prompt, the encoder's mean batch is "
         f"{counts['encodings'] / counts['batches']:.1f}, and {counts['filled'] / steps:.0f} slots "
         "are filled"
-    )
+    ) + (f", {counts['alignments'] / batches:.1f} windows are aligned at once" if batches else "")
 
 
 async def bulk_load(slots: int, steps: int = 2000) -> str:

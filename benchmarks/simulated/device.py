@@ -55,7 +55,11 @@ class Model(SupportsTranscription):
     def read(self, tokens):
         return [WORDS[token] for token in tokens], None
 
-    def align(self, audio, prompt, tokens, length, roughly=False):
+    def align(self, readings, roughly=False):
+        self._counts.update(alignment_batches=1, alignments=len(readings))
+        return [self._spans(*reading) for reading in readings]
+
+    def _spans(self, audio, prompt, tokens, length):
         starts = (audio.rows[: len(tokens), 0].int() * FRAME).tolist()
         return [Span(start, min(length, start + 7 * FRAME)) for start in starts]
 

@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from asr_server.errors import ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints.find import find_checkpoint
+from asr_server.models.tokens.base import Reading
 from asr_server.models.whisper import lora
 from asr_server.options import Options
 from asr_server.transcript import Token
@@ -207,7 +208,8 @@ def test_a_distilled_model_times_its_words(original, whisper, tmp_path, heads):
     ids = [whisper.vocabulary.encode(" " + phrase) for phrase in phrases]
     tokens = [Token(id, whisper.vocabulary.bytes_of(id), 0) for phrase in ids for id in phrase]
     [audio] = model.encode([clip])
-    spans = model.align(audio, model.prompt(audio, Options(), "en"), tokens, len(clip))
+    prompt = model.prompt(audio, Options(), "en")
+    [spans] = model.align([Reading(audio, prompt, tokens, len(clip))])
     phrase_of = np.repeat(range(len(ids)), list(map(len, ids)))
     middles, slack = np.mean(spans, axis=1), 0.2 * RATE  # the student has had no training
     assert (borders[phrase_of] - slack < middles).all()

@@ -182,10 +182,10 @@ def test_a_short_sentence_is_not_hidden_by_the_next_one_s_first_word(decode, wri
     """Both open with "The", and that word is timed at the first."""
 
     class EarlyWord(Untimed):
-        def align(self, audio, prompt, tokens, length, roughly=False):
-            spans = whisper.align(audio, prompt, tokens, length)
-            opening = b"".join(token.data for token in tokens[:2])
-            return [Span(0, RATE // 2), *spans[1:]] if opening == b" The garden" else spans
+        def align(self, readings, roughly=False):
+            [spans] = whisper.align(readings)
+            opening = b"".join(token.data for token in readings[0].tokens[:2])
+            return [[Span(0, RATE // 2), *spans[1:]] if opening == b" The garden" else spans]
 
     spoken = ["The yellow door is shut.", SENTENCES[0]]
     outcome, _ = decode(talk(spoken, 1.2), writes(spoken[1]), ENGLISH, model=EarlyWord(whisper))

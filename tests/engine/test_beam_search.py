@@ -66,6 +66,22 @@ def test_searches_and_greedy_decodings_share_steps_and_not_words(engine, whisper
     assert errors(SENTENCES[1], b"".join(whisper.read(ended["searched"].tokens)[0]).decode()) == 0
 
 
+def test_searches_that_attend_in_one_call_find_what_they_find_alone(
+    engine, whisper, prompts, monkeypatch
+):
+    """As on a GPU. They join late, rest and end at different steps."""
+    alone, ended = search(engine, prompts), {}
+    monkeypatch.setattr(whisper.beam_decoder, "groups_windows", True)
+    for number, prompt in enumerate(prompts):
+        engine.add(str(number), prompt, replace(parameters(engine), beams=5))
+        for resting in ({"1"}, set(), set()):
+            ended |= engine.step(resting)
+    ended |= finish(engine, len(prompts) - len(ended))
+    for number, expected in enumerate(alone):
+        assert ended[str(number)].tokens == expected.tokens
+        assert ended[str(number)].logprobs == pytest.approx(expected.logprobs, abs=1e-3)
+
+
 def test_a_search_stops_at_its_token_limit(engine, prompts):
     [found] = search(engine, prompts[:1], max_tokens=3)
     assert (len(found.tokens), found.finish_reason) == (3, "length")

@@ -114,6 +114,16 @@ def test_the_language_tag_is_read_and_kept_out_of_the_text(reference, tmp_path, 
     assert (b"".join(pieces), language) == (b"language", code)
 
 
+@torch.no_grad()
+def test_clips_in_one_batch_get_the_rows_that_they_get_alone():
+    """As on a GPU."""
+    tower = AudioTower(transformers.Qwen3ASRConfig(audio_config=dict(AUDIO)).audio_config.to_dict())
+    tower.load_state_dict(seeded.seeded(tower.state_dict()))
+    random = torch.Generator().manual_seed(0)
+    clips = [torch.randn(frames, 128, generator=random) for frames in (50, 800, 1937, 333)]
+    torch.testing.assert_close(tower(clips), [tower([c])[0] for c in clips], atol=1e-4, rtol=1e-4)
+
+
 def test_full_size_shapes_match_transformers():
     config = transformers.Qwen3ASRConfig()
     with torch.device("meta"):

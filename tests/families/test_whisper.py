@@ -10,12 +10,13 @@ from safetensors.torch import load_file, save_file
 from asr_server.errors import ModelLoadError
 from asr_server.models import registry
 from asr_server.models.checkpoints.find import find_checkpoint
-from asr_server.models.tokens.base import Tuning
+from asr_server.models.tokens.base import Reading, Tuning
 from asr_server.models.tokens.layers.int8 import LevelledLinear, RowwiseLinear
 from asr_server.models.tokens.layers.kernels import Linear
 from asr_server.models.whisper.align import monotonic_path
 from asr_server.models.whisper.context import pair_rows
 from asr_server.options import Options
+from asr_server.transcript import Token
 from tests.support.models import CPU, generate, load_family, model_class, start_engine, transcribe
 from tests.support.speech import SENTENCES, errors, say, silence
 
@@ -190,3 +191,16 @@ def test_int8_rounds_each_clip_alone_and_passes_a_nan_on(calibrated):
     x[1, 0, 0] = torch.nan
     first, second = rounded(x)
     assert first.equal(rounded(x[:1])[0]) and second.isnan().any()
+
+
+@pytest.mark.parametrize("roughly", [False, True])
+def test_windows_that_are_aligned_together_get_the_times_that_they_get_alone(whisper, roughly):
+    texts, readings = [" ".join(SENTENCES[:3]), "Yes.", SENTENCES[3]], []
+    for text, hint in zip(texts, ["", "A talk.", ""], strict=True):
+        [audio] = whisper.encode([clip := say(text)], short=True)
+        ids = whisper.vocabulary.encode(" " + text)
+        tokens = [Token(id, whisper.vocabulary.bytes_of(id), 0) for id in ids]
+        prompt = whisper.prompt(audio, Options(prompt=hint), "en")
+        readings.append(Reading(audio, prompt, tokens, len(clip)))
+    alone = [whisper.align([reading], roughly)[0] for reading in readings]
+    assert whisper.align(readings, roughly) == alone

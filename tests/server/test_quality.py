@@ -60,7 +60,7 @@ def test_music_gives_no_text(server, quality):
 
 
 def test_callers_at_all_qualities_each_get_their_own_words(server):
-    qualities = ["accurate"] * (MOST_SEARCHES + 1) + ["fast", "balanced"]
+    qualities = ["accurate"] * (MOST_SEARCHES["cpu"] + 1) + ["fast", "balanced"]
     clips = [say(sentence) for sentence in SENTENCES[: len(qualities)]]
     with ThreadPoolExecutor(len(clips)) as callers:
         answers = callers.map(lambda clip, q: ask(server, clip, quality=q), clips, qualities)

@@ -16,12 +16,12 @@ from asr_server.models.fun_asr.features import features
 from asr_server.models.fun_asr.hf_names import as_original
 from asr_server.models.fun_asr.prompt import SYSTEM, instruction
 from asr_server.models.tokens import chat
-from asr_server.models.tokens.base import Encoded, SupportsTranscription, Tuning
+from asr_server.models.tokens.base import Encoded, Reading, SupportsTranscription, Tuning
 from asr_server.models.tokens.layers.kernels import pack_weights
 from asr_server.models.tokens.prompts import Prompt
 from asr_server.models.tokens.vocabulary import Vocabulary, blanked
 from asr_server.options import Options
-from asr_server.transcript import Span, Token
+from asr_server.transcript import Span
 
 _SCRIPTS = {"ja": r"[\p{Hiragana}\p{Katakana}]", "zh": r"\p{Han}", "en": r"\p{Latin}"}
 
@@ -93,14 +93,9 @@ class Model(SupportsTranscription):
         return pieces, None
 
     @torch.inference_mode()
-    def align(
-        self,
-        audio: Encoded,
-        prompt: Prompt,
-        tokens: Sequence[Token],
-        length: int,
-        roughly: bool = False,
-    ) -> list[Span] | None:
-        if self._aligner is None or audio.states is None:
-            return None
-        return self._aligner.align(audio.states, tokens)
+    def align(self, readings: Sequence[Reading], roughly: bool = False) -> list[list[Span] | None]:
+        aligner = self._aligner
+        return [
+            aligner.align(audio.states, tokens) if aligner and audio.states is not None else None
+            for audio, _, tokens, _ in readings
+        ]

@@ -59,12 +59,14 @@ class Model(SupportsTranscription):
 
     @torch.inference_mode()
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
-        encoded = []
-        for clip in clips:  # each is a batch of its own already, of 1 s chunks and 8 s spans
-            audio = torch.tensor(clip, device=self._device)
-            features = self._features(F.pad(audio, (0, max(0, SHORTEST_CLIP - len(clip))))[None])
-            encoded.append(Encoded(self._tower(features[0].to(self._dtype))))
-        return encoded
+        features = []
+        for clip in clips:
+            audio = F.pad(torch.tensor(clip), (0, max(0, SHORTEST_CLIP - len(clip))))[None]
+            audio = audio.to(self._device, non_blocking=True)
+            features.append(self._features(audio)[0].to(self._dtype))
+        # One clip's chunks and spans fill a CPU, which would only lose time on the padding.
+        batches = [[each] for each in features] if self._device.type == "cpu" else [features]
+        return [Encoded(rows) for batch in batches for rows in self._tower(batch)]
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
         control = self.vocabulary.control

@@ -1,12 +1,14 @@
 """The audio tower and the projector, under the original checkpoint's tensor names."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
-from asr_server.models.tokens.layers.kernels import sinusoids
+from asr_server.models.tokens.layers.kernels import padding_bias, sinusoids
 from asr_server.models.whisper.network import Layer
 
 
@@ -36,22 +38,34 @@ class AudioTower(nn.Module):
         self.proj1 = nn.Linear(width, width)
         self.proj2 = nn.Linear(width, config["output_dim"])
 
-    def forward(self, features: Tensor) -> Tensor:
-        """One clip, (frames, bins), to (rows, the decoder's width): 13 rows a second."""
-        whole, rest = divmod(len(features), self.chunk)
-        chunks = F.pad(features, (0, 0, 0, -rest % self.chunk)).unflatten(0, (-1, self.chunk))
-        x = chunks.mT[:, None]
+    def forward(self, clips: Sequence[Tensor]) -> list[Tensor]:
+        """Each clip, (frames, bins), to (rows, the decoder's width): 13 rows a second."""
+        clips = self._convolved(clips)
+        spans = [span for clip in clips for span in clip.split(self.span)]
+        attended: dict[int, Tensor] = {}
+        for is_whole in (True, False):  # so that only the clips' ends are padded
+            if alike := [n for n, span in enumerate(spans) if (len(span) == self.span) == is_whole]:
+                attended.update(zip(alike, self._attended([spans[n] for n in alike]), strict=True))
+        x = self.ln_post(torch.cat([attended[number] for number in range(len(spans))]))
+        return list(self.proj2(F.gelu(self.proj1(x))).split([len(clip) for clip in clips]))
+
+    def _convolved(self, clips: Sequence[Tensor]) -> list[Tensor]:
+        padded = [F.pad(clip, (0, 0, 0, -len(clip) % self.chunk)) for clip in clips]
+        x = torch.cat(padded).unflatten(0, (-1, self.chunk)).mT[:, None]
         for convolution in (self.conv2d1, self.conv2d2, self.conv2d3):
             x = F.gelu(convolution(x))
         x = self.conv_out(x.permute(0, 3, 1, 2).flatten(2))  # (chunks, 13, width)
         x = x + sinusoids(torch.arange(x.shape[1], device=x.device), x.shape[2]).to(x.dtype)
-        x = x.flatten(0, 1)[: whole * x.shape[1] + _after_convolutions(rest)]
-        full = len(x) // self.span * self.span
-        groups = [x[:full].view(-1, self.span, x.shape[1]), x[None, full:]]
-        x = torch.cat([self._attend(group).flatten(0, 1) for group in groups if group.numel()])
-        return self.proj2(F.gelu(self.proj1(self.ln_post(x))))
+        parts = x.split([len(each) // self.chunk for each in padded])
+        sizes = [divmod(len(clip), self.chunk) for clip in clips]
+        return [
+            part.flatten(0, 1)[: whole * x.shape[1] + _after_convolutions(rest)]
+            for part, (whole, rest) in zip(parts, sizes, strict=True)
+        ]
 
-    def _attend(self, x: Tensor) -> Tensor:
+    def _attended(self, spans: list[Tensor]) -> list[Tensor]:
+        x, lengths = pad_sequence(spans, batch_first=True), [len(span) for span in spans]
+        bias = padding_bias(lengths, x) if len(set(lengths)) > 1 else None
         for layer in self.layers:
-            x = layer(x)
-        return x
+            x = layer(x, bias)
+        return [own[:length] for own, length in zip(x, lengths, strict=True)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 
@@ -28,6 +28,15 @@ class Tuning:
 class Encoded(Encoding):
     rows: torch.Tensor  # (rows, width), for the decoder
     states: torch.Tensor | None = None  # whatever else the family needs for alignment
+
+
+class Reading(NamedTuple):
+    """A clip's text, to be timed."""
+
+    audio: Encoded
+    prompt: Prompt
+    tokens: Sequence[Token]
+    length: int  # of the clip, in samples
 
 
 class SupportsTranscription(Protocol):
@@ -68,16 +77,9 @@ class SupportsTranscription(Protocol):
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         """Each token's share of the text (none for control tags), and any language it names."""
 
-    def align(
-        self,
-        audio: Encoded,
-        prompt: Prompt,
-        tokens: Sequence[Token],
-        length: int,
-        roughly: bool = False,
-    ) -> list[Span] | None:
-        """Each token's samples in a clip of that length, or None where the model cannot tell."""
-        return None
+    def align(self, readings: Sequence[Reading], roughly: bool = False) -> list[list[Span] | None]:
+        """For each reading, its tokens' samples, or None where the model cannot tell."""
+        return [None] * len(readings)
 
     def encode_paired(self, clips: Sequence[Samples]) -> list[Encoded]:
         """Encode in less time, by merging rows in pairs."""

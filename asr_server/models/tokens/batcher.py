@@ -4,28 +4,28 @@ Work waits in the scheduler's queues, ordered by rank, and never in the engine's
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from asr_server.audio.window import Samples
 from asr_server.errors import InvalidPrompt
-from asr_server.models.tokens.base import Encoded, SupportsTranscription
+from asr_server.models.tokens.base import Encoded, Reading, SupportsTranscription
 from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.prompts import Generation, Prompt
 from asr_server.options import Priority
 from asr_server.sampling import Sampling
+from asr_server.transcript import Span
 from asr_server.worker.scheduler import Queue, Rank, Scheduler, Ticket, most_urgent, settle
 
 # A CPU is saturated by one window, and a larger batch would only delay the engine's next step.
-ENCODER_BATCH = {"cpu": 1, "cuda": 16}
+GROUP = {"cpu": 1, "cuda": 16}  # windows that are encoded or aligned together
 MOST_STEPS_FOR_A_GROUP = 32  # a third of a window's decoding
-ALIGNMENTS_PER_STEP = 4
+ALIGNMENT_GROUPS_PER_STEP = 4
 # A slow step costs much the same for any batch, so several windows are encoded before each.
 # Such models have few rows, and their encoders need that many to keep a CPU busy.
 ENCODINGS_PER_SLOW_STEP = 4
 MOST_SEARCHES_WAITING = 2  # more would only take slots from other work
-
-Result = TypeVar("Result")
 
 
 class _Encoding(NamedTuple):
@@ -35,15 +35,22 @@ class _Encoding(NamedTuple):
     searched: bool  # a beam search is to decode it
 
 
+class _Alignment(NamedTuple):
+    reading: Reading
+    roughly: bool
+
+
 class Batcher:
     def __init__(self, model: SupportsTranscription, engine: Engine, scheduler: Scheduler) -> None:
         self._model, self._engine, self.scheduler = model, engine, scheduler
         self._to_encode: Queue[_Encoding] = scheduler.queue()
         self._to_decode: Queue[tuple[Prompt, Sampling]] = scheduler.queue()
-        self._to_align: Queue[Callable[[], Any]] = scheduler.queue()
+        self._to_align: Queue[_Alignment] = scheduler.queue()
         self._decoding: dict[str, Ticket[None]] = {}
         self._keys = map(str, itertools.count())
-        self._steps_without_result = self._steps_waited = 0
+        self._group = GROUP[engine.placement.device.type]
+        self._steps_waited: Counter[Queue[Any]] = Counter()
+        self._steps_without_result = 0
         scheduler.drive(self)
 
     async def encode(
@@ -63,10 +70,9 @@ class Batcher:
         generation: Generation = await self._to_decode.submit((prompt, sampling), rank)
         return generation
 
-    async def align(self, compute: Callable[[], Result], rank: Rank) -> Result:
-        """Run one more pass of the model, in turn with the rest."""
-        result: Result = await self._to_align.submit(compute, rank)
-        return result
+    async def align(self, reading: Reading, roughly: bool, rank: Rank) -> list[Span] | None:
+        spans: list[Span] | None = await self._to_align.submit(_Alignment(reading, roughly), rank)
+        return spans
 
     def in_progress(self) -> list[Rank]:
         return [t.rank for t in self._decoding.values()] + [t.rank for t in self._to_decode.tickets]
@@ -78,12 +84,12 @@ class Batcher:
         """
         scheduler = self.scheduler
         with scheduler.timed("align"):
-            for ticket in self._to_align.take(ALIGNMENTS_PER_STEP):
-                settle([ticket], lambda work: [work[0]()])
+            for _ in range(ALIGNMENT_GROUPS_PER_STEP):
+                if not self._waits_for_group(self._to_align, self._group):
+                    _settle_alike(self._to_align.take(self._group), self._align_alike)
         if batch := self._next_to_encode():
             with scheduler.timed("encode"), scheduler.serving(batch):
-                for way in {ticket.work[1:] for ticket in batch}:
-                    settle([each for each in batch if each.work[1:] == way], self._encode_alike)
+                _settle_alike(batch, self._encode_alike)
         await scheduler.callers.until_all_wait()
         with scheduler.timed("decode"):
             self._admit()
@@ -93,9 +99,8 @@ class Batcher:
         """Embeddings are large, so none are made until the engine has room for them."""
         room = self._engine.slots - len(self._decoding) - len(self._to_decode.tickets)
         spare = self._engine.slots // 8  # slots that long files leave free for newcomers
-        if not self._to_encode.tickets or self._waits_for_group(room - spare):
+        if self._waits_for_group(self._to_encode, room - spare):
             return []
-        self._steps_waited = 0
         searches = [ticket.rank for ticket in self._to_decode.tickets if ticket.work[1].beams > 1]
         is_its_turn = self.scheduler.turns()
 
@@ -108,20 +113,26 @@ class Batcher:
             room -= 1
             return True
 
-        most = ENCODER_BATCH[self._engine.placement.device.type]
-        if self._engine.spec.slow_step:
-            most = max(most, ENCODINGS_PER_SLOW_STEP)
+        most = max(self._group, ENCODINGS_PER_SLOW_STEP if self._engine.spec.slow_step else 1)
         return self._to_encode.take(min(room, most), claim_room)
 
-    def _waits_for_group(self, room: int) -> bool:
-        """Whether to put off a long file's windows until a whole batch of them can go.
+    def _waits_for_group(self, queue: Queue[Any], room: int) -> bool:
+        """Whether to put off a long file's windows until a whole group of them can go.
 
-        On a GPU, a step that admits a prompt runs with no CUDA graph, and so is much slower.
+        A GPU takes little longer for a group than for one window. And a step that admits a prompt
+        runs there with no CUDA graph, and so is much slower.
         """
-        tickets, group = self._to_encode.tickets, ENCODER_BATCH[self._engine.placement.device.type]
-        self._steps_waited += 1
-        is_due = group == 1 or not self._decoding or self._steps_waited > MOST_STEPS_FOR_A_GROUP
-        return not is_due and min(room, len(tickets)) < group and all(t.rank.bulk for t in tickets)
+        if not (tickets := queue.tickets):
+            return True
+        is_late = self._steps_waited[queue] >= MOST_STEPS_FOR_A_GROUP
+        is_due = self._group == 1 or not self._decoding or is_late
+        is_short = min(room, len(tickets)) < self._group
+        waits = not is_due and is_short and all(ticket.rank.bulk for ticket in tickets)
+        self._steps_waited[queue] = self._steps_waited[queue] + 1 if waits else 0
+        return waits
+
+    def _align_alike(self, work: list[_Alignment]) -> list[list[Span] | None]:
+        return self._model.align([each.reading for each in work], work[0].roughly)
 
     def _encode_alike(self, work: list[_Encoding]) -> list[Encoded]:
         clips, (_, short, paired, _) = [each.samples for each in work], work[0]
@@ -173,3 +184,9 @@ class Batcher:
         self._steps_without_result = 0 if ended else self._steps_without_result + 1
         if self._steps_without_result > 4 * self._engine.spec.context:  # no answer is that long
             raise RuntimeError("The engine takes steps, but finishes nothing")
+
+
+def _settle_alike(batch: list[Ticket[Any]], compute: Callable[[list[Any]], list[Any]]) -> None:
+    """Compute together the work that differs only in its first field."""
+    for way in {ticket.work[1:] for ticket in batch}:
+        settle([each for each in batch if each.work[1:] == way], compute)

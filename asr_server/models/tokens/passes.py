@@ -13,7 +13,7 @@ from asr_server.models.decoding.hypothesis import Decoded, Hypothesis
 from asr_server.models.decoding.passes import Passes
 from asr_server.models.decoding.placed import PlacedWord, place_words
 from asr_server.models.decoding.remedies import REMEDIES
-from asr_server.models.tokens.base import Encoded, SupportsTranscription
+from asr_server.models.tokens.base import Encoded, Reading, SupportsTranscription
 from asr_server.models.tokens.batcher import Batcher
 from asr_server.models.tokens.fitting import fitted
 from asr_server.options import Options, Priority, Quality
@@ -132,13 +132,11 @@ class TokenPasses(Passes):
         return Hypothesis(tokens, answer.finish_reason, language or named, parameters.temperature)
 
     async def place(self, decoded: Decoded, roughly: bool = False) -> list[PlacedWord] | None:
-        model, audio, hypothesis = self._model, decoded.audio, decoded.hypothesis
+        audio, hypothesis = decoded.audio, decoded.hypothesis
         assert isinstance(audio, Encoded)
         prompt = self._model.prompt(audio, self.unhinted, hypothesis.language)
-        length = len(decoded.window.samples)
-        spans = await self._batcher.align(
-            lambda: model.align(audio, prompt, hypothesis.tokens, length, roughly), self._rank
-        )
+        reading = Reading(audio, prompt, hypothesis.tokens, len(decoded.window.samples))
+        spans = await self._batcher.align(reading, roughly, self._rank)
         return None if spans is None else place_words(decoded, spans, self.options)
 
     def tokens_of(self, text: str, logprob: float) -> list[Token]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
+from asr_server.models.tokens.layers.kernels import padding_bias
 from asr_server.models.whisper.network import Decoder
 from asr_server.transcript import Token
 
@@ -18,21 +21,32 @@ _LONGEST_RELEASE = 20  # attention moves on to punctuation while a last word is 
 _LAG = 2  # attention runs this far ahead of the sound
 
 
+class Text(NamedTuple):
+    prompt: Sequence[int]
+    tokens: Sequence[int]
+    rows: Tensor
+    heard_rows: int  # the rest are padding
+
+
 def cross_attention(
-    decoder: Decoder,
-    heads: Sequence[Sequence[int]],
-    prompt: Sequence[int],
-    tokens: Sequence[Token],
-    rows: Tensor,
-    heard_rows: int,
-) -> NDArray[np.float64]:
-    """(tokens + 1, heard_rows): the attention over the audio for each token, and for the end.
+    decoder: Decoder, heads: Sequence[Sequence[int]], texts: Sequence[Text]
+) -> list[NDArray[np.float64]]:
+    """Each (tokens + 1, heard_rows): the attention over the audio for each token, and for the end.
 
     `heads` are the (layer, head) pairs that follow the audio.
     """
-    ids = [*prompt, *(token.id for token in tokens)]
-    scores = decoder.cross_scores(ids, rows, heard_rows, heads)[:, len(prompt) - 1 :]
-    return scores.float().softmax(-1).mean(0).cpu().double().numpy()
+    ids = [[*text.prompt, *text.tokens] for text in texts]
+    rows = pad_sequence([text.rows for text in texts], batch_first=True)
+    present, heard = (
+        padding_bias(lengths, rows)
+        for lengths in zip(*((len(text.rows), text.heard_rows) for text in texts), strict=True)
+    )
+    scores = decoder.cross_scores(ids, rows, present if len(texts) > 1 else None, heads)
+    attention = (scores.float() + heard[:, None, None]).softmax(-1).mean(1).cpu().double().numpy()
+    return [
+        found[len(text.prompt) - 1 : len(own), : text.heard_rows]
+        for found, own, text in zip(attention, ids, texts, strict=True)
+    ]
 
 
 def token_rows(attention: NDArray[np.float64], tokens: Sequence[Token]) -> list[tuple[int, int]]:

@@ -17,7 +17,7 @@ from asr_server.system import machine
 # A sentence's first words are its least likely, so a beam's mean dips there. A search goes on while
 # this many certain tokens would lift its best beam over the best finished one.
 RECOVERY_TOKENS = 10
-MOST_SEARCHES = 8  # at once
+MOST_SEARCHES = {"cpu": 8, "cuda": 64}  # at once
 
 log = logging.getLogger(__name__)
 
@@ -185,4 +185,5 @@ def most_searches(engine: Engine) -> int:
     is_gpu = placement.device.type == "cuda"
     free = torch.cuda.mem_get_info()[0] if is_gpu else machine.usable_memory()
     values = (spec.max_rows + spec.context) * spec.cache_values_per_position
-    return max(1, min(MOST_SEARCHES, free // 4 // (values * placement.dtype.itemsize)))
+    fitting = free // 4 // (values * placement.dtype.itemsize)
+    return max(1, min(MOST_SEARCHES[placement.device.type], fitting))

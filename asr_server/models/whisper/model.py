@@ -14,7 +14,7 @@ from asr_server.audio.window import Samples
 from asr_server.errors import ModelLoadError
 from asr_server.models.checkpoints import weights
 from asr_server.models.checkpoints.checkpoint import Checkpoint
-from asr_server.models.tokens.base import Encoded, SupportsTranscription, Tuning
+from asr_server.models.tokens.base import Encoded, Reading, SupportsTranscription, Tuning
 from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.layers import int8
 from asr_server.models.tokens.layers.kernels import pack_for_few_rows, pack_weights
@@ -22,7 +22,7 @@ from asr_server.models.tokens.layers.log_mel import HOP, LogMel
 from asr_server.models.tokens.prompts import CrossAttention, DecoderSpec, Prompt
 from asr_server.models.tokens.vocabulary import Vocabulary
 from asr_server.models.whisper import lora
-from asr_server.models.whisper.align import cross_attention, token_rows
+from asr_server.models.whisper.align import Text, cross_attention, token_rows
 from asr_server.models.whisper.beam_decoder import WhisperBeamDecoder
 from asr_server.models.whisper.beam_search import WithBeamSearch, most_searches
 from asr_server.models.whisper.context import (
@@ -41,7 +41,7 @@ from asr_server.models.whisper.tensors import (
 )
 from asr_server.models.whisper.tokens import CONTROL_PATTERN, control_tokens
 from asr_server.options import Options
-from asr_server.transcript import Span, Token
+from asr_server.transcript import Span
 
 SAMPLES_PER_ROW = 2 * HOP
 
@@ -136,10 +136,8 @@ class Model(SupportsTranscription):
         wanted = measured if asked.int8_encoder is None else asked.int8_encoder
         return Tuning(short, wanted and int8.is_possible(self._device, self._dtype))
 
-    @torch.inference_mode()
     def _encode_short(self, clip: Samples) -> Encoded:
-        rows = heard_rows(-(-len(clip) // SAMPLES_PER_ROW), self.decoder.max_rows)
-        return self._encode([clip], rows)[0]
+        return self._encode_by_length([clip], short=True)[0]
 
     def encode(self, clips: Sequence[Samples], short: bool = False) -> list[Encoded]:
         return self._encode_by_length(clips, short and bool(self.tuning.short_context))
@@ -158,34 +156,38 @@ class Model(SupportsTranscription):
         lengths = [
             heard_rows(-(-len(c) // SAMPLES_PER_ROW), full) if short else full for c in clips
         ]
-        encoded: dict[int, Encoded] = {}
+        found: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         for heard in set(lengths):
             alike = [number for number, length in enumerate(lengths) if length == heard]
-            found = self._encode([clips[number] for number in alike], heard, paired_after)
-            encoded.update(zip(alike, found, strict=True))
-        return [encoded[number] for number in range(len(clips))]
+            batch = self._encode([clips[number] for number in alike], heard, paired_after)
+            found.update(zip(alike, zip(*batch, strict=True), strict=True))
+        rows, states = zip(*(found[number] for number in range(len(clips))), strict=True)
+        # Only now is a GPU waited for.
+        logits = (torch.stack(states) @ self._opener_head.T).float().cpu()
+        no_speech = logits.softmax(-1)[:, self._no_speech_column].tolist()
+        odds = logits[:, self._language_columns].softmax(-1).tolist()
+        return [
+            Encoded(
+                rows[number],
+                languages=dict(zip(self._controls.languages, odds[number], strict=True)),
+                no_speech_prob=no_speech[number] if self._knows_silence else None,
+                short=heard < full or paired_after is not None,
+                paired=paired_after is not None,
+            )
+            for number, heard in enumerate(lengths)
+        ]
 
     def _encode(
-        self, clips: Sequence[Samples], heard: int, paired_after: int | None = None
-    ) -> list[Encoded]:
+        self, clips: Sequence[Samples], heard: int, paired_after: int | None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The rows, and the states that name the language or say that nobody speaks."""
         context = context_for(heard, self.decoder.max_rows, self._device, paired_after)
         audio = torch.zeros(len(clips), heard * SAMPLES_PER_ROW)
         for padded, clip in zip(audio, clips, strict=True):
             padded[: len(clip)] = torch.from_numpy(clip)
-        rows, bias = self._encoder(self._features(audio.to(self._device)).to(self._dtype), context)
-        # After the start token, Whisper names the language or says that nobody speaks.
-        state = self._reader.last_state([self._controls.start], rows, bias)
-        logits = (state @ self._opener_head.T).float()
-        no_speech = logits.softmax(-1)[:, self._no_speech_column].tolist()
-        odds = logits[:, self._language_columns].softmax(-1).tolist()
-        languages = [dict(zip(self._controls.languages, clip, strict=True)) for clip in odds]
-        if not self._knows_silence:
-            no_speech = [None] * len(clips)
-        short, paired = bias is not None, paired_after is not None
-        return [
-            Encoded(own, languages=spoken, no_speech_prob=silent, short=short, paired=paired)
-            for own, spoken, silent in zip(rows, languages, no_speech, strict=True)
-        ]
+        features = self._features(audio.to(self._device, non_blocking=True))
+        rows, bias = self._encoder(features.to(self._dtype), context)
+        return rows, self._reader.last_state([self._controls.start], rows, bias)
 
     def prompt(self, audio: Encoded, options: Options, language: str | None) -> Prompt:
         tokens = self._task_tokens(options, language)
@@ -211,38 +213,24 @@ class Model(SupportsTranscription):
     def read(self, tokens: Sequence[int]) -> tuple[list[bytes], str | None]:
         return [self.vocabulary.bytes_of(token) for token in tokens], None
 
-    def align(
-        self,
-        audio: Encoded,
-        prompt: Prompt,
-        tokens: Sequence[Token],
-        length: int,
-        roughly: bool = False,
-    ) -> list[Span] | None:
-        """The rough way takes a row each 60 or 80 ms and half of the heads, in half the time."""
-        if not roughly:
-            return self._align(audio, prompt, tokens, length, self._heads, stride=1)
-        middle = median_low(layer for layer, _ in self._heads)
-        heads = [head for head in self._heads if head[0] <= middle]
-        return self._align(audio, prompt, tokens, length, heads, stride=2 if audio.paired else 3)
-
     @torch.inference_mode()
-    def _align(
-        self,
-        audio: Encoded,
-        prompt: Prompt,
-        tokens: Sequence[Token],
-        length: int,
-        heads: Sequence[Sequence[int]],
-        stride: int,
-    ) -> list[Span]:
-        rows, spread = audio.rows[::stride].contiguous(), stride * (1 + audio.paired)
-        heard = min(len(rows) * spread, -(-length // SAMPLES_PER_ROW))
-        attention = cross_attention(
-            self._reader, heads, prompt.tokens, tokens, rows, -(-heard // spread)
-        ).repeat(spread, axis=1)[:, :heard]
+    def align(self, readings: Sequence[Reading], roughly: bool = False) -> list[list[Span] | None]:
+        """The rough way takes a row each 60 or 80 ms and half of the heads, in half the time."""
+        middle = median_low(layer for layer, _ in self._heads)
+        heads = [head for head in self._heads if head[0] <= middle or not roughly]
+        texts, spreads, lengths = [], [], []
+        for audio, prompt, tokens, length in readings:
+            stride = (2 if audio.paired else 3) if roughly else 1
+            rows, spread = audio.rows[::stride], stride * (1 + audio.paired)
+            heard = min(len(rows) * spread, -(-length // SAMPLES_PER_ROW))
+            texts.append(Text(prompt.tokens, [t.id for t in tokens], rows, -(-heard // spread)))
+            spreads.append(spread)
+            lengths.append(heard)
+        found = zip(cross_attention(self._reader, heads, texts), spreads, lengths, strict=True)
+        attention = (each.repeat(spread, axis=1)[:, :heard] for each, spread, heard in found)
         return [
-            Span(a * SAMPLES_PER_ROW, b * SAMPLES_PER_ROW) for a, b in token_rows(attention, tokens)
+            [Span(a * SAMPLES_PER_ROW, b * SAMPLES_PER_ROW) for a, b in token_rows(own, r.tokens)]
+            for own, r in zip(attention, readings, strict=True)
         ]
 
     def _task_tokens(self, options: Options, language: str | None) -> list[int]:

@@ -51,15 +51,15 @@ class Attention(nn.Module):
 
     def listen(self, x: Tensor, rows: Tensor, bias: Tensor | None) -> Tensor:
         """Cross-attention from the tokens `x` to the audio's rows, which `bias` weights."""
-        weights = 0 if bias is None else bias.to(x.dtype)
+        weights = 0 if bias is None else bias.to(x.dtype)[:, None, None]
         q = self.split(self.q_proj(x))
         batch, heads, tokens, size = q.shape
         q = q * size**-0.5
         if tokens < size:
             # With few tokens it is cheaper to project them than to project every audio row.
             keys, values = (p.weight.view(heads, size, -1) for p in (self.k_proj, self.v_proj))
-            scores = (q @ keys).flatten(1, 2) @ rows.mT
-            heard = ((scores + weights).softmax(-1) @ rows).view(batch, heads, tokens, -1)
+            scores = ((q @ keys).flatten(1, 2) @ rows.mT).view(batch, heads, tokens, -1)
+            heard = ((scores + weights).softmax(-1).flatten(1, 2) @ rows).unflatten(1, q.shape[1:3])
             mixed = heard @ values.mT + self.v_proj.bias.view(heads, 1, size)
         else:
             scores = q @ self.split(self.k_proj(rows)).mT
@@ -67,11 +67,11 @@ class Attention(nn.Module):
         return self.out_proj(mixed.transpose(1, 2).flatten(2))
 
     def scores(self, x: Tensor, rows: Tensor, heads: list[int]) -> Tensor:
-        """One clip's cross-attention before its softmax: (heads, tokens, rows)."""
-        q = self.split(self.q_proj(x))[0, heads]
+        """Cross-attention before its softmax: (batch, heads, tokens, rows)."""
+        q = self.split(self.q_proj(x))[:, heads]
         keys = self.k_proj.weight.unflatten(0, (self.heads, -1))[heads]
-        k = F.linear(rows, keys.flatten(0, 1)).unflatten(1, keys.shape[:2])
-        return (q * q.shape[-1] ** -0.5) @ k.permute(1, 2, 0)
+        k = F.linear(rows, keys.flatten(0, 1)).unflatten(2, keys.shape[:2])
+        return (q * q.shape[-1] ** -0.5) @ k.permute(0, 2, 3, 1)
 
 
 class Layer(nn.Module):
@@ -156,20 +156,29 @@ class Decoder(nn.Module):
         return self.layer_norm(x[:, -1])
 
     def cross_scores(
-        self, tokens: list[int], rows: Tensor, heard_rows: int, heads: Sequence[Sequence[int]]
+        self,
+        texts: Sequence[list[int]],
+        rows: Tensor,
+        bias: Tensor | None,
+        heads: Sequence[Sequence[int]],
     ) -> Tensor:
-        """(heads, tokens, heard_rows): the cross-attention scores of these (layer, head) pairs."""
+        """(batch, heads, tokens, rows): the cross-attention scores of these (layer, head) pairs."""
         # On a CPU each new shape compiles a kernel. Tokens added at the end change no others.
-        padded = tokens + tokens[-1:] * (-len(tokens) % (8 if len(tokens) < 32 else 16))
-        x, scores = self.embedded(padded[: len(self.embed_positions.weight)]), []
+        longest = max(map(len, texts))
+        length = min(
+            longest + -longest % (8 if longest < 32 else 16), len(self.embed_positions.weight)
+        )
+        padded = [token for text in texts for token in text + text[-1:] * (length - len(text))]
+        x = self.embedded(padded, [*range(length)] * len(texts)).view(len(texts), length, -1)
+        scores = []
         last = max(at for at, _ in heads)
         for number, layer in enumerate(self.layers[: last + 1]):
             x, query = layer.query(x)
             if own := [head for at, head in heads if at == number]:
                 scores.append(layer.encoder_attn.scores(query, rows, own))
             if number < last:
-                x = layer.finish(x, query, rows[None])
-        return torch.cat(scores)[:, : len(tokens), :heard_rows]
+                x = layer.finish(x, query, rows, bias)
+        return torch.cat(scores, 1)[:, :, :longest]
 
     def embedded(self, tokens: list[int], positions: list[int] | None = None) -> Tensor:
         """(1, tokens, width). By default the positions count from 0."""

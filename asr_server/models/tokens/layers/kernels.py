@@ -1,5 +1,7 @@
 """The fastest known way to do an encoder's heavy steps on each device."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,6 +15,12 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     speeds = 10_000 ** -torch.linspace(0, 1, width // 2, device=positions.device)
     angles = positions[:, None] * speeds
     return torch.cat([angles.sin(), angles.cos()], dim=1)
+
+
+def padding_bias(lengths: Sequence[int], padded: Tensor) -> Tensor:
+    """(batch, length): a bias that hides the end of each row of `padded` from attention."""
+    is_padding = torch.arange(padded.shape[1]) >= torch.tensor(lengths)[:, None]
+    return torch.where(is_padding, -torch.inf, 0).to(padded.device, non_blocking=True)
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
