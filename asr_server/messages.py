@@ -75,6 +75,7 @@ class Pulse:
     """A heartbeat, sent every second by the loop that drives the model. A hang stops it."""
 
     stage_seconds: dict[str, float]  # since the last one
+    has_gone_idle: bool = False  # and has given its memory back
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Cancel:
 
 @dataclass(frozen=True)
 class Voted:
-    """Sent ahead of the text, so that the rest of the recording need not wait for it."""
+    """Sent once an item is encoded, so that the rest of the recording need not wait for text."""
 
     id: int
     language: str | None

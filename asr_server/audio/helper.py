@@ -77,8 +77,7 @@ class HelperReader:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pipesize=2
-            ** 20,  # a whole block, or the two would wake each other for its parts
+            pipesize=2**20,  # a whole block, or the two would wake each other for its parts
             **portable.DETACHED,
         )
         self._serving = threading.Thread(target=self._serve, args=(size, wish, limits), daemon=True)

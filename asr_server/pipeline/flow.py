@@ -19,6 +19,9 @@ from asr_server.pool.model import SupportsWork
 
 # The language is voted on by the first windows that hold this much speech.
 VOTE_SECONDS, MOST_VOTERS = 45, 6
+# Reading keeps only a little ahead of the encoder. Otherwise a long file would be read in a burst
+# that takes a core from the model, whoever's turn it is there.
+FEWEST_AHEAD, SHARE_AHEAD = 3, 1 / 8  # items, and of those that may be in flight
 
 
 # Gives the model that is to find a window's snippets, or None if they are not needed.
@@ -64,6 +67,7 @@ class Flow:
         self._options = replace(options, known_speaker_references=(), replacements=())
         self._lease = lease
         self._in_flight: dict[int, float] = {}  # seconds of audio, by item
+        self._unheard: set[int] = set()  # of those, the ones that the model has not yet encoded
         self._room = asyncio.Event()
         self._items: deque[asyncio.Task[list[_Finished]]] = deque()  # in time order
         self._changed = asyncio.Event()
@@ -164,12 +168,17 @@ class Flow:
             for window in found:
                 yield window
 
+    def _has_room(self) -> bool:
+        share = self._lease.share
+        is_far_ahead = len(self._unheard) >= max(FEWEST_AHEAD, SHARE_AHEAD * share)
+        return len(self._in_flight) < share and not is_far_ahead
+
     async def _submit(
         self, windows: list[Window], language: str | None
     ) -> asyncio.Future[str | None]:
         """Start an item once there is room, and return the future result of its vote."""
         speaker_model = await self._speaker_model(windows[0])
-        while len(self._in_flight) >= self._lease.share:
+        while not self._has_room():
             self._room.clear()
             await self._room.wait()
         bulk = not (self._is_watched or self._recording.is_read)
@@ -184,9 +193,12 @@ class Flow:
             speaker_model=speaker_model,
         )
         self._in_flight[item.id] = item.seconds
+        self._unheard.add(item.id)
         voted: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 
         def on_vote(winner: str | None) -> None:
+            self._unheard.discard(item.id)
+            self._room.set()
             if not voted.done():
                 voted.set_result(winner)
 
@@ -195,6 +207,7 @@ class Flow:
                 return list(map(_finished, windows, await self._lease.run(item, on_vote)))
             finally:
                 del self._in_flight[item.id]
+                self._unheard.discard(item.id)
                 self._room.set()
 
         self._items.append(asyncio.create_task(run()))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from asr_server.errors import AsrError, EngineUnavailable, HarmfulAudio, ModelLoadError
 from asr_server.messages import Cancel, Done, Load, Outcome, Pulse, Ready, Voted, WorkItem
 from asr_server.pool.process import WorkerProcess
-from asr_server.system import build
+from asr_server.system import build, memory
 
 BACK_OFF_SECONDS = (0.5, 4, 16)  # before each try at a new worker
 STABLE_SECONDS = 300  # a worker that lasted this long starts the back-off afresh
@@ -149,8 +149,10 @@ class WorkerClient:
                     return None
                 case AsrError():
                     return str(message).rstrip(".")
-                case Pulse(stage_seconds):
+                case Pulse(stage_seconds, has_gone_idle):
                     self.stage_seconds.update(stage_seconds)
+                    if has_gone_idle:
+                        memory.trim_heap()  # of the audio that this process has read
                 case Voted(id, language) if id in self._pending:
                     self._pending[id].on_vote(language)
                 case Done(id, result):

@@ -54,7 +54,7 @@ class Service:
             idle = 0 if self._items or self._scheduler.stage_seconds else idle + 1
             if idle == IDLE_PULSES:
                 self._release_memory()
-            self._send(Pulse(dict(self._scheduler.stage_seconds)))
+            self._send(Pulse(dict(self._scheduler.stage_seconds), idle == IDLE_PULSES))
             self._scheduler.stage_seconds.clear()
 
     def _release_memory(self) -> None:

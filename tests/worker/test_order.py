@@ -28,9 +28,27 @@ def test_a_clip_goes_before_the_queued_windows_of_long_files():
 def test_a_stream_of_clips_cannot_put_off_a_long_file():
     clock = FairClock()
     window = long_file(clock)[3]
-    for _ in range(24):
+    for _ in range(30):
         clock.serve(clock.rank(Priority.NORMAL, 5, 0))
     assert window < clock.rank(Priority.NORMAL, 5, 0)
+
+
+def test_a_clip_passes_the_windows_that_are_just_due():
+    clock = FairClock()
+    first, second = (clock.rank(Priority.NORMAL, 75, 0, bulk=True) for _ in range(2))
+    clock.serve(first)
+    assert clock.rank(Priority.NORMAL, 5, 0) < second
+
+
+def test_a_long_file_that_has_had_the_model_to_itself_is_owed_no_share_at_once(monkeypatch):
+    clock, scheduler = SimpleNamespace(now=1.0), Scheduler()
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    for _ in range(100):
+        with scheduler.charging([Rank(bulk=True)]):
+            clock.now += 0.3
+    assert not scheduler.has_share()
+    clock.now += loop.HEAD_START_SECONDS
+    assert scheduler.has_share()
 
 
 def test_live_turns_go_first_and_low_priority_last():

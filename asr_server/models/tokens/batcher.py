@@ -13,7 +13,6 @@ from asr_server.errors import InvalidPrompt
 from asr_server.models.tokens.base import Encoded, Reading, SupportsTranscription
 from asr_server.models.tokens.engine.base import Engine
 from asr_server.models.tokens.prompts import Generation, Prompt
-from asr_server.options import Priority
 from asr_server.sampling import Sampling
 from asr_server.transcript import Span
 from asr_server.worker.scheduler import Queue, Rank, Scheduler, Ticket, most_urgent, settle
@@ -75,7 +74,8 @@ class Batcher:
         return spans
 
     def in_progress(self) -> list[Rank]:
-        return [t.rank for t in self._decoding.values()] + [t.rank for t in self._to_decode.tickets]
+        stages = (self._decoding.values(), self._to_decode.tickets, self._to_align.tickets)
+        return [ticket.rank for stage in stages for ticket in stage]
 
     async def step(self) -> None:
         """Align, encode, and take one step of the engine.
@@ -83,17 +83,28 @@ class Batcher:
         Raises only if the engine does, after which the process must end.
         """
         scheduler = self.scheduler
-        with scheduler.timed("align"):
-            for _ in range(ALIGNMENT_GROUPS_PER_STEP):
-                if not self._waits_for_group(self._to_align, self._group):
-                    _settle_alike(self._to_align.take(self._group), self._align_alike)
-        if batch := self._next_to_encode():
+        for _ in range(ALIGNMENT_GROUPS_PER_STEP):
+            if not (group := self._next_to_align()):
+                break
+            with scheduler.timed("align"), scheduler.charging([each.rank for each in group]):
+                _settle_alike(group, self._align_alike)
+            await scheduler.callers.until_all_wait()
+        while batch := self._next_to_encode():
             with scheduler.timed("encode"), scheduler.serving(batch):
                 _settle_alike(batch, self._encode_alike)
-        await scheduler.callers.until_all_wait()
+            await scheduler.callers.until_all_wait()
+            busy = most_urgent(self.in_progress())
+            if not any(ticket.rank.outranks(busy) for ticket in self._to_encode.tickets):
+                break  # otherwise a newcomer goes before the engine's next step
         with scheduler.timed("decode"):
             self._admit()
             self._step_engine()
+
+    def _next_to_align(self) -> list[Ticket[_Alignment]]:
+        if self._waits_for_group(self._to_align, self._group):
+            return []
+        is_its_turn = self.scheduler.turns()
+        return self._to_align.take(self._group, lambda t: not t.rank.is_patient or is_its_turn(t))
 
     def _next_to_encode(self) -> list[Ticket[_Encoding]]:
         """Embeddings are large, so none are made until the engine has room for them."""
@@ -143,7 +154,7 @@ class Batcher:
             self._engine.abort(key)
             del self._decoding[key]
             self._steps_without_result = 0
-        for ticket in self._to_decode.take(len(self._to_decode.tickets)):
+        for ticket in self._to_decode.take(len(self._to_decode.tickets), self._may_start()):
             is_full = len(self._decoding) >= self._engine.slots
             if is_full or not self._engine.has_room_for(ticket.work[1]):
                 self._to_decode.tickets.append(ticket)
@@ -155,18 +166,30 @@ class Batcher:
             except InvalidPrompt as refusal:
                 ticket.result.set_exception(refusal)
 
+    def _may_start(self) -> Callable[[Ticket[Any]], bool]:
+        """A prompt's first step costs as much as dozens of later ones."""
+        if not self._to_decode.tickets or not self._windows_rest or self.scheduler.has_share():
+            return lambda ticket: True
+        first = most_urgent(self.in_progress())
+        return lambda ticket: not (ticket.rank.is_patient and first.outranks(ticket.rank))
+
+    @property
+    def _windows_rest(self) -> bool:
+        """Whether each window makes a step longer for all."""
+        return self._engine.placement.device.type == "cpu" and not self._engine.spec.slow_step
+
     def _outranked(self) -> dict[str, Ticket[None]]:
-        """The windows that are to give way, where each makes a step longer for all.
+        """The windows that are to give way.
 
         A clip that someone waits for never does, or a job's encodings could use up its share.
         """
-        if self._engine.placement.device.type != "cpu" or self._engine.spec.slow_step:
+        if not self._windows_rest:
             return {}
         first = most_urgent(ticket.rank for ticket in self._decoding.values())
         return {
             key: each
             for key, each in self._decoding.items()
-            if first.outranks(each.rank) and (each.rank.bulk or each.rank.priority is Priority.LOW)
+            if each.rank.is_patient and first.outranks(each.rank)
         }
 
     def _step_engine(self) -> None:

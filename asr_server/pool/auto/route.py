@@ -34,10 +34,10 @@ class Route:
             self._item, languages = replace(item, options=replace(options, languages=())), ()
         if not languages and item.transcribe:
             return await self._with_vote(on_vote)
-        first = await self._first_opinion(policy.best_for(languages or ("en",), options), item)
+        names = policy.best_for(languages or ("en",), options)
+        first = await self._first_opinion(names, item, lambda code: on_vote(item.voted))
         if first is None:
             return await self._ask_whisper(item, on_vote)
-        on_vote(item.voted)
         return await self._checked(first) if item.transcribe else first
 
     async def _with_vote(self, on_vote: OnVote) -> Outcomes:
@@ -121,23 +121,27 @@ class Route:
             for window, *own in zip(item.windows, *opinions, strict=True)
         )
 
-    async def _first_opinion(self, names: Sequence[str], item: WorkItem) -> Outcomes | None:
+    async def _first_opinion(
+        self, names: Sequence[str], item: WorkItem, on_vote: OnVote = lambda code: None
+    ) -> Outcomes | None:
         """From the first of these models that can be had."""
         for name in names:
             must = name == names[-1] and not self._whisper
             try:
-                return await self._ask_conformer(name, item, must)
+                return await self._ask_conformer(name, item, must, on_vote)
             except (EngineUnavailable, TranscriptionFailed):  # such as for want of memory
                 if must:
                     raise
         return None
 
-    async def _ask_conformer(self, name: str, item: WorkItem, must: bool = False) -> Outcomes:
+    async def _ask_conformer(
+        self, name: str, item: WorkItem, must: bool = False, on_vote: OnVote = lambda code: None
+    ) -> Outcomes:
         """Times cost it nothing."""
         self._asked.add(name)
         options = replace(item.options, timing="words")
         item = replace(item, options=options, is_first_opinion=bool(self._whisper))
-        return await self._run(name, item.anew(), lambda code: None, must)
+        return await self._run(name, item.anew(), on_vote, must)
 
     async def _ask_whisper(self, item: WorkItem, on_vote: OnVote = lambda code: None) -> Outcomes:
         if not self._whisper:

@@ -52,7 +52,8 @@ class Callers:
                 task.cancel()
 
     async def until_all_wait(self) -> None:
-        """Yields at least once, so that messages and heartbeats get their turn too."""
+        """Yields at least twice: a message that has come takes that long to start its task."""
+        await asyncio.sleep(0)
         await asyncio.sleep(0)
         while self._busy:
             await asyncio.sleep(0)

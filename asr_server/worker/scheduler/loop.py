@@ -14,6 +14,7 @@ from asr_server.worker.scheduler.queues import Queue, Ticket, settle
 
 # While someone waits on a clip or a live turn, less urgent heavy work gets this share of the time.
 OUTRANKED_SHARE = 0.2
+HEAD_START_SECONDS = 1  # at most, over patient work that has just had more than that share
 
 Result = TypeVar("Result")
 
@@ -96,11 +97,15 @@ class Scheduler:
 
     @contextmanager
     def charging(self, ranks: Sequence[Rank]) -> Iterator[None]:
-        """If work of one of those ranks is outranked, the time within counts against its share."""
+        """Count the time within against the share, if work of those ranks is behind or patient."""
         started = time.monotonic()
         yield
+        now = time.monotonic()
+        due = max(started, self._outranked_from) + (now - started) / OUTRANKED_SHARE
         if ranks and any(map(most_urgent(self._in_progress()).outranks, ranks)):
-            self._outranked_from = started + (time.monotonic() - started) / OUTRANKED_SHARE
+            self._outranked_from = due
+        elif any(rank.is_patient for rank in ranks):
+            self._outranked_from = min(due, now + HEAD_START_SECONDS)
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from asr_server.options import Priority
 
+LEAD_SECONDS = 30  # on the clock, of work that someone waits for: it passes windows that are due
+
 
 class Rank(NamedTuple):
     """A position in the queue. Lower ranks are served first."""
@@ -18,6 +20,11 @@ class Rank(NamedTuple):
     due: float = 0.0  # on the fair clock
     bulk: bool = False  # its recording has other windows, so nobody waits on it alone
     has_backlog: bool = False  # some of those are in flight
+
+    @property
+    def is_patient(self) -> bool:
+        """Whether nobody waits for this work alone."""
+        return self.bulk or self.priority is Priority.LOW
 
     def outranks(self, other: "Rank") -> bool:
         return _urgency(self) < _urgency(other)
@@ -42,8 +49,10 @@ class FairClock:
 
         A new clip thus goes before a long file's queued windows, but cannot put them off for ever.
         """
-        due = self._now[priority] + backlog + seconds
-        return Rank(priority, due, bulk or backlog > 0, backlog > 0)
+        bulk = bulk or backlog > 0
+        due = self._now[priority] + backlog + seconds - (0 if bulk else LEAD_SECONDS)
+        return Rank(priority, due, bulk, backlog > 0)
 
     def serve(self, rank: Rank) -> None:
-        self._now[rank.priority] = max(self._now[rank.priority], rank.due)
+        end = rank.due + (0 if rank.bulk else LEAD_SECONDS)
+        self._now[rank.priority] = max(self._now[rank.priority], end)
