@@ -5,6 +5,7 @@ all recordings together would get one core. The helper opens nothing: it asks us
 """
 
 import io
+import os
 import pickle
 import queue
 import subprocess
@@ -46,6 +47,10 @@ class _End(NamedTuple):
     cpu_seconds: float
 
 
+class _Unreadable(Exception):
+    """The file has failed, and not the pipe."""
+
+
 def open_reader(
     file: BinaryIO, wish: TrackWish, pace: Pace, limits: AudioLimits
 ) -> "FileReader | HelperReader":
@@ -56,7 +61,7 @@ def open_reader(
     if size >= SMALLEST_BYTES and not is_raw and _helpers.acquire(blocking=False):
         try:
             return HelperReader(file, size, wish, pace, limits)
-        except OSError:  # no process can be started
+        except (OSError, RuntimeError):  # no process or thread can be started
             _helpers.release()
     return FileReader(file, wish, pace, limits)
 
@@ -78,10 +83,15 @@ class HelperReader:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pipesize=2**20,  # a whole block, or the two would wake each other for its parts
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
             **portable.DETACHED,
         )
         self._serving = threading.Thread(target=self._serve, args=(size, wish, limits), daemon=True)
-        self._serving.start()
+        try:
+            self._serving.start()
+        except RuntimeError:
+            self._process.communicate()  # it ends, since it is given no task
+            raise
 
     def blocks(self) -> Iterator[Samples]:
         while self._pace.goes_on():
@@ -117,15 +127,21 @@ class HelperReader:
                     if isinstance(message, _Block):
                         self._found.put(message)
                     else:
-                        self._file.seek(message.start)
-                        _send(self._file.read(message.size), answers)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+                        _send(self._bytes_for(message), answers)
+        except _Unreadable as failure:
+            message = failure.__cause__
+        except (EOFError, OSError, pickle.UnpicklingError):
             message = TranscriptionFailed(
                 "The process that decodes the file has died. Try again, or convert it to WAV."
             )
-        except Exception as error:  # the file could not be read
-            message = error
         self._found.put(message)
+
+    def _bytes_for(self, wanted: _Read) -> bytes:
+        try:
+            self._file.seek(wanted.start)
+            return self._file.read(wanted.size)
+        except Exception as error:
+            raise _Unreadable from error
 
 
 class _AskedFile(io.RawIOBase):
@@ -175,5 +191,5 @@ def _decode() -> None:
 if __name__ == "__main__":
     from asr_server.audio import helper  # or the messages would be pickled as __main__'s
 
-    with suppress(BrokenPipeError, EOFError):
+    with suppress(OSError, EOFError):
         helper._decode()

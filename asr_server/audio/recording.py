@@ -42,7 +42,9 @@ class Recording:
         options: Options,
         window_seconds: float,
         limits: AudioLimits = AudioLimits(),
+        opener: Callable[..., FileReader | HelperReader] = open_reader,
     ) -> None:
+        self._opener = opener
         self._limits = limits
         self._file = file
         self._options = options
@@ -133,7 +135,7 @@ class Recording:
 
     def _reader(self) -> FileReader | HelperReader:
         wish = TrackWish(self._options.audio_track, self._options.languages)
-        return open_reader(self._file, wish, self.pace, self._limits)
+        return self._opener(self._file, wish, self.pace, self._limits)
 
     def _tagged(self, window: Window, channel: int) -> Window:
         by_channel = self.channels or (self._options.has_speakers and not self._options.by_voice)

@@ -52,6 +52,10 @@ class Journal:
             self._finished.popleft()
         return min(self._lease.share, max(WINDOWS_AT_RISK, len(self._finished)))
 
+    @property
+    def ahead(self) -> int:
+        return self._lease.ahead
+
     async def run(
         self, item: WorkItem, on_vote: Callable[[str | None], None]
     ) -> tuple[Outcome, ...]:

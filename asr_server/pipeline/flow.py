@@ -19,9 +19,6 @@ from asr_server.pool.model import SupportsWork
 
 # The language is voted on by the first windows that hold this much speech.
 VOTE_SECONDS, MOST_VOTERS = 45, 6
-# Reading keeps only a little ahead of the encoder. Otherwise a long file would be read in a burst
-# that takes a core from the model, whoever's turn it is there.
-FEWEST_AHEAD, SHARE_AHEAD = 3, 1 / 8  # items, and of those that may be in flight
 
 
 # Gives the model that is to find a window's snippets, or None if they are not needed.
@@ -169,9 +166,7 @@ class Flow:
                 yield window
 
     def _has_room(self) -> bool:
-        share = self._lease.share
-        is_far_ahead = len(self._unheard) >= max(FEWEST_AHEAD, SHARE_AHEAD * share)
-        return len(self._in_flight) < share and not is_far_ahead
+        return len(self._in_flight) < self._lease.share and len(self._unheard) < self._lease.ahead
 
     async def _submit(
         self, windows: list[Window], language: str | None

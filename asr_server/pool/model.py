@@ -20,6 +20,9 @@ from asr_server.settings import Settings
 from asr_server.system.gpu import Card
 
 MOST_ITEMS_PER_WORKER = 64  # of one recording, in flight
+# Of those, on a CPU, the ones that are not yet encoded. With more, a long file would be read in a
+# burst that takes a core from the model, whoever's turn it is there.
+ITEMS_AHEAD_OF_A_CPU = 4
 SLOTS_PER_PARTIAL = 16  # partial results come every second, so a few of them fill the model
 
 
@@ -79,6 +82,10 @@ class Model(ABC):
     def most_items(self) -> int:
         """Of one recording, in flight."""
         return MOST_ITEMS_PER_WORKER
+
+    @property
+    @abstractmethod
+    def is_on_cpu(self) -> bool: ...
 
     def revision_of(self, name: str) -> str:
         """The revision of the checkpoint that a segment names as its writer."""
@@ -195,6 +202,10 @@ class ServedModel(Model):
         return MOST_ITEMS_PER_WORKER * len(self.workers)
 
     @property
+    def is_on_cpu(self) -> bool:
+        return not any(w.ready.device == "cuda" for w in self.workers if hasattr(w, "ready"))
+
+    @property
     def waiting(self) -> int:
         """The work items that are queued or running."""
         return sum(worker.waiting() for worker in self.workers)
@@ -213,6 +224,9 @@ class SupportsWork(Protocol):
 
     @property
     def share(self) -> int: ...
+
+    @property
+    def ahead(self) -> int: ...
 
     async def run(
         self, item: WorkItem, on_vote: Callable[[str | None], None]
@@ -235,6 +249,11 @@ class Lease:
         model = self._model
         even_share = 2 * model.slots // model.leases[self._priority]
         return max(1, min(model.most_items, model.slots, even_share))
+
+    @property
+    def ahead(self) -> int:
+        """How many of those may still wait for the encoder."""
+        return ITEMS_AHEAD_OF_A_CPU if self._model.is_on_cpu else self._model.most_items
 
     async def run(
         self, item: WorkItem, on_vote: Callable[[str | None], None] = lambda language: None

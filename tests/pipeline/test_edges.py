@@ -20,7 +20,7 @@ OPTIONS = Options(languages=("en",))
 
 
 class Lease:
-    share = 4
+    share = ahead = 4
 
     def __init__(self, edge, before, after, across):
         self.windows = []

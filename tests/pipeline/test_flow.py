@@ -4,7 +4,7 @@ import io
 from asr_server.audio.recording import Recording
 from asr_server.messages import Outcome
 from asr_server.options import Options
-from asr_server.pipeline.flow import FEWEST_AHEAD, Flow
+from asr_server.pipeline.flow import Flow
 from tests.support.media import wav
 from tests.support.speech import SENTENCES, talk
 
@@ -15,7 +15,7 @@ def test_reading_keeps_just_ahead_of_the_encoder_and_still_fills_the_batch():
     is_full = asyncio.Event()
 
     class Lease:
-        share = 8
+        share, ahead = 8, 3
 
         async def run(self, item, on_vote):
             unheard.append(item)
@@ -32,4 +32,4 @@ def test_reading_keeps_just_ahead_of_the_encoder_and_still_fills_the_batch():
         async with asyncio.timeout(60):
             return [each async for each in Flow(recording, options, Lease()).outcomes()]
 
-    assert len(asyncio.run(run())) > Lease.share and max(most_unheard) <= FEWEST_AHEAD
+    assert len(asyncio.run(run())) > Lease.share and max(most_unheard) <= Lease.ahead

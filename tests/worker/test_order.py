@@ -46,9 +46,10 @@ def test_a_long_file_that_has_had_the_model_to_itself_is_owed_no_share_at_once(m
     for _ in range(100):
         with scheduler.charging([Rank(bulk=True)]):
             clock.now += 0.3
-    assert not scheduler.has_share()
+    assert not scheduler.has_share(Rank())
+    assert scheduler.has_share(Rank(bulk=True))  # so a job goes on beside it
     clock.now += loop.HEAD_START_SECONDS
-    assert scheduler.has_share()
+    assert scheduler.has_share(Rank())
 
 
 def test_live_turns_go_first_and_low_priority_last():

@@ -11,6 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from asr_server.models.tokens.layers.kernels import padding_bias, sinusoids
 from asr_server.models.whisper.network import Layer
 
+CHUNKS_AT_ONCE = 64  # the first convolution's output takes 6 MB for each
+
 
 def _after_convolutions(length: int) -> int:
     return -(-length // 8)  # three halvings, each rounded up
@@ -51,10 +53,8 @@ class AudioTower(nn.Module):
 
     def _convolved(self, clips: Sequence[Tensor]) -> list[Tensor]:
         padded = [F.pad(clip, (0, 0, 0, -len(clip) % self.chunk)) for clip in clips]
-        x = torch.cat(padded).unflatten(0, (-1, self.chunk)).mT[:, None]
-        for convolution in (self.conv2d1, self.conv2d2, self.conv2d3):
-            x = F.gelu(convolution(x))
-        x = self.conv_out(x.permute(0, 3, 1, 2).flatten(2))  # (chunks, 13, width)
+        chunks = torch.cat(padded).unflatten(0, (-1, self.chunk)).mT[:, None]
+        x = torch.cat([self._rows_of(some) for some in chunks.split(CHUNKS_AT_ONCE)])
         x = x + sinusoids(torch.arange(x.shape[1], device=x.device), x.shape[2]).to(x.dtype)
         parts = x.split([len(each) // self.chunk for each in padded])
         sizes = [divmod(len(clip), self.chunk) for clip in clips]
@@ -62,6 +62,12 @@ class AudioTower(nn.Module):
             part.flatten(0, 1)[: whole * x.shape[1] + _after_convolutions(rest)]
             for part, (whole, rest) in zip(parts, sizes, strict=True)
         ]
+
+    def _rows_of(self, x: Tensor) -> Tensor:
+        """(chunks, 13, width)."""
+        for convolution in (self.conv2d1, self.conv2d2, self.conv2d3):
+            x = F.gelu(convolution(x))
+        return self.conv_out(x.permute(0, 3, 1, 2).flatten(2))
 
     def _attended(self, spans: list[Tensor]) -> list[Tensor]:
         x, lengths = pad_sequence(spans, batch_first=True), [len(span) for span in spans]

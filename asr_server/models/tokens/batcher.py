@@ -103,8 +103,10 @@ class Batcher:
     def _next_to_align(self) -> list[Ticket[_Alignment]]:
         if self._waits_for_group(self._to_align, self._group):
             return []
+        if self._group > 1:  # a GPU aligns a whole group in no time
+            return self._take(self._to_align, self._group, lambda ticket: True)
         is_its_turn = self.scheduler.turns()
-        return self._to_align.take(self._group, lambda t: not t.rank.is_patient or is_its_turn(t))
+        return self._take(self._to_align, 1, lambda t: not t.rank.is_patient or is_its_turn(t))
 
     def _next_to_encode(self) -> list[Ticket[_Encoding]]:
         """Embeddings are large, so none are made until the engine has room for them."""
@@ -125,7 +127,14 @@ class Batcher:
             return True
 
         most = max(self._group, ENCODINGS_PER_SLOW_STEP if self._engine.spec.slow_step else 1)
-        return self._to_encode.take(min(room, most), claim_room)
+        return self._take(self._to_encode, min(room, most), claim_room)
+
+    def _take(
+        self, queue: Queue[Any], count: int, may_go: Callable[[Ticket[Any]], bool]
+    ) -> list[Ticket[Any]]:
+        if (taken := queue.take(count, may_go)) and (len(taken) == count or not queue.tickets):
+            self._steps_waited[queue] = 0
+        return taken
 
     def _waits_for_group(self, queue: Queue[Any], room: int) -> bool:
         """Whether to put off a long file's windows until a whole group of them can go.
@@ -139,7 +148,7 @@ class Batcher:
         is_due = self._group == 1 or not self._decoding or is_late
         is_short = min(room, len(tickets)) < self._group
         waits = not is_due and is_short and all(ticket.rank.bulk for ticket in tickets)
-        self._steps_waited[queue] = self._steps_waited[queue] + 1 if waits else 0
+        self._steps_waited[queue] += waits
         return waits
 
     def _align_alike(self, work: list[_Alignment]) -> list[list[Span] | None]:
@@ -168,9 +177,10 @@ class Batcher:
 
     def _may_start(self) -> Callable[[Ticket[Any]], bool]:
         """A prompt's first step costs as much as dozens of later ones."""
-        if not self._to_decode.tickets or not self._windows_rest or self.scheduler.has_share():
+        if not self._to_decode.tickets or not self._windows_rest:
             return lambda ticket: True
-        first = most_urgent(self.in_progress())
+        if self.scheduler.has_share(first := most_urgent(self.in_progress())):
+            return lambda ticket: True
         return lambda ticket: not (ticket.rank.is_patient and first.outranks(ticket.rank))
 
     @property
@@ -197,7 +207,7 @@ class Batcher:
             self._steps_without_result = 0
             return
         behind = self._outranked()
-        if behind and not self.scheduler.has_share():
+        if behind and not self.scheduler.has_share(most_urgent(self.in_progress())):
             ended = self._engine.step(resting=behind.keys())
         else:
             with self.scheduler.charging([ticket.rank for ticket in behind.values()]):

@@ -1,6 +1,7 @@
 """Token times from cross-attention. vLLM returns none, so our own decoder reads the text once."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -42,7 +43,8 @@ def cross_attention(
         for lengths in zip(*((len(text.rows), text.heard_rows) for text in texts), strict=True)
     )
     scores = decoder.cross_scores(ids, rows, present if len(texts) > 1 else None, heads)
-    attention = (scores.float() + heard[:, None, None]).softmax(-1).mean(1).cpu().double().numpy()
+    sums = ((layer.float() + heard[:, None, None]).softmax(-1).sum(1) for layer in scores)
+    attention = (reduce(Tensor.add_, sums) / len(heads)).cpu().double().numpy()
     return [
         found[len(text.prompt) - 1 : len(own), : text.heard_rows]
         for found, own, text in zip(attention, ids, texts, strict=True)

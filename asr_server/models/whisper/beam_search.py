@@ -17,7 +17,7 @@ from asr_server.system import machine
 # A sentence's first words are its least likely, so a beam's mean dips there. A search goes on while
 # this many certain tokens would lift its best beam over the best finished one.
 RECOVERY_TOKENS = 10
-MOST_SEARCHES = {"cpu": 8, "cuda": 64}  # at once
+MOST_SEARCHES = {"cpu": 8, "cuda": 32}  # at once
 
 log = logging.getLogger(__name__)
 

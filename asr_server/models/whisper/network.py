@@ -4,7 +4,7 @@ The encoder is ours so that it can run on less than 30 s. This module's decoder 
 reads given tokens, for what vLLM does not return.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -161,8 +161,8 @@ class Decoder(nn.Module):
         rows: Tensor,
         bias: Tensor | None,
         heads: Sequence[Sequence[int]],
-    ) -> Tensor:
-        """(batch, heads, tokens, rows): the cross-attention scores of these (layer, head) pairs."""
+    ) -> Iterator[Tensor]:
+        """The scores of these (layer, head) pairs, by layer: (batch, heads, tokens, rows)."""
         # On a CPU each new shape compiles a kernel. Tokens added at the end change no others.
         longest = max(map(len, texts))
         length = min(
@@ -170,15 +170,13 @@ class Decoder(nn.Module):
         )
         padded = [token for text in texts for token in text + text[-1:] * (length - len(text))]
         x = self.embedded(padded, [*range(length)] * len(texts)).view(len(texts), length, -1)
-        scores = []
         last = max(at for at, _ in heads)
         for number, layer in enumerate(self.layers[: last + 1]):
             x, query = layer.query(x)
             if own := [head for at, head in heads if at == number]:
-                scores.append(layer.encoder_attn.scores(query, rows, own))
+                yield layer.encoder_attn.scores(query, rows, own)[:, :, :longest]
             if number < last:
                 x = layer.finish(x, query, rows, bias)
-        return torch.cat(scores, 1)[:, :, :longest]
 
     def embedded(self, tokens: list[int], positions: list[int] | None = None) -> Tensor:
         """(1, tokens, width). By default the positions count from 0."""

@@ -36,6 +36,9 @@ class Members:
     def fetched(self, name: str) -> ServedModel | None:
         return self._models[name].model if name in self._models else None
 
+    def all_fetched(self) -> list[ServedModel]:
+        return [lazy.model for lazy in self._models.values() if lazy.model]
+
     async def run(
         self,
         held: Held,

@@ -55,6 +55,10 @@ class AutoModel(Model):
     def slots(self) -> int:
         return max(self._slots, self._first.slots if self._first else 0)
 
+    @property
+    def is_on_cpu(self) -> bool:
+        return all(model.is_on_cpu for model in self._members.all_fetched())
+
     def revision_of(self, name: str) -> str:
         model = self._members.fetched(name)
         return model.revision if model else self.revision

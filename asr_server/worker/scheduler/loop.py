@@ -38,6 +38,7 @@ class Scheduler:
         self._queues: list[Queue[Any]] = []
         self._wake = asyncio.Event()
         self._outranked_from = 0.0  # when outranked work may next go
+        self._head_start_until = 0.0
         self._for_speakers: Queue[Callable[[], Any]] = self.queue()
 
     def queue(self) -> Queue[Any]:
@@ -70,13 +71,14 @@ class Scheduler:
                     settle(batch, lambda work: [work[0]()])
             await self.callers.until_all_wait()
 
-    def has_share(self) -> bool:
-        """Whether outranked work may go now."""
-        return time.monotonic() >= self._outranked_from
+    def has_share(self, first: Rank) -> bool:
+        """Whether work that `first` outranks may go now."""
+        head_start_until = 0 if first.is_patient else self._head_start_until
+        return time.monotonic() >= max(self._outranked_from, head_start_until)
 
     def turns(self) -> Callable[[Ticket[Any]], bool]:
         """A test of whether heavy work may join the next batch. Outranked work has its share."""
-        busy, has_share = most_urgent(self._in_progress()), self.has_share()
+        has_share = self.has_share(busy := most_urgent(self._in_progress()))
 
         def is_its_turn(ticket: Ticket[Any]) -> bool:
             nonlocal has_share
@@ -101,11 +103,12 @@ class Scheduler:
         started = time.monotonic()
         yield
         now = time.monotonic()
-        due = max(started, self._outranked_from) + (now - started) / OUTRANKED_SHARE
+        owed = (now - started) / OUTRANKED_SHARE
         if ranks and any(map(most_urgent(self._in_progress()).outranks, ranks)):
-            self._outranked_from = due
+            self._outranked_from = max(started, self._outranked_from) + owed
         elif any(rank.is_patient for rank in ranks):
-            self._outranked_from = min(due, now + HEAD_START_SECONDS)
+            until = max(started, self._head_start_until) + owed
+            self._head_start_until = min(until, now + HEAD_START_SECONDS)
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:

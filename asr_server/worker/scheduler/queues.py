@@ -53,8 +53,9 @@ def settle(batch: list[Ticket[Work]], compute: Callable[[list[Work]], list[Any]]
         if len(batch) == 1:
             batch[0].result.set_exception(error)
             return
-        for ticket in batch:
-            settle([ticket], compute)
     else:
         for ticket, result in zip(batch, results, strict=True):
             ticket.result.set_result(result)
+        return
+    for ticket in batch:  # out here, the error no longer holds the batch's memory
+        settle([ticket], compute)

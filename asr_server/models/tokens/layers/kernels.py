@@ -9,6 +9,8 @@ from torch.nn import functional as F
 from asr_server.models.checkpoints.weights import fits_half
 from asr_server.system import machine
 
+torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for each shape, and ours keep changing
+
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """(positions, width): sines, then cosines, with time scales from 1 to 10,000."""
