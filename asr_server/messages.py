@@ -99,6 +99,8 @@ class Outcome:
     wordless: tuple[str, ...] = ()  # the times of brief sounds that may be speech, and have no text
     voices: Snippets | None = None  # of the whole window
     ballot: Counter[str] = field(default_factory=Counter)  # probable seconds in each language
+    is_doubted: bool = False  # a partial result, of the kind that gets a second opinion when final
+    ends_in_filler: bool = False  # which may have been left out
 
     @property
     def not_understood(self) -> list[str]:
@@ -113,6 +115,8 @@ class Outcome:
             self.wordless + later.wordless,
             self.voices or later.voices,
             self.ballot or later.ballot,
+            self.is_doubted or later.is_doubted,
+            later.ends_in_filler or (self.ends_in_filler and not later.segments),
         )
 
 

@@ -22,7 +22,7 @@ from benchmarks.corpus import Clip, arguments, read_clips, samples_of
 from benchmarks.live import speak_at_once
 from benchmarks.load import measure
 from benchmarks.number_sentences import DIGITS, Sentence, sentences
-from tests.support.live import pcm
+from benchmarks.spoken_turns import SpokenTurn
 from tests.support.speech import RATE, VOICES, join, pink_noise, resample, say, silence
 
 HALVES = ("tune", "report")
@@ -132,9 +132,8 @@ def judge(name: str, groups: list[list[Case]], texts: list[str], shows: bool) ->
 def transcribed(url: str, way: str, clips: list[Clip]) -> list[str]:
     if way != "live":
         return measure(url, clips, 8, lambda clip: {"language": "en"}).texts
-    size = -(-len(clips) // STREAMS)
-    shares = [clips[at : at + size] for at in range(0, len(clips), size)]
-    return speak_at_once(url, shares, {clip.path: pcm(samples_of(clip)) for clip in clips})[0]
+    turns = [SpokenTurn("", samples_of(clip), 0, clip.seconds, None) for clip in clips]
+    return [" ".join(each.texts) for each in speak_at_once(url, "server_vad", STREAMS, turns)]
 
 
 def main() -> None:

@@ -54,5 +54,5 @@ esac
 # Without compiled bytecode the first start takes minutes.
 "$venv/bin/uv" pip install --quiet --compile-bytecode --override "$pins/overrides.txt" \
     --constraint "$own" "$@"
-# The second speaker model. Only its weights are used, and its dependencies need a compiler.
-"$venv/bin/uv" pip install --quiet --no-deps resemblyzer==0.1.4
+# The second speaker model, and Smart Turn. Only their weights are used.
+"$venv/bin/uv" pip install --quiet --no-deps resemblyzer==0.1.4 pipecat-ai==1.15.0

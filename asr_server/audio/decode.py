@@ -5,6 +5,7 @@ PyAV brings FFmpeg's libraries with it, so no program has to be installed or sup
 
 import io
 from collections.abc import Iterator
+from contextlib import closing
 from typing import BinaryIO
 
 import av
@@ -173,3 +174,10 @@ class FileReader:
                 f"{self._unread_bytes / 1000:.0f} kB of the file were left unread: they follow the "
                 "end of a recording, and do not decode. If they are another one, send it apart."
             )
+
+
+def channel_count(file: BinaryIO, wish: TrackWish, limits: AudioLimits) -> int:
+    pace = Pace(limits.reading_cost)
+    with pace.turn(), closing(FileReader(file, wish, pace, limits)) as reader:
+        next(reader.blocks(), None)
+        return max(1, len(reader.channel_names))

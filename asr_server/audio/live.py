@@ -1,10 +1,9 @@
-"""Decode a live feed's raw bytes to 16 kHz frames, and divide them into turns of speech."""
+"""Divide a live feed into turns of speech."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import av
 import numpy as np
 
 from asr_server.audio.decode import BLOCK
@@ -13,32 +12,9 @@ from asr_server.audio.vad import SpeechDetector
 from asr_server.audio.window import FRAME, FRAMES_PER_SECOND, Samples, Window, framed
 from asr_server.audio.windows import SHORTEST_SPEECH, WindowCutter
 from asr_server.options import SpeechDetection
-from asr_server.transcript import SAMPLE_RATE
 
-Codec = Literal["pcm_s16le", "pcm_mulaw", "pcm_alaw"]
 STEP = 2 * FRAME  # samples that the VAD takes at once, however the client cuts its audio
-
-
-class RawReader:
-    """A reader of headerless mono audio. A chunk may end in the middle of a sample."""
-
-    def __init__(self, codec: Codec, rate: int) -> None:
-        self._width = 2 if codec == "pcm_s16le" else 1
-        self.bytes_per_second = rate * self._width
-        context = av.CodecContext.create(codec, "r")
-        assert isinstance(context, av.AudioCodecContext)
-        context.sample_rate, context.layout = rate, "mono"
-        self._context = context
-        self._resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
-        self._odd = b""
-
-    def decode(self, data: bytes) -> Samples:
-        data = self._odd + data
-        whole = len(data) - len(data) % self._width
-        self._odd = data[whole:]
-        frames = self._context.decode(av.Packet(data[:whole])) if whole else []
-        pieces = [out.to_ndarray()[0] for f in frames for out in self._resampler.resample(f)]
-        return np.concatenate([np.zeros(0), *pieces], dtype=np.float32)
+PAUSE_FRAMES = 4  # of quiet, after which a turn's text is decoded in case it is over
 
 
 @dataclass(frozen=True)
@@ -46,74 +22,107 @@ class TurnRules:
     threshold: float
     padding_ms: int  # kept before the speech
     silence_ms: int  # that ends a turn
+    # With this, a turn that sounds finished ends sooner. It scales the wait that is judged needed.
+    patience: float | None = None
+    shortest_silence_ms: int = 0
+
+    @property
+    def quiet(self) -> float:
+        """The probability of speech below which a pause starts."""
+        return 0.7 * self.threshold
 
 
 class Boundary(NamedTuple):
     starts: bool  # or ends a turn
     sample: int  # counted from the first of the feed
+    padding: int = 0  # samples from there to the speech
 
 
 class TurnFinder:
+    """Pass each of the `steps` to `take`, in order."""
+
     def __init__(self, rules: TurnRules | None) -> None:
         self.rules = rules  # with none, all audio is passed on, and the caller ends the turns
         self._detector = SpeechDetector()
         self._unjudged = np.zeros(0, np.float32)
-        self._frames = 0
-        self._lead: Window | None = None  # between turns: what would open the next
+        self._frames = self._taken = 0  # that have been judged, and passed on in a turn
+        self._lead: Window | None = None  # what would open the next turn
         self._speaking = False
         self._run = 0  # frames in a row of speech between turns, or of silence within one
 
-    def feed(self, samples: Samples) -> Iterator[Boundary | Window]:
-        self._unjudged = np.concatenate([self._unjudged, samples])
-        while len(self._unjudged) >= STEP:
-            audio = self._next_step()
-            if self.rules is None:
-                yield self._lead + audio if self._lead else audio
-                self._lead = None
-            elif self._speaking:
-                yield from self._within_turn(audio, self.rules)
-            else:
-                yield from self._between_turns(audio, self.rules)
+    @property
+    def silence_seconds(self) -> float:
+        """Of the pause that a turn is in."""
+        return self._run / FRAMES_PER_SECOND if self._speaking else 0
+
+    def steps(self, samples: Samples) -> list[Window]:
+        """The whole steps that have come, with their probabilities of speech. This blocks."""
+        audio = np.concatenate([self._unjudged, samples])
+        *whole, self._unjudged = np.split(audio, range(STEP, len(audio) + 1, STEP))
+        return list(map(self._judged, whole))
+
+    def take(self, step: Window) -> Iterator[Boundary | Window]:
+        if self.rules is None:
+            yield self._lead + step if self._lead and not self._speaking else step
+            self._lead = None
+        elif self._speaking:
+            yield from self._within_turn(step, self.rules)
+        else:
+            yield from self._between_turns(step, self.rules)
+
+    def end_turn(self) -> Boundary:
+        """End the turn in its pause. The end of that pause may be the next turn's padding too."""
+        self._speaking, self._run = False, 0
+        return Boundary(False, self._taken * FRAME)
 
     def flush(self) -> Iterator[Window]:
         """Whatever is held back, when the caller ends the turn. The next starts afresh."""
-        lead, self._lead, self._speaking, self._run = self._lead, None, False, 0
-        if lead:
-            yield lead
+        if self._lead and not self._speaking:
+            yield self._lead
+        self._lead, self._speaking, self._run = None, False, 0
         if count := len(self._unjudged):
             rest = framed(self._unjudged)
             nothing = np.zeros(len(rest), np.float32)
             self._unjudged = np.zeros(count, np.float32)  # stays as silence, to keep the clock
             yield Window(rest.ravel(), self._frames + np.arange(len(rest)), nothing, nothing > 0)
 
-    def _next_step(self) -> Window:
-        samples, self._unjudged = np.split(self._unjudged, [STEP])
+    def _judged(self, samples: Samples) -> Window:
         found = self._detector.probabilities(without_offset(samples))
         positions = self._frames + np.arange(len(found))
         self._frames += len(found)
         return Window(samples, positions, found, found >= SpeechDetection.threshold)
 
-    def _between_turns(self, audio: Window, rules: TurnRules) -> Iterator[Boundary | Window]:
-        for probability in audio.probabilities:
+    def _between_turns(self, step: Window, rules: TurnRules) -> Iterator[Boundary | Window]:
+        for probability in step.probabilities:
             if self._run < SHORTEST_SPEECH:
                 self._run = self._run + 1 if probability >= rules.threshold else 0
-        kept = _frames_in(rules.padding_ms) + SHORTEST_SPEECH + 1
-        self._lead = lead = (self._lead + audio if self._lead else audio)[-kept:]
+        lead = self._extend_lead(step, rules)
         if self._run >= SHORTEST_SPEECH:
             self._lead, self._speaking, self._run = None, True, 0
-            yield Boundary(True, int(lead.positions[0]) * FRAME)
+            padding = max(0, len(lead) - SHORTEST_SPEECH - 1)
+            yield Boundary(True, int(lead.positions[0]) * FRAME, padding * FRAME)
             yield lead
 
-    def _within_turn(self, audio: Window, rules: TurnRules) -> Iterator[Boundary | Window]:
-        for probability in audio.probabilities:
+    def _within_turn(self, step: Window, rules: TurnRules) -> Iterator[Boundary | Window]:
+        for probability in step.probabilities:
             if probability >= rules.threshold:
                 self._run = 0
-            elif self._run or probability < 0.7 * rules.threshold:
+            elif self._run or probability < rules.quiet:
                 self._run += 1
-        yield audio
+        self._taken = int(step.positions[-1]) + 1
+        # The turn's text is decoded early in its last pause. What follows may be a soft onset.
+        if rules.patience and self._run > PAUSE_FRAMES + 1:
+            self._extend_lead(step, rules)
+        else:
+            self._lead = None
+        yield step
         if self._run >= max(1, _frames_in(rules.silence_ms)):
-            self._speaking, self._run = False, 0
-            yield Boundary(False, self._frames * FRAME)
+            yield self.end_turn()
+
+    def _extend_lead(self, step: Window, rules: TurnRules) -> Window:
+        kept = _frames_in(rules.padding_ms) + SHORTEST_SPEECH + 1
+        self._lead = (self._lead + step if self._lead else step)[-kept:]
+        return self._lead
 
 
 def speech_windows(

@@ -27,16 +27,17 @@ class Resampler:
 
     def finish(self) -> list[Samples]:
         rest = self._drained() if self._gathered.samples else []
-        return [*rest, *map(_samples, self._filter.resample(None))]
+        return [*rest, *map(samples_in, self._filter.resample(None))]
 
     def _drained(self) -> list[Samples]:
         frame = self._gathered.read()
         assert frame
         frame.pts = None
-        return list(map(_samples, self._filter.resample(frame)))
+        return list(map(samples_in, self._filter.resample(frame)))
 
 
-def _samples(frame: AudioFrame) -> Samples:
+def samples_in(frame: AudioFrame) -> Samples:
+    """(channels, samples), all finite, from a frame of interleaved floats."""
     flat: Samples = np.asarray(frame.to_ndarray(), np.float32)
     if not -LOUDEST < flat.min(initial=0) <= flat.max(initial=0) < LOUDEST:  # also true of NaN
         flat = np.nan_to_num(flat, posinf=0, neginf=0)

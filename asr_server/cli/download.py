@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from asr_server.audio import smart_turn
 from asr_server.catalogue import GRANITE, PARAKEET
 from asr_server.cli.common import configure, note, run_until_signal
 from asr_server.diarization.model_files import SEGMENTATION, find_speaker_model
@@ -40,6 +41,11 @@ def run(arguments: Namespace) -> int:
         if settings.speaker_model:
             raise
         note(f"Warning: {error} Everything else works.")
+    try:
+        if not arguments.names:
+            smart_turn.model_file()
+    except ModelLoadError as error:
+        note(f"Warning: {error} Without it, the end of a live turn is judged by its words alone.")
     return 0
 
 

@@ -1,5 +1,6 @@
 """What is heard of the voices in a window, before anyone knows whose they are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,15 @@ class Snippets:
     # (snippets, snippets): above 0 where the segmentation hears one voice in both, below 0 where it
     # hears two, and 0 where they are too far apart for it.
     links: NDArray[np.float16]
+
+
+def joined(windows: Sequence[Snippets]) -> Snippets:
+    """The snippets of consecutive windows. No link crosses from one to another."""
+    from scipy.linalg import block_diag  # SciPy takes 30 MB
+
+    arrays = zip(*((w.spans, w.seconds, w.narrowness, w.embeddings) for w in windows), strict=True)
+    spans, seconds, narrowness, embeddings = map(np.concatenate, arrays)
+    return Snippets(spans, seconds, narrowness, embeddings, block_diag(*(w.links for w in windows)))
 
 
 @dataclass(frozen=True)

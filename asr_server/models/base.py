@@ -44,6 +44,7 @@ class Heard:
     segments: tuple[Segment, ...] = ()  # on the recording's timeline
     flaws: tuple[Flaw, ...] = ()
     ballot: Counter[str] = field(default_factory=Counter)  # probable seconds in each language
+    ends_in_filler: bool = False  # which may have been left out
     # These two concern a whole work item, and come with its first window.
     warnings: tuple[str, ...] = ()  # about options that were not applied in full
     counts: Counter[str] = field(default_factory=Counter)  # tokens, retries and finish reasons

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from asr_server.audio.live import speech_windows
 from asr_server.audio.window import FRAMES_PER_SECOND, Window
+from asr_server.audio.windows import SHORTEST_SPEECH
+from asr_server.diarization.snippets import Snippets, SpeakerModel, joined
 from asr_server.messages import Outcome, WorkItem
 from asr_server.options import Options, Priority
 from asr_server.pipeline.finishing import Finisher
@@ -22,14 +24,37 @@ LANGUAGE_SECONDS, LANGUAGE_HALF_LIFE_SECONDS = 3.0, 20.0
 class PieceTranscriber:
     def __init__(self, model: Model, options: Options) -> None:
         self.model, self.options = model, options
+        self.speaker_model: SpeakerModel | None = None  # where the voices are wanted
         self._spoken: dict[str, float] = {}  # seconds of speech, by language
         self._latest: asyncio.Task[Outcome] | None = None
         self._latest_end = 0  # in frames
 
     def start_final(self, audio: Window) -> asyncio.Task[Outcome]:
-        self._latest = self._start(audio, Priority.LIVE)
-        self._latest_end = int(audio.positions[-1])
-        return self._latest
+        """Its text bears on later pieces only once it is kept."""
+        return self._start(audio, Priority.LIVE)
+
+    def confirm(
+        self, drafted: Window, draft: asyncio.Task[Outcome], audio: Window
+    ) -> asyncio.Task[Outcome]:
+        """The draft's text, unless the rest of the audio has speech that was too soft to be
+        noticed live."""
+        options, before = replace(self.options, priority=Priority.LIVE), self._before(audio)
+
+        async def final() -> Outcome:
+            windows = await self._windows(audio, options)
+            late = (w.is_speech[w.positions > drafted.positions[-1]].sum() for w in windows)
+            if sum(late) < SHORTEST_SPEECH:
+                return await draft
+            discard(draft)
+            return await self._transcribe(audio, options, before)
+
+        task = asyncio.create_task(final())
+        task.add_done_callback(lambda _: discard(draft))
+        return task
+
+    def keep(self, audio: Window, final: asyncio.Task[Outcome]) -> None:
+        self._latest, self._latest_end = final, int(audio.positions[-1])
+        final.add_done_callback(lambda _: self._count_languages(segments_of(final)))
 
     def start_partial(self, audio: Window) -> asyncio.Task[Outcome]:
         return self._start(audio, Priority.PARTIAL)
@@ -49,29 +74,43 @@ class PieceTranscriber:
                 self._spoken[segment.language] = self._spoken.get(segment.language, 0) + length
 
     def _start(self, audio: Window, priority: Priority) -> asyncio.Task[Outcome]:
-        pause = (int(audio.positions[0]) - self._latest_end) / FRAMES_PER_SECOND
-        before = self._latest if 0 <= pause <= LONGEST_BREATH_SECONDS else None
         options = replace(self.options, priority=priority)
-        return asyncio.create_task(self._transcribe(audio, options, before))
+        return asyncio.create_task(self._transcribe(audio, options, self._before(audio)))
+
+    def _before(self, audio: Window) -> asyncio.Task[Outcome] | None:
+        pause = (int(audio.positions[0]) - self._latest_end) / FRAMES_PER_SECOND
+        return self._latest if 0 <= pause <= LONGEST_BREATH_SECONDS else None
+
+    async def _windows(self, audio: Window, options: Options) -> list[Window]:
+        length, is_final = self.model.capabilities.window_seconds, options.priority is Priority.LIVE
+        return await asyncio.to_thread(speech_windows, audio, length, options.detection, is_final)
 
     async def _transcribe(
         self, audio: Window, options: Options, before: asyncio.Task[Outcome] | None
     ) -> Outcome:
         is_final, outcome = options.priority is Priority.LIVE, Outcome()
-        window_seconds = self.model.capabilities.window_seconds
+        voices: list[Snippets] = []
+        speaker_model = self.speaker_model if is_final else None
         async with self.model.lease(options.priority) as lease:
-            windows = await asyncio.to_thread(
-                speech_windows, audio, window_seconds, options.detection, detect_again=is_final
-            )
+            windows = await self._windows(audio, options)
             follows = await _last_segment(before)
             for window in windows:
-                [found] = await lease.run(
-                    WorkItem((window,), options, self._language, follows=follows)
-                )
-                if is_final:
-                    self._count_languages(found.segments)
+                item = WorkItem((window,), options, self._language, follows=follows)
+                [found] = await lease.run(replace(item, speaker_model=speaker_model))
+                voices += filter(None, [found.voices])
                 outcome, follows = outcome + found, None if found.segments else follows
-        return replace(outcome, segments=await Finisher(options).finish(outcome.segments))
+        segments = await Finisher(options).finish(outcome.segments)
+        return replace(outcome, segments=segments, voices=joined(voices) if voices else None)
+
+
+def discard(task: asyncio.Task[Outcome]) -> None:
+    if not task.cancel() and not task.cancelled():
+        task.exception()  # or asyncio logs that the exception was never retrieved
+
+
+def segments_of(piece: asyncio.Task[Outcome]) -> Sequence[Segment]:
+    """Of a piece that has ended, with text or not."""
+    return () if piece.cancelled() or piece.exception() else piece.result().segments
 
 
 async def _last_segment(piece: asyncio.Task[Outcome] | None) -> Segment | None:

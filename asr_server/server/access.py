@@ -52,8 +52,9 @@ class Access:
 
 def _key_in(connection: HTTPConnection) -> str | None:
     scheme, _, key = connection.headers.get("authorization", "").partition(" ")
-    offered = [key.strip()] if scheme.lower() == "bearer" else []
+    offered = [key.strip()] if scheme.lower() in ("bearer", "token") else []
     protocols = connection.scope.get("subprotocols", [])
+    offered += protocols[1:2] if protocols[:1] in (["token"], ["bearer"]) else []  # Deepgram's way
     offered += [p.removeprefix(_KEY_PROTOCOL) for p in protocols if p.startswith(_KEY_PROTOCOL)]
     for protocol in (p for p in protocols if p.startswith(_HEX_KEY_PROTOCOL)):
         with suppress(ValueError):

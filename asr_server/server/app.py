@@ -14,9 +14,12 @@ from asr_server.pool.pool import Pool
 from asr_server.server import errors
 from asr_server.server.access import Access
 from asr_server.server.bazarr import bazarr_routes
+from asr_server.server.deepgram.file_route import file_route
+from asr_server.server.deepgram.stream_route import stream_route
 from asr_server.server.guard import Guarded
 from asr_server.server.jobs.content_routes import content_routes
 from asr_server.server.jobs.routes import job_routes
+from asr_server.server.live_socket import Serving
 from asr_server.server.metrics import Metrics
 from asr_server.server.observe import Observed
 from asr_server.server.openai.alignment_route import alignment_route
@@ -44,7 +47,10 @@ def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings)
     app.include_router(model_routes(pool), dependencies=keyed)
     keyless = [Depends(access.check_key_or_network), *keyed[1:]]
     app.include_router(bazarr_routes(pool, uploads), dependencies=keyless)
-    app.include_router(realtime_route(transcriber, access, admission, metrics, settings))
+    serving = Serving(transcriber, access, admission, metrics, settings)
+    app.include_router(realtime_route(serving))
+    app.include_router(stream_route(serving))
+    app.include_router(file_route(transcriber, uploads, settings), dependencies=keyed)
     app.include_router(page_routes())
     app.include_router(_operations(pool, admission, access, metrics))
     if settings.cors_origins:

@@ -1,5 +1,6 @@
 """Every failure as OpenAI's error body. The status decides whether its clients try again."""
 
+import json
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -7,8 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from asr_server import errors
+
+DEEPGRAM_PATH = "/v1/listen"
 
 _STATUSES: dict[type[Exception], int] = {
     errors.InvalidOption: 400,
@@ -74,17 +78,21 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
     return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
-def error_response(error: Exception) -> JSONResponse:
+def error_response(error: Exception, scope: Scope | None = None) -> JSONResponse:
     status, body = describe(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     headers |= _HEADERS.get(type(error), {})
+    if scope and scope["path"].endswith(DEEPGRAM_PATH):  # its clients read these
+        message, id = body["error"]["message"], scope.get("state", {}).get("request_id", "")
+        body |= {"err_code": body["error"]["code"] or "error", "err_msg": message, "request_id": id}
+        headers |= {"dg-error": json.dumps(message[:500])[1:-1], "dg-request-id": id}
     return JSONResponse(body, status, headers)
 
 
 def install(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> JSONResponse:
         request.state.logged = {"error": describe(error)[1]["error"]["code"] or "other"}
-        return error_response(error)
+        return error_response(error, request.scope)
 
     async def handle_invalid(request: Request, error: Exception) -> JSONResponse:
         assert isinstance(error, RequestValidationError)
@@ -93,6 +101,11 @@ def install(app: FastAPI) -> None:
         message = f"{name} is not valid: {problem['msg']}."
         return await handle(request, errors.InvalidOption(message, name))
 
+    async def not_found(scope: Scope, receive: Receive, send: Send) -> None:
+        """Starlette would close an unknown WebSocket, which a client sees as a 403."""
+        raise HTTPException(404)
+
+    app.router.default = not_found
     app.add_exception_handler(RequestValidationError, handle_invalid)
     for kind in (errors.AsrError, HTTPException):
         app.add_exception_handler(kind, handle)

@@ -35,7 +35,7 @@ class Guarded:
                 self._check_origin(Headers(scope=scope))
         except AsrError as error:
             scope["state"]["logged"] = {"error": describe(error)[1]["error"]["code"]}
-            app = error_response(error)
+            app = error_response(error, scope)
         await app(scope, receive, send)
 
     def _check_size(self, scope: Scope) -> None:

@@ -39,6 +39,7 @@ class Observed:
         given = Headers(scope=scope).get("x-request-id", "")
         request_id = given if re.fullmatch(r"[\w.:-]{1,128}", given, re.ASCII) else uuid.uuid4().hex
         state = scope.setdefault("state", {})
+        state["request_id"] = request_id
         started, status, is_streaming = time.perf_counter(), 0, False
 
         async def sending(message: Message) -> None:
@@ -58,7 +59,7 @@ class Observed:
                 state["failure"] = describe(error)[0]
                 await sending(last_frame(error))
             elif not status and scope["type"] == "http":
-                await error_response(error)(scope, receive, sending)
+                await error_response(error, scope)(scope, receive, sending)
 
         try:
             if scope["type"] == "websocket":

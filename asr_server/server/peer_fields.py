@@ -54,7 +54,7 @@ def check_peer_fields(fields: Iterable[tuple[str, Any]], translate: bool = False
     for key, value in fields:
         name = key.lower().partition("[")[0]
         if name != "replacements":
-            _refuse_hiding(key, value)
+            refuse_hiding(key, value)
         asks = _is_off(value) and value != "" if name in _ON_HERE else not _is_off(value)
         if asks and name in _BY_NAME and not (translate and name in ("task", "translate")):
             warnings.append(f"The field {name} was not applied. {_BY_NAME[name]}")
@@ -65,7 +65,7 @@ def _is_off(value: Any) -> bool:
     return str(value)[:20].strip().lower() in _OFF
 
 
-def _refuse_hiding(key: str, value: Any, depth: int = 4) -> None:
+def refuse_hiding(key: str, value: Any, depth: int = 4) -> None:
     """Refuse a field that asks to hide text, at any depth.
 
     Some services take all their options in one field, as a JSON object.
@@ -80,4 +80,4 @@ def _refuse_hiding(key: str, value: Any, depth: int = 4) -> None:
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     for inner in value.items() if depth and isinstance(value, dict) else ():
-        _refuse_hiding(*inner, depth - 1)
+        refuse_hiding(*inner, depth - 1)

@@ -6,7 +6,8 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
-from typing import BinaryIO
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, cast
 
 from fastapi import Request as HttpRequest
 from fastapi.concurrency import run_in_threadpool
@@ -86,6 +87,19 @@ class Uploads:
             yield bytes(body)
 
     @asynccontextmanager
+    async def recording(self, http: HttpRequest, header: bytes = b"") -> AsyncIterator[BinaryIO]:
+        """A body that is nothing but a recording, as a file that starts with `header`."""
+        with self._admission.admit("max_requests"), SpooledTemporaryFile(2**20) as spool:
+            self._check_stated_size(http)
+            upload = UploadFile(file := cast(BinaryIO, spool))
+            with _explaining_disk():
+                await upload.write(header)
+                async for chunk in self._chunks(http):
+                    await upload.write(chunk)
+                await upload.seek(0)
+            yield file
+
+    @asynccontextmanager
     async def fields(self, http: HttpRequest) -> AsyncIterator[FormData]:
         """The fields of a request with no recording: its query's, and a form's or JSON's."""
         queried = http.query_params.multi_items()
@@ -132,20 +146,14 @@ class Uploads:
         on_reference: Callable[[int], None],
         files: Collection[str] = (),
     ) -> FormData:
-        stated = http.headers.get("content-length", "")
-        self._check_size(int(stated) if stated.isdecimal() else 0)
+        self._check_stated_size(http)
+        chunks, most_kb = self._chunks(http), self._settings.max_field_kb
         try:
-            most_kb = self._settings.max_field_kb
-            return await _Parser(
-                http, self._chunks(http), most_kb, on_low_priority, on_reference, files
-            ).parse()
+            with _explaining_disk():
+                parser = _Parser(http, chunks, most_kb, on_low_priority, on_reference, files)
+                return await parser.parse()
         except MultiPartException as error:
             raise InvalidOption(f"The form cannot be read: {error.message}") from None
-        except OSError as error:
-            raise DiskFull(
-                f"The server cannot store the upload: {error.strerror}. Try again later. Its "
-                "operator can free disk space, or point TMPDIR at a larger disk."
-            ) from None
 
     async def _chunks(self, http: HttpRequest) -> AsyncGenerator[bytes]:
         patience, chunks = self._settings.upload_stall_seconds, http.stream()
@@ -170,6 +178,10 @@ class Uploads:
                 waited_from, left = size, patience
             yield chunk
 
+    def _check_stated_size(self, http: HttpRequest) -> None:
+        stated = http.headers.get("content-length", "")
+        self._check_size(int(stated) if stated.isdecimal() else 0)
+
     def _check_size(self, size: int) -> None:
         if size > self._settings.max_upload_mb * 2**20:
             raise TooLarge(
@@ -177,6 +189,17 @@ class Uploads:
                 "recording, or raise max_upload_mb.",
                 "file",
             )
+
+
+@contextmanager
+def _explaining_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DiskFull(
+            f"The server cannot store the upload: {error.strerror}. Try again later. Its "
+            "operator can free disk space, or point TMPDIR at a larger disk."
+        ) from None
 
 
 def _upload_in(form: FormData, http: HttpRequest, own: Collection[str], part: str) -> Upload:

@@ -22,6 +22,11 @@ _FILLERS = {
 MARKS = ",.?!;:…、。"
 
 
+def is_filler(word: str, language: str | None) -> bool:
+    fillers = _FILLERS.get(language or "")
+    return bool(fillers and regex.fullmatch(rf"(?i)\W*(?:{fillers})\W*", word))
+
+
 def without_fillers(text: str, language: str | None) -> Iterator[Edit]:
     """A filler takes its own punctuation with it, and leaves its capital to the next word."""
     if not (fillers := _FILLERS.get(language or "")):

@@ -5,6 +5,7 @@ import gc
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from asr_server.audio.window import Window
@@ -112,7 +113,8 @@ def outcome_of(heard: Heard) -> Outcome:
     """What the front process is sent, with the flaws put into words."""
     brief = tuple(flaw.span.times for flaw in heard.flaws if flaw.kind == "brief")
     warnings = (*heard.warnings, *warnings_for(heard.flaws))
-    return Outcome(heard.segments, warnings, heard.counts, brief, ballot=heard.ballot)
+    outcome = Outcome(heard.segments, warnings, heard.counts, brief, ballot=heard.ballot)
+    return replace(outcome, ends_in_filler=heard.ends_in_filler)
 
 
 def _snippets(window: Window, model: SpeakerModel, threads: int) -> Snippets:

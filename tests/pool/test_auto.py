@@ -147,9 +147,9 @@ def test_a_filler_does_not_come_back_with_the_second_opinion():
     assert not route({GRANITE: says(""), WHISPER: says("Um.")}, "en")[2].segments
 
 
-def test_a_doubtful_partial_result_is_not_sent():
+def test_a_doubtful_partial_result_is_marked_and_gets_no_second_opinion():
     asked, _, outcome, _ = route(every(granite=says(odds=0.5)), "en", priority=Priority.PARTIAL)
-    assert asked == [GRANITE] and not outcome.segments
+    assert asked == [GRANITE] and outcome.segments and outcome.is_doubted
 
 
 @pytest.mark.parametrize(

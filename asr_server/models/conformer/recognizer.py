@@ -31,6 +31,7 @@ from asr_server.options import Options
 from asr_server.settings import Settings
 from asr_server.system import build
 from asr_server.system.machine import usable_cores
+from asr_server.text.fillers import is_filler
 from asr_server.transcript import SAMPLE_RATE, Span, spoken_probabilities
 from asr_server.worker.scheduler import Rank, Scheduler
 
@@ -95,7 +96,9 @@ def _finished(heard: Heard, window: Window, options: Options) -> Heard:
     unsure = (s for s in heard.segments if has_half_written_number(s.text, s.language))
     flaws = (*heard.flaws, *(Flaw("digits", Span(s.start, s.end)) for s in unsure))
     segments = cleaned(heard.segments, options.verbatim or bool(options.script))
-    return replace(heard, segments=segments, flaws=tuple(dict.fromkeys(flaws)))
+    is_filled = any(is_filler(s.text.rpartition(" ")[2], s.language) for s in heard.segments[-1:])
+    flaws = tuple(dict.fromkeys(flaws))
+    return replace(heard, segments=segments, flaws=flaws, ends_in_filler=is_filled)
 
 
 def _encoder(checkpoint: Checkpoint, config: Config, settings: Settings, threads: int) -> Encoder:

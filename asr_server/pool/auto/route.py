@@ -72,8 +72,8 @@ class Route:
         """The first opinions, with Whisper's where they are doubtful. It may have given them."""
         item, found = self._item, list(first)
         doubts = {n: d for n, d in enumerate(map(doubt_about, item.windows, first)) if d}
-        if doubts and item.options.priority is Priority.PARTIAL:  # sent words cannot be changed
-            return tuple(Outcome() for _ in first)
+        if doubts and item.options.priority is Priority.PARTIAL:
+            return tuple(replace(outcome, is_doubted=True) for outcome in first)
         if not self._whisper:
             return await self._unaided(first, build.adding_whisper())
         if not doubts:

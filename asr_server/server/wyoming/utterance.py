@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from wyoming.audio import AudioChunk, AudioChunkConverter
 
-from asr_server.audio.live import RawReader, TurnRules
+from asr_server.audio.live import TurnRules
+from asr_server.audio.raw import LOWEST_RATE, RawReader
 from asr_server.audio.window import Samples
 from asr_server.errors import AsrError, InvalidOption, TooLarge
 from asr_server.options import Options
@@ -19,7 +20,6 @@ from asr_server.transcript import SAMPLE_RATE, Segment, seconds
 # Home Assistant sends 0.7 s of silence before it stops, so the work starts ahead of that.
 RULES = TurnRules(threshold=0.5, padding_ms=400, silence_ms=400)
 LONGEST_HEARD_AGAIN = 30 * SAMPLE_RATE
-LOWEST_RATE = 8000
 
 
 class Utterance:
@@ -48,7 +48,7 @@ class Utterance:
         chunk, self._cut_off = replace(chunk, audio=data[:whole]), data[whole:]
         if not self._reader or self._reader.bytes_per_second != 2 * chunk.rate:
             self._reader = RawReader("pcm_s16le", chunk.rate)
-        samples = self._reader.decode(self._converter.convert(chunk).audio)
+        [samples] = self._reader.decode(self._converter.convert(chunk).audio)
         self.samples += len(samples)
         if seconds(self.samples) > limits.seconds:
             raise TooLarge("The audio is too long. Stop sooner, or raise max_audio_seconds.")
@@ -85,9 +85,10 @@ class Utterance:
         match event:
             case live.Committed():
                 self._owed += 1
+            case live.Heard():
+                self._segments += event.result.outcome.segments
             case live.Completed():
                 self._owed -= 1
-                self._segments += event.turn.outcome.segments
             case live.Failed():
                 self._owed -= 1
                 self._failure = event.error

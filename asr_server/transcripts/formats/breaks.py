@@ -8,6 +8,7 @@ import budoux
 import regex
 from icu4py.breakers import LineBreaker, WordBreaker
 
+from asr_server.text.function_words import leading_words, phrase_openers
 from asr_server.text.words import bare, ends_clause, ends_sentence, is_abbreviated
 from asr_server.transcript import SAMPLE_RATE, Word
 
@@ -16,28 +17,6 @@ AFTER_LEADING_WORD, AFTER_ABBREVIATION, INSIDE_WORD, FORBIDDEN = 25.0, 100.0, 20
 FULL_PAUSE = SAMPLE_RATE // 2  # it takes this much off a break's cost:
 PAUSE_SHARE = 0.5
 
-# Words that lead into the next one. Conjunctions and prepositions also open a phrase.
-_ARTICLES_AND_POSSESSIVES = {
-    "en": "i a an the my your his her its our their",
-    "de": "der die das den dem des ein eine einen einem einer eines mein meine dein deine seine",
-    "es": "el la los las un una unos unas mi mis tu tus su sus",
-    "fr": "le la les un une des mon ma mes ton ta tes son sa ses notre votre leur leurs",
-    "it": "il lo la i gli le un uno una",
-    "nl": "de het een mijn jouw onze hun",
-    "pt": "o a os as um uma meu minha seu sua",
-}
-_PHRASE_OPENERS = {
-    "en": "and or but nor so because although though if unless whether while when since until "
-    "than that as of to in on at by for from with without within into onto upon about after "
-    "before between among through during against over under across toward towards around like",
-    "de": "und oder aber weil dass wenn als ob in im an am auf aus bei mit nach von vom zu zum zur "
-    "für über unter durch gegen ohne",
-    "es": "y e o pero porque que si cuando de del a al en con por para sin sobre entre",
-    "fr": "et ou mais que qui si quand de du à au aux en dans sur avec par pour sans",
-    "it": "e o ma che se quando di del della a al alla da in nel nella con su per tra",
-    "nl": "en of maar omdat dat als van in op aan met voor naar bij te",
-    "pt": "e ou mas porque que se quando de do da dos das em no na com por para sem",
-}
 _POSSESSIVE = regex.compile(r"(?<!\b(it|that|he|she|there|here|what|who|let))['’]s$", regex.I)
 
 
@@ -67,7 +46,7 @@ def _cost(word: Word, following: Word, language: str | None) -> float:
         return AFTER_ABBREVIATION
     if ends_sentence(word.text, following.text, language):
         return AFTER_SENTENCE
-    leading, openers = _function_words(language or "en")
+    leading, openers = leading_words(language or "en"), phrase_openers(language or "en")
     is_possessive = (language or "en") == "en" and _POSSESSIVE.search(word.text)
     if is_possessive or word.text.strip().lower().rstrip(",") in leading:
         cost = AFTER_LEADING_WORD / (2 if ends_clause(word.text) else 1)
@@ -81,12 +60,6 @@ def _cost(word: Word, following: Word, language: str | None) -> float:
 
 def _ends(pieces: Iterable[str]) -> set[int]:
     return set(accumulate(map(len, pieces)))
-
-
-@cache
-def _function_words(language: str) -> tuple[frozenset[str], frozenset[str]]:
-    openers = frozenset(_PHRASE_OPENERS.get(language, "").split())
-    return openers.union(_ARTICLES_AND_POSSESSIVES.get(language, "").split()), openers
 
 
 @cache

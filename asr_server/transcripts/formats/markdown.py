@@ -24,14 +24,14 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>~|$]|&(?=#?\w+;)")
 def markdown(transcript: Transcript) -> str:
     blocks = []
     for speaker, segments in groupby(transcript.segments, lambda segment: segment.speaker):
-        for words in _paragraphs(list(segments)):
+        for words in paragraphs(list(segments)):
             who = f"**{_escaped(speaker)}** " if speaker else ""
             text = _escaped("".join(word.text for word in words))
             blocks.append(f"{who}({_clock(words[0].start)}) {text}\n")
     return "\n".join(blocks)
 
 
-def _paragraphs(segments: Sequence[Segment]) -> Iterator[list[Word]]:
+def paragraphs(segments: Sequence[Segment]) -> Iterator[list[Word]]:
     words: list[Word] = []
     width = 0
     for word in running_words(segments):

@@ -12,6 +12,7 @@ from starlette.types import Message
 from asr_server.errors import AsrError, InvalidOption, TooLarge
 from asr_server.messages import wordless_warnings
 from asr_server.pipeline import live
+from asr_server.pipeline.deltas import Deltas
 from asr_server.pipeline.excerpt import Excerpt
 from asr_server.pipeline.turn import Turn
 from asr_server.server.errors import describe
@@ -20,7 +21,6 @@ from asr_server.transcripts.formats.subtitles import milliseconds
 
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
 LARGEST_APPEND = 15 * 2**20
-POLICY_VIOLATION = 1008  # a close code after which clients do not reconnect
 _SPACES = string.whitespace.encode()  # some encoders break base64 into lines
 BETA = (
     "The beta dialect of the realtime protocol is not served. Upgrade the client: send no "
@@ -83,8 +83,13 @@ def error_detail(error: AsrError) -> dict[str, Any]:
     return dict(describe(error)[1]["error"])
 
 
-def frames_for(event: live.Event, with_logprobs: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The type and the fields of each frame that tells of a live session's event."""
+def frames_for(
+    event: live.Event, deltas: Deltas, with_logprobs: bool
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The type and the fields of each frame that tells of a live session's event.
+
+    `deltas` is that of the turn whose text is being reported.
+    """
     turn, id = event.turn, f"item_{event.turn.id}"
     named, content = {"item_id": id}, {"item_id": id, "content_index": 0}
     after = {"previous_item_id": turn.previous_id and f"item_{turn.previous_id}"}
@@ -98,13 +103,13 @@ def frames_for(event: live.Event, with_logprobs: bool) -> Iterator[tuple[str, di
         case live.Committed():
             yield "input_audio_buffer.committed", named | after
             yield "conversation.item.added", {"item": _item(id)} | after
-        case live.Delta(_, words):
+        case live.Heard(_, result) if (words := deltas.add(result)).text:
             scores = _logprobs(words) if with_logprobs else {}
             yield f"{TRANSCRIPTION}.delta", content | {"delta": words.text} | scores
         case live.Completed():
-            yield f"{TRANSCRIPTION}.completed", content | _completed(turn, with_logprobs)
-            yield "conversation.item.done", {"item": _item(id, turn.transcript.text)} | after
-        case live.Failed(_, error):
+            yield f"{TRANSCRIPTION}.completed", content | _completed(turn, deltas, with_logprobs)
+            yield "conversation.item.done", {"item": _item(id, deltas.transcript.text)} | after
+        case live.Failed(_, error) if turn.committed_at or deltas.text:  # or it is not expected
             yield f"{TRANSCRIPTION}.failed", content | {"error": error_detail(error)}
 
 
@@ -119,16 +124,16 @@ def _item(id: str, transcript: str | None = None) -> dict[str, Any]:
     }
 
 
-def _completed(turn: Turn, with_logprobs: bool) -> dict[str, Any]:
-    segments = turn.outcome.segments
-    warnings = [*turn.outcome.warnings, *wordless_warnings(turn.outcome.wordless)]
+def _completed(turn: Turn, deltas: Deltas, with_logprobs: bool) -> dict[str, Any]:
+    segments = deltas.outcome.segments
+    warnings = [*deltas.outcome.warnings, *wordless_warnings(deltas.outcome.wordless)]
     fields: dict[str, Any] = {
-        "transcript": turn.transcript.text,
+        "transcript": deltas.transcript.text,
         "usage": {"type": "duration", "seconds": seconds(turn.samples)},
         "languages": [{"code": code} for code in Transcript(segments, turn.samples).languages],
     }
     if with_logprobs:
-        fields |= _logprobs(turn.transcript)
+        fields |= _logprobs(deltas.transcript)
     return fields | ({"warnings": list(dict.fromkeys(warnings))} if warnings else {})
 
 

@@ -6,15 +6,17 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from asr_server import fields
-from asr_server.audio.live import Codec, TurnRules
+from asr_server.audio.live import TurnRules
+from asr_server.audio.raw import Codec
 from asr_server.errors import InvalidOption
-from asr_server.options import Chunking, Options
+from asr_server.options import Chunking, Options, Timing
+from asr_server.pipeline.turn_end import judged_turns
 from asr_server.server.peer_fields import check_peer_fields
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 _MODEL_WITHOUT_VAD = "gpt-live-transcribe"  # at OpenAI, so its clients commit for themselves
 _G711: dict[str, Codec] = {"audio/pcmu": "pcm_mulaw", "audio/pcma": "pcm_alaw"}
-_SILENCE_MS = {"low": 1200, "medium": 700, "auto": 700, "high": 400}  # by eagerness
+_PATIENCE = {"low": 2, "medium": 1, "auto": 1, "high": 0.5}  # by eagerness
 
 
 class _Part(BaseModel):
@@ -52,9 +54,9 @@ class TurnDetection(_Part):
 
     @property
     def rules(self) -> TurnRules:
-        semantic = self.type == "semantic_vad"  # it is served as a longer or shorter silence
-        silence = _SILENCE_MS[self.eagerness] if semantic else self.silence_duration_ms
-        return TurnRules(self.threshold, self.prefix_padding_ms, silence)
+        if self.type == "semantic_vad":
+            return judged_turns(self.threshold, self.prefix_padding_ms, _PATIENCE[self.eagerness])
+        return TurnRules(self.threshold, self.prefix_padding_ms, self.silence_duration_ms)
 
 
 class Input(_Part):
@@ -79,7 +81,8 @@ class Session(_Part):
         """
         threshold = min(self.rules.threshold if self.rules else 1, Chunking.threshold)
         options = fields.parse(Options, self.audio.input.transcription.model_dump())
-        return replace(options, chunking_strategy=Chunking(threshold=threshold))
+        timing: Timing = "segments" if self.rules and self.rules.patience else "none"
+        return replace(options, chunking_strategy=Chunking(threshold=threshold), timing=timing)
 
     @property
     def rules(self) -> TurnRules | None:

@@ -15,6 +15,10 @@ class Inbox:
         self._bytes = 0
         self._taken = asyncio.Event()
 
+    @property
+    def is_empty(self) -> bool:
+        return self._frames.empty()
+
     async def fill_from(self, socket: WebSocket) -> None:
         """Ends only by raising WebSocketDisconnect."""
         while (message := await socket.receive())["type"] == "websocket.receive":
