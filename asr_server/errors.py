@@ -113,6 +113,12 @@ class JobsUnavailable(AsrError):
     code = "jobs_unavailable"
 
 
+class UnknownVoice(AsrError):
+    """A request names a remembered voice that its key does not have."""
+
+    code = "speaker_not_found"
+
+
 class UnknownJob(AsrError):
     """The caller has no job with this id."""
 

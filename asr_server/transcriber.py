@@ -8,7 +8,7 @@ from anyio import to_thread
 
 from asr_server.audio.live import TurnRules
 from asr_server.options import Options, Priority
-from asr_server.pipeline import language, live, recording
+from asr_server.pipeline import language, live, recording, renaming
 from asr_server.pool.admission import Admission
 from asr_server.pool.model import Lease, Model, SupportsWork
 from asr_server.pool.pool import Pool
@@ -60,6 +60,11 @@ class Transcriber:
         """The language with the most speech, and its share. None where nobody speaks."""
         model, resolved = await self._prepare(options)
         return await language.detect_language(model, file, resolved)
+
+    async def named_again(self, file: BinaryIO, heard: Transcript, options: Options) -> Transcript:
+        """The file's transcript, with its speakers named by the options' voice samples."""
+        model, resolved = await self._prepare(options)
+        return await renaming.named_again(model, file, heard, resolved)
 
     def live(
         self,

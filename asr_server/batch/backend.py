@@ -26,6 +26,11 @@ class Backend(Protocol):
     ) -> Transcript:
         """Transcribe a file, telling `reached` the seconds done. EngineUnavailable ends the run."""
 
+    async def named_again(
+        self, file: BinaryIO, saved: Transcript, options: Options
+    ) -> Transcript | None:
+        """The saved result with its speakers named anew. None if it must be transcribed again."""
+
     async def release(self, result: Transcript) -> None:
         """Drop any copy of the result, which is now safe with the user."""
 

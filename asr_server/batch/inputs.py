@@ -77,7 +77,9 @@ def _matches(pattern: str, name: str, path: str) -> bool:
     return fnmatchcase(folded(name), pattern)
 
 
-def collect(paths: list[str], manifests: list[Path], exclude: Sequence[str] = ()) -> Inputs:
+def collect(
+    paths: list[str], manifests: list[Path], exclude: Sequence[str] = (), may_be_empty: bool = False
+) -> Inputs:
     found, roots = Inputs(exclude=exclude), []
     manifests = list(manifests)
     for path in dict.fromkeys(paths):
@@ -102,7 +104,7 @@ def collect(paths: list[str], manifests: list[Path], exclude: Sequence[str] = ()
         roots.append(str(file.parent if holder.is_relative_to(_common([file.parent])) else holder))
         found.notes += notes
     found.root, found.items = _common(roots or ["."]), _once_each(found.items)
-    if not (found.items or found.failures or found.skipped["excluded"]):
+    if not (found.items or found.failures or found.skipped["excluded"] or may_be_empty):
         raise InvalidOption(
             f"No audio or video was found in {', '.join(paths)}. Folders are searched by "
             "extension; name a file itself to have it read whatever it is called."

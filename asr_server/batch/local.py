@@ -71,6 +71,9 @@ class Local:
         options = replace(options, model=self._name)
         return await self._transcriber.transcribe(file, options, on_progress=on_progress)
 
+    async def named_again(self, file: BinaryIO, saved: Transcript, options: Options) -> Transcript:
+        return await self._transcriber.named_again(file, saved, replace(options, model=self._name))
+
     async def release(self, result: Transcript) -> None:
         pass
 

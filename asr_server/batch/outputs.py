@@ -19,7 +19,7 @@ from asr_server.batch.wanted import Wanted
 from asr_server.transcript import Transcript, seconds
 from asr_server.transcripts.formats import edited
 from asr_server.transcripts.formats.layout import Layout
-from asr_server.transcripts.formats.render import EXTENSIONS, render
+from asr_server.transcripts.formats.render import EXTENSIONS, file_content
 
 
 def _style(kind: str, layout: Layout) -> str:
@@ -72,7 +72,12 @@ class Outputs:
 
     @property
     def can_be_remade(self) -> bool:
-        return self._has_json or bool(self._basis)
+        return self._has_json or bool(self._basis and not self._basis.needs_names)
+
+    @property
+    def needs_names(self) -> bool:
+        """Whether the `saved` result is the wanted one, but for its speakers' names."""
+        return bool(self._basis and self._basis.needs_names)
 
     def saved(self) -> Transcript:
         """The wanted result, from an earlier run's JSON. It must be one that can be remade."""
@@ -145,7 +150,9 @@ class Outputs:
         if self._refuses():
             return
         places, layout, outputs = self._places, self._wanted.layout, dict(self.entry.outputs)
-        files = {places.path(k): [render(result, EXTENSIONS[k], layout)] for k in self.missing}
+        files = {
+            places.path(k): [file_content(result, EXTENSIONS[k], layout)] for k in self.missing
+        }
         with writing(files) as digests:
             for kind, digest in zip(self.missing, digests, strict=True):
                 style = self._style(kind)

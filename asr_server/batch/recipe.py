@@ -6,7 +6,7 @@ into it, so a release that adds an option or changes a default redoes nothing.
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from asr_server.batch import older
@@ -67,6 +67,12 @@ def recipe(model: Identity, options: Options) -> Recipe:
         digest(_ANY_DEFAULT_MODEL) if model.automatic else None,
         frozenset(digest(r, d) for r in revisions for d in all_defaults),
     )
+
+
+def without_samples(options: Options) -> Options:
+    if not options.known_speaker_references:
+        return options
+    return replace(options, known_speaker_names=(), known_speaker_references=())
 
 
 def _described(options: Options) -> dict[str, Any]:

@@ -41,6 +41,7 @@ class Entry(BaseModel):
     sha256: str = ""
     recipe: str = ""  # a digest of the model and the options
     default_recipe: str | None = None  # the same for any default model, if none was named
+    unnamed_recipe: str | None = None  # the same with no voice samples, where there are speakers
     task: Literal["transcribe", "translate"] | None = None  # older lines lack it
     language: str | None = None  # of the speech
     traditional: bool = False  # Chinese was asked for in Traditional characters

@@ -36,11 +36,17 @@ class Remote:
     """The backend that sends each recording to a server."""
 
     def __init__(
-        self, url: str, model: str | None, key: str | None, translate: bool, concurrency: int
+        self,
+        url: str,
+        model: str | None,
+        key: str | None,
+        translate: bool,
+        concurrency: int,
+        keep: bool = False,
     ) -> None:
         self._url = url.rstrip("/").removesuffix("/v1")
         self._name, self._translate = model or "whisper-1", translate
-        self._concurrency = concurrency
+        self._concurrency, self._keep = concurrency, keep
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._named = self._model = self._look_up(self._name)
         if translate and (translator := self._model["translator"]):
@@ -54,7 +60,7 @@ class Remote:
             timeout=httpx.Timeout(120, connect=15),  # a working server sends keep-alives
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
-        self._jobs = RemoteJobs(self._url, self._http, repr(self.identity()))
+        self._jobs = RemoteJobs(self._url, self._http, repr(self.identity()), keep)
 
     def fetch(self) -> bool:
         return False
@@ -113,6 +119,9 @@ class Remote:
         await self._check_model(result)
         return result
 
+    async def named_again(self, file: BinaryIO, saved: Transcript, options: Options) -> None:
+        """A server has no route for that."""
+
     async def release(self, result: Transcript) -> None:
         await self._jobs.release(result)
 
@@ -122,7 +131,7 @@ class Remote:
     async def _check_model(self, result: Transcript) -> None:
         name, revision = self._model["root"], self._model["revision"]
         if revision not in (result.revision, AUTO):
-            await self.release(result)  # or the next run would find the same job
+            await self._jobs.release(result, is_wanted=False)  # or the next run would find it again
             raise TranscriptionFailed(
                 f"The server answered with {result.model} ({result.revision[:12]}), and the "
                 f"run began with {name} ({revision[:12]}). Run again once all replicas agree."
@@ -155,7 +164,8 @@ class Remote:
         if samples := options.known_speaker_references:
             given["known_speaker_references"] = list(map(data_url, samples))
         given |= {"response_format": "verbose_json", "include": ["logprobs"]}
-        given["timestamp_granularities"] = [_GRANULARITIES[options.timing]]
+        timing = "segments" if self._keep and options.timing == "none" else options.timing
+        given["timestamp_granularities"] = [_GRANULARITIES[timing]]
         form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
         url = f"{self._url}/v1/audio/{'translations' if self._translate else 'transcriptions'}"
         task = {"task": "translate" if self._translate else "transcribe"}

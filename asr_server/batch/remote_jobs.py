@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 import httpx
 
 from asr_server.batch.files import digest_of_stream
-from asr_server.batch.refusals import TryAgain, refuse
-from asr_server.errors import TranscriptionFailed
+from asr_server.batch.refusals import TryAgain, message_of, refuse
+from asr_server.errors import EngineUnavailable, TranscriptionFailed
 from asr_server.transcript import Transcript
 from asr_server.transcripts.formats import stored
 
@@ -20,9 +20,13 @@ POLL_SECONDS = 1
 
 
 class RemoteJobs:
-    """One run's jobs on a server. `model` is whatever on the server decides the text."""
+    """One run's jobs on a server. `model` is whatever on the server decides the text.
 
-    def __init__(self, url: str, http: httpx.AsyncClient, model: str) -> None:
+    With `keep`, every file goes as a job, which stays on the server.
+    """
+
+    def __init__(self, url: str, http: httpx.AsyncClient, model: str, keep: bool = False) -> None:
+        self._keep = keep
         self._url, self._http, self._model = f"{url}/v1/audio/jobs", http, model
         self._fetched: dict[int, tuple[str, Transcript]] = {}  # by the result's id, with its job
         self._has_jobs = False
@@ -31,6 +35,7 @@ class RemoteJobs:
         self, file: BinaryIO, form: dict[str, str], reached: Callable[[float], None]
     ) -> Transcript | None:
         """The transcript from a job, or None if the file is short or the server takes no job."""
+        form = form | {"keep": "true"} if self._keep else form
         key = await asyncio.to_thread(self._key, file, form)
         if not key or not (job := await self._find_or_submit(file, form, key)):
             return None
@@ -47,17 +52,18 @@ class RemoteJobs:
         self._fetched[id(result)] = url, result
         return result
 
-    async def release(self, result: Transcript) -> None:
-        if fetched := self._fetched.pop(id(result), None):
+    async def release(self, result: Transcript, is_wanted: bool = True) -> None:
+        fetched = self._fetched.pop(id(result), None)
+        if fetched and not (self._keep and is_wanted):
             await self._delete(fetched[0])
 
     def _key(self, file: BinaryIO, form: dict[str, str]) -> str | None:
         from asr_server.audio.length import header_seconds, is_long
 
-        if not is_long(file, header_seconds(file)):
+        if not self._keep and not is_long(file, header_seconds(file)):
             return None
         file.seek(0)
-        work = [digest_of_stream(file), form, self._model]
+        work = [digest_of_stream(file), form, "" if self._keep else self._model]
         return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()
 
     async def _find_or_submit(
@@ -66,6 +72,8 @@ class RemoteJobs:
         response = await self._http.get(self._url, params={"idempotency_key": key})
         if not response.is_success:
             if "jobs_unavailable" in response.text and not self._has_jobs:
+                if self._keep:
+                    raise EngineUnavailable(f"--keep needs stored jobs. {message_of(response)}")
                 return None
             refuse(response)
         self._has_jobs = True  # from now on, a refusal is an outage to wait out
@@ -79,8 +87,8 @@ class RemoteJobs:
             files={"file": (name.decode(), file)},
             headers={"Idempotency-Key": key},
         )
-        if response.status_code in (429, 507):  # a plain request needs no room in the queue
-            return None
+        if response.status_code in (429, 507) and not self._keep:
+            return None  # a plain request needs no room in the queue
         if not response.is_success:
             refuse(response)
         return dict(response.json())

@@ -9,7 +9,8 @@ from asr_server.batch.plan import Choices, Task
 from asr_server.batch.rows import Row, RowsFile
 from asr_server.errors import AsrError
 from asr_server.transcript import Transcript, seconds
-from asr_server.transcripts.formats.render import EXTENSIONS, render
+from asr_server.transcripts.formats.markdown import markdown
+from asr_server.transcripts.formats.render import EXTENSIONS, file_content
 from asr_server.transcripts.scoring import Metric, Score, metric_for, score
 
 JSONL_VERSION = 1
@@ -27,7 +28,7 @@ class Report:
         rows: RowsFile | None,
         root: str,
         labelled: bool,
-        save: Callable[[str], None] | None = None,
+        save: Callable[[str | bytes], None] | None = None,
     ) -> None:
         """`labelled` puts each file's name before the text that is printed for it.
 
@@ -48,10 +49,11 @@ class Report:
         """Score and print a task that has ended. It has no `result` if skipped or failed."""
         if task.item.reference:
             self._score(task, task.item.reference, result, say)
+        text: str | bytes
         if self._prints_rows:
             text = json.dumps(self._row(task, result), ensure_ascii=False) + "\n"
         elif result and not self._choices.to_files:
-            text = render(result, EXTENSIONS[self._choices.formats[0]], task.wanted.layout)
+            text = file_content(result, EXTENSIONS[self._choices.formats[0]], task.wanted.layout)
         else:
             return
         if self._save and result:
@@ -61,6 +63,9 @@ class Report:
             except (AsrError, OSError) as error:
                 task.failure = f"The result is printed, since it cannot be saved: {error}"
                 say(f"Failed: {task.described}: {task.failure}")
+        if isinstance(text, bytes):  # a document cannot be printed
+            assert result
+            text = markdown(result)
         if self._labelled:
             text = "\n".join(f"{task.item.label}\t{line}" for line in text.splitlines())
         say(text.removesuffix("\n"), result=True)

@@ -145,7 +145,11 @@ class Runner:
                 raise refusal
             with task.item.open() as file:
                 reached = partial(self.progress.reached, task.item)
-                result = await self._backend.transcribe(file, task.wanted.given, reached)
+                result, options = None, task.wanted.given
+                if task.outputs and task.outputs.needs_names:
+                    result = await self._backend.named_again(file, task.outputs.saved(), options)
+                    task.is_named_again = bool(result)
+                result = result or await self._backend.transcribe(file, options, reached)
         except (UnreadableAudio, TranscriptionFailed):
             _require_settled(task)  # half a file is often unreadable
             raise
@@ -171,7 +175,7 @@ class Runner:
             return
         if result and not result.segments and task.wanted.beside:
             say(f"No speech was found in {label}.")
-        self.done[action] += 1
+        self.done["name" if task.is_named_again else action] += 1
         if result:
             wanted = task.wanted
             for warning in with_format_warnings(result, wanted.formats, wanted.layout).warnings:

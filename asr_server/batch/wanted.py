@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
-from asr_server.batch.recipe import Identity, Recipe
+from asr_server.batch.recipe import Identity, Recipe, recipe, without_samples
 from asr_server.batch.record import Entry
 from asr_server.batch.tags import tag_of
 from asr_server.messages import LEFT_OUT
@@ -26,6 +27,11 @@ class Wanted:
     beside: bool
     skip_subtitled: bool
     rows: Mapping[str, str]  # the text of each row that the run may replace, by its stem
+
+    @cached_property
+    def unnamed(self) -> Recipe | None:
+        """The recipe with no voice samples, where speakers go by voice."""
+        return recipe(self.model, without_samples(self.options)) if self.options.by_voice else None
 
     @property
     def spoken(self) -> str | None:
@@ -55,4 +61,7 @@ class Wanted:
 
     def described(self, entry: Entry) -> Entry:
         """The entry with what these options say about its text."""
-        return entry.but(task=self.options.task, traditional=self.options.traditional)
+        unnamed = self.unnamed and (self.unnamed.default_digest or self.unnamed.digest)
+        return entry.but(
+            task=self.options.task, traditional=self.options.traditional, unnamed_recipe=unnamed
+        )

@@ -27,7 +27,7 @@ def add_transcribe_flags(parser: ArgumentParser) -> None:
         "-f",
         "--format",
         action="append",
-        help="any of txt,md,srt,vtt,json,tsv,jsonl (default: txt)",
+        help="any of txt,md,docx,srt,vtt,json,tsv,jsonl (default: txt)",
     )
     add(
         "--overwrite",
@@ -42,6 +42,8 @@ def add_transcribe_flags(parser: ArgumentParser) -> None:
     )
     add("--dry-run", action="store_true", help="say what would be done")
     add("--server", metavar="URL", help="send the work there; ASR_API_KEY holds its key")
+    add("--keep", action="store_true", help="with --server, leave each recording in its library")
+    add("--watch", action="store_true", help="go on, and transcribe files as they arrive")
     add("--concurrency", type=int, default=16, metavar="N", help="files at once, with --server")
 
     add("--translate", action="store_true", help="write English")
@@ -81,7 +83,7 @@ def _add_output_flags(parser: ArgumentParser, default: str, others: str = "") ->
         "-f",
         "--format",
         action="append",
-        help=f"any of txt,md,srt,vtt,json,tsv{others} (default: {default})",
+        help=f"any of txt,md,docx,srt,vtt,json,tsv{others} (default: {default})",
     )
     add("--overwrite", action="store_true", help="replace files that are there")
 

@@ -3,6 +3,7 @@
 import re
 from argparse import Namespace
 from datetime import UTC, datetime
+from functools import partial
 
 from asr_server.cli.common import configure, note, print_in_utf8
 from asr_server.errors import InvalidOption
@@ -10,6 +11,7 @@ from asr_server.jobs import database, owners, storage
 from asr_server.jobs.eraser import Eraser
 from asr_server.jobs.job import Job
 from asr_server.jobs.store import JOBS, Store, is_shown
+from asr_server.jobs.voices import Voices
 from asr_server.keyring import Keyring
 from asr_server.text import keys
 
@@ -34,12 +36,25 @@ def run(arguments: Namespace) -> int:
             eraser = Eraser(store, settings.data_folder / "jobs")
             for job in jobs:
                 eraser.erase(job)
+            eraser.compact()
             note(f"Jobs erased: {len(jobs)}.")
+            if not arguments.ids:
+                _erase_voices(store, eraser, arguments.owner)
         else:
             owner, key_digest = _new_owner(store, Keyring(settings), arguments.to)
             owners.hand_over(store, [job.id for job in jobs], owner, key_digest)
+            if not arguments.ids:
+                owners.hand_over_voices(store, arguments.owner, owner, key_digest)
             note(f"Jobs handed over to {owners.label(owner)}: {len(jobs)}.")
     return 0
+
+
+def _erase_voices(store: Store, eraser: Eraser, label: str) -> None:
+    voices = Voices(store.engine)
+    for owner in (each for each in owners.with_voices(store) if owners.label(each) == label):
+        for voice in (own := voices.of(owner)):
+            eraser.erase_with(partial(voices.delete, owner, voice.id))
+        note(f"Voices erased: {len(own)}.")
 
 
 def _chosen(store: Store, ids: list[str], label: str | None) -> list[Job]:
@@ -47,7 +62,10 @@ def _chosen(store: Store, ids: list[str], label: str | None) -> list[Job]:
     if ids:
         conditions.append(JOBS.c.id.in_(ids))
     if label:
-        labels = {owner: owners.label(owner) for owner in owners.counts(store)}
+        labels = {
+            owner: owners.label(owner)
+            for owner in {*owners.counts(store), *owners.with_voices(store)}
+        }
         if label not in labels.values():
             known = ", ".join(sorted(labels.values())) or "none"
             raise InvalidOption(f"{label!r} has no jobs. The owners are: {known}.")

@@ -12,7 +12,7 @@ from asr_server.transcript import AudioLimits
 
 def with_known_speakers(options: Options, folder: Path) -> Options:
     """The options with the folder's samples. A bad one is refused now, not for each recording."""
-    from asr_server.diarization.references import reference_windows
+    from asr_server.diarization.references import KeptSample, reference_windows
 
     try:
         files = [
@@ -20,7 +20,7 @@ def with_known_speakers(options: Options, folder: Path) -> Options:
             for file in sorted(folder.iterdir())
             if file.suffix.lower() in MEDIA_SUFFIXES and not file.name.startswith(".")
         ]
-        references = tuple(file.read_bytes() for file in files)
+        references = tuple(KeptSample(file.read_bytes()) for file in files)
     except OSError as error:
         raise InvalidOption(
             f"Cannot read {error.filename}: {error.strerror}. Check --known-speakers."

@@ -10,7 +10,7 @@ from asr_server.cli.arguments import split
 from asr_server.errors import InvalidOption
 
 # People will mean a file by these too.
-OTHER_FORMATS = ("ass", "ssa", "sbv", "sub", "lrc", "csv", "jsonl", "docx", "pdf", "html", "xml")
+OTHER_FORMATS = ("ass", "ssa", "sbv", "sub", "lrc", "csv", "jsonl", "pdf", "html", "xml")
 
 
 class OutputFile:
@@ -33,7 +33,7 @@ class OutputFile:
             raise InvalidOption(f"{self.path} is not a regular file. To print, leave out -o.")
         self._require_free()
 
-    def write(self, text: str) -> None:
+    def write(self, text: str | bytes) -> None:
         self._require_free()
         write({os.path.realpath(self.path): [text]})
 
@@ -48,6 +48,9 @@ def output_file_in(arguments: Namespace, formats: Collection[str]) -> OutputFile
     kind = os.path.splitext(path)[1].removeprefix(".").lower()
     if kind not in (*formats, *OTHER_FORMATS) or os.path.isdir(path):
         arguments.output_dir = arguments.output_dir or path or None
+        has_folder = arguments.output_dir or getattr(arguments, "beside", False)
+        if "docx" in map(str.lower, split(arguments.format)) and not has_folder:
+            raise InvalidOption("docx cannot be printed. Name a file or a folder with -o.")
         return None
     if kind not in formats:
         raise InvalidOption(f"{kind} cannot be written. The formats are {', '.join(formats)}.")

@@ -1,7 +1,6 @@
 """Where `render` and `align` put a transcript: on standard output, or in files."""
 
 import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,7 +13,7 @@ from asr_server.cli.common import note, print_in_utf8
 from asr_server.cli.output_file import output_file_in
 from asr_server.errors import InvalidOption
 from asr_server.transcript import Transcript
-from asr_server.transcripts.formats.render import EXTENSIONS, render, with_format_warnings
+from asr_server.transcripts.formats.render import EXTENSIONS, file_content, with_format_warnings
 
 
 class Results:
@@ -62,11 +61,12 @@ class Results:
         for warning in with_format_warnings(transcript, self.formats, self.layout).warnings:
             note(f"Warning: {label}: {warning}")
         texts = {
-            kind: (ready or {}).get(kind) or render(transcript, EXTENSIONS[kind], self.layout)
+            kind: (ready or {}).get(kind) or file_content(transcript, EXTENSIONS[kind], self.layout)
             for kind in self.formats
         }
         if not self._folder:
-            (self._file.write if self._file else sys.stdout.write)("".join(texts.values()))
+            [only] = texts.values()
+            self._file.write(only) if self._file else print(only, end="")
             return
         replaced = [kind for kind in texts if self._replaces(stem, kind, texts[kind], origin)]
         files = {kind: self._folder / f"{stem}.{kind}" for kind in texts}
@@ -75,7 +75,9 @@ class Results:
         for kind in replaced:
             note(Change("replace", str(files[kind])).done)
 
-    def _replaces(self, stem: str, kind: str, text: str | None, origin: Entry | None) -> bool:
+    def _replaces(
+        self, stem: str, kind: str, text: str | bytes | None, origin: Entry | None
+    ) -> bool:
         """Whether the text would replace another. Raises InvalidOption if it must not."""
         if not self._folder or not self._record:
             return False
@@ -83,7 +85,8 @@ class Results:
         if (file := self._folder / name) in self._written:
             raise InvalidOption(f"Two results would be written to {file}. Render them apart.")
         digest = digest_of(str(file))
-        if digest in (None, EMPTY) or (text is not None and file.read_bytes() == text.encode()):
+        data = text.encode() if isinstance(text, str) else text
+        if digest in (None, EMPTY) or file.read_bytes() == data:
             return False
         old = self._record.writer(name, digest)
         if not self._overwrite and (cause := _why_kept(self._record, old, origin)):

@@ -4,10 +4,11 @@ import os
 import sys
 from argparse import Namespace
 from collections import Counter
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 from asr_server.batch.backend import Backend
-from asr_server.batch.inputs import Inputs, collect
+from asr_server.batch.inputs import Inputs, Item, collect
 from asr_server.batch.plan import Choices, Task, plan
 from asr_server.batch.progress import clock
 from asr_server.batch.record import lock_folder
@@ -15,6 +16,7 @@ from asr_server.batch.report import Report
 from asr_server.batch.rows import RowsFile
 from asr_server.batch.runner import Runner
 from asr_server.batch.screening import refusal_of
+from asr_server.batch.watching import Watcher
 from asr_server.cli.arguments import formats_in, layout_in, options_in
 from asr_server.cli.common import (
     advise_on_engine,
@@ -25,27 +27,73 @@ from asr_server.cli.common import (
     run_until_signal,
 )
 from asr_server.cli.known_speakers import with_known_speakers
-from asr_server.cli.output_file import output_file_in
-from asr_server.errors import InvalidOption
+from asr_server.cli.output_file import OutputFile, output_file_in
+from asr_server.errors import AsrError, InvalidOption
 from asr_server.settings import Settings
 from asr_server.text.keys import parse_keys
 
-FORMATS = ("txt", "md", "srt", "vtt", "json", "tsv", "jsonl")
+FORMATS = ("txt", "md", "docx", "srt", "vtt", "json", "tsv", "jsonl")
 
 
 def run(arguments: Namespace) -> int:
     file = output_file_in(arguments, FORMATS)
     settings, choices = configure(arguments), _choices(arguments)
     print_in_utf8()
+    if arguments.watch:
+        return _watch(arguments, settings, choices, file)
     inputs = collect(arguments.inputs, arguments.manifest, arguments.exclude)
-    single = [item.path for item in inputs.items] == arguments.inputs[:1]
     if file:
         file.require_room(len(inputs.items))
+    return _run_once(arguments, settings, choices, inputs, file)
+
+
+def _watch(
+    arguments: Namespace, settings: Settings, choices: Choices, file: OutputFile | None
+) -> int:
+    """Until it is interrupted. A model is loaded only while there is work."""
+    if (
+        file
+        or arguments.dry_run
+        or arguments.manifest
+        or not all(map(os.path.isdir, arguments.inputs))
+    ):
+        raise InvalidOption("--watch takes folders, and no manifest, --dry-run or file to write.")
+    if not (choices.to_files or arguments.keep):
+        raise InvalidOption("--watch needs --output-dir, --beside, or --server with --keep.")
+    if not choices.to_files and choices.formats not in (("txt",), ("jsonl",)):
+        raise InvalidOption("With --watch, that format needs --output-dir or --beside.")
+    look = partial(collect, arguments.inputs, [], arguments.exclude, may_be_empty=True)
+    _backend(arguments, settings, fetch=False).check(choices.options)  # a fault shows at once
+    if choices.to_files:
+        lock_folder(choices.output_dir or look().root)
+    watcher = Watcher(look, note)
+    note(f"Watching {', '.join(arguments.inputs)}. Ctrl-C ends it.")
+    for inputs in watcher.batches(with_finished=choices.to_files):
+        try:
+            status = _run_once(arguments, settings, choices, inputs, None, watcher.note_failures)
+        except AsrError as error:
+            note(f"Warning: {error} It is tried again in a minute.")
+            watcher.try_again(inputs.items)
+        else:
+            if status > 1:  # a signal
+                return status
+    return 0
+
+
+def _run_once(
+    arguments: Namespace,
+    settings: Settings,
+    choices: Choices,
+    inputs: Inputs,
+    file: OutputFile | None,
+    on_failures: Callable[[list[Item]], None] = lambda items: None,
+) -> int:
+    single = [item.path for item in inputs.items] == arguments.inputs[:1]
     _check_destination(choices, inputs)
     screen = cache(lambda item: None if arguments.server else refusal_of(item, choices.options))
     may_fetch = not arguments.dry_run and not all(map(screen, inputs.items))
     backend = _backend(arguments, settings, may_fetch)
-    if choices.to_files and not arguments.dry_run:
+    if choices.to_files and not (arguments.dry_run or arguments.watch):
         lock_folder(choices.output_dir or inputs.root)
     rows = None
     if choices.output_dir and "jsonl" in choices.formats:
@@ -62,6 +110,8 @@ def run(arguments: Namespace) -> int:
         for change in changes:
             note(change.planned)
         return _describe(tasks, inputs)
+    if arguments.keep and not arguments.watch and any(task.action == "skip" for task in tasks):
+        note("Files that are already done are not sent. To have them kept too, add --overwrite.")
     runner = Runner(tasks, backend, report, screen)
     if runner.to_transcribe and not arguments.server:
         advise_on_engine(settings)
@@ -72,6 +122,7 @@ def run(arguments: Namespace) -> int:
             for change in changes:
                 note(change.done)
     finally:
+        on_failures([task.item for task in tasks if task.failure])
         failures = [(task.described, task.failure) for task in tasks if task.failure]
         failures += [(item.label, cause) for item, cause in inputs.failures]
         if choices.to_files or not single:
@@ -90,6 +141,8 @@ def _choices(arguments: Namespace) -> Choices:
     formats = formats_in(arguments, FORMATS, "txt")
     if arguments.concurrency < 1:
         raise InvalidOption("--concurrency must be at least 1.")
+    if arguments.keep and not arguments.server:
+        raise InvalidOption("--keep needs --server.")
     options = options_in(arguments)
     if arguments.known_speakers and options.known_speaker_names:
         raise InvalidOption("Give either --known-speakers or --known-speaker-names, not both.")
@@ -127,7 +180,12 @@ def _backend(arguments: Namespace, settings: Settings, fetch: bool) -> Backend:
         from asr_server.batch.remote import Remote
 
         return Remote(
-            arguments.server, settings.model, _key(), arguments.translate, arguments.concurrency
+            arguments.server,
+            settings.model,
+            _key(),
+            arguments.translate,
+            arguments.concurrency,
+            arguments.keep,
         )
     return local_backend(arguments, settings, arguments.translate, fetch)
 
@@ -170,6 +228,7 @@ def _summarise(
     counts = [f"{done['transcribe']} transcribed{pace if done['transcribe'] else ''}"]
     rare = {
         "remake": "remade from saved JSON",
+        "name": "with their speakers named anew",
         "subtitled": "with subtitles already",
         "growing": "still growing",
     }

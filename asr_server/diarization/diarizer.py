@@ -77,8 +77,7 @@ class Diarizer:
                     spans, chances[:, own], np.zeros(len(spans), bool)
                 )
                 centroids |= {Speaker(channel, n): c for n, c in enumerate(found.centroids[own])}
-        for name in self._references.keys() - self._match(centroids):
-            self._warnings.append(f"No voice in the recording matches the sample for {name!r}.")
+        self._match(centroids)
         self._heard.clear()
         self._references.clear()
 
@@ -101,13 +100,14 @@ class Diarizer:
     def has_turns(self, channel: int | None) -> bool:
         return channel in self._timelines
 
-    def turns(self) -> list[Turn]:
-        """Who speaks when, once all segments are labelled."""
-        return [
-            Turn(*span, self._names.of(Speaker(channel, voice)))
-            for channel, (spans, chances, has_text) in self._timelines.items()
-            for span, voice in turns_of(spans[has_text], chances[has_text])
-        ]
+    def turns(self, with_text: bool = True) -> list[Turn]:
+        """Who speaks when. Those `with_text` near them are known once all segments are labelled."""
+        found = []
+        for channel, (spans, chances, has_text) in self._timelines.items():
+            kept = has_text | (not with_text)
+            for span, voice in turns_of(spans[kept], chances[kept]):
+                found.append(Turn(*span, self._names.of(Speaker(channel, voice))))
+        return found
 
     def warnings(self) -> list[str]:
         """What the caller should know about the speakers, once all segments are labelled."""
@@ -143,19 +143,16 @@ class Diarizer:
             )
         return found
 
-    def _match(self, centroids: dict[Speaker, Samples]) -> set[str]:
-        """Give each name to one speaker at most, and return the names that were given."""
+    def _match(self, centroids: dict[Speaker, Samples]) -> None:
+        """Give each name to one speaker at most."""
         if not centroids or not self._references:
-            return set()
+            return
         names, speakers = list(self._references), list(centroids)
         known = np.stack([_centroid(self._references[name]) for name in names])
         leads = (known @ np.stack(list(centroids.values())).T - self._calibration.match).clip(0)
-        given = set()
         for row, column in zip(*linear_sum_assignment(leads, maximize=True), strict=True):
             if leads[row, column]:
                 self._names.know(speakers[column], names[row])
-                given.add(names[row])
-        return given
 
 
 def _embedded(heard: list[Snippets]) -> int:

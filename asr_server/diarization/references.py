@@ -1,11 +1,13 @@
 """Read the samples of known speakers' voices, and refuse those that cannot serve."""
 
 import io
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import Window
+from asr_server.diarization.snippets import Snippets, SpeakerModel
 from asr_server.errors import InvalidOption, TooLarge, UnreadableAudio
 from asr_server.options import Options
 from asr_server.transcript import AudioLimits, seconds
@@ -13,10 +15,20 @@ from asr_server.transcript import AudioLimits, seconds
 SHORTEST, LONGEST, LEAST_SPEECH = 1.5, 60, 1.0  # seconds
 
 
-def reference_windows(options: Options, limits: AudioLimits) -> list[list[Window]]:
-    """The speech in each reference. It blocks."""
-    found = []
-    for number, audio in enumerate(options.known_speaker_references):
+class KeptSample(bytes):
+    """A sample that serves many recordings. It keeps its embeddings, so is heard only once."""
+
+    def __init__(self, data: bytes) -> None:
+        self.heard: dict[SpeakerModel, list[Snippets]] = {}
+
+
+def reference_windows(
+    options: Options, limits: AudioLimits, numbers: Iterable[int] | None = None
+) -> list[list[Window]]:
+    """The speech in each reference, or in those with these `numbers`. It blocks."""
+    found, samples = [], options.known_speaker_references
+    for number in range(len(samples)) if numbers is None else numbers:
+        audio = samples[number]
         try:
             found.append(_windows(audio, replace(limits, seconds=LONGEST)))
         except InvalidOption as fault:

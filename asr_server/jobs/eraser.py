@@ -4,6 +4,7 @@ A row stands for as long as its folder may, so no file is forgotten.
 """
 
 import logging
+import math
 import random
 import shutil
 import threading
@@ -25,6 +26,7 @@ from asr_server.jobs.threads import Result
 
 MOST_AT_ONCE = 200
 RESERVE_BYTES = 2**23  # twice what SQLite's log holds before it is written back
+COMPACT_EVERY_SECONDS = 60  # at most, since it rewrites the whole search index
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,7 @@ class Eraser:
         self._store, self._root, self.reserve = store, root, Reserve(root)
         self._unerasable: set[str] = set()
         self._is_log_empty = False
+        self._compacted_at = -math.inf
 
     def erase(self, job: Job) -> None:
         """Hide the job, and remove its files and its row.
@@ -81,6 +84,12 @@ class Eraser:
         self._remove(job)
         self._empty_log()
 
+    def erase_with(self, delete: Callable[[], None]) -> None:
+        """Delete some other row, so that no copy of it is left."""
+        self.reserve.with_room(delete)
+        self._is_log_empty = False
+        self._empty_log()
+
     def cancel(self, job: Job, replica: str) -> Job | None:
         if cancelled := self.reserve.with_room(partial(self._store.cancel, job, replica)):
             Folder(self._root, cancelled).tidy()
@@ -96,8 +105,21 @@ class Eraser:
                 if job.id not in self._unerasable:
                     log.error("The files of %s cannot be erased: %s.", job.id, error.strerror)
                 self._unerasable.add(job.id)
+        if time.monotonic() > self._compacted_at + COMPACT_EVERY_SECONDS:
+            self.compact()
         self._empty_log()
         self._tidy()
+
+    def compact(self) -> None:
+        """Rewrite SQLite's search index, which keeps erased jobs' terms until then."""
+        if self._store.engine.name != "sqlite":
+            return
+        self._compacted_at = time.monotonic()
+        with suppress(SQLAlchemyError), self._store.engine.begin() as connection:
+            if connection.exec_driver_sql("DELETE FROM asr_search_leftovers").rowcount:
+                connection.exec_driver_sql("INSERT INTO asr_search(asr_search) VALUES ('optimize')")
+                self._is_log_empty = False
+        self._empty_log()
 
     def _tidy(self) -> None:
         """Remove the files that ended jobs no longer need.

@@ -39,6 +39,12 @@ def write_index(file: Path, transcript: Transcript) -> None:
     pending.unlink(missing_ok=True)
 
 
+def is_intact(file: Path) -> bool:
+    with suppress(OSError, BadZipFile, zlib.error, EOFError, RuntimeError), ZipFile(file) as blocks:
+        return blocks.testzip() is None
+    return False
+
+
 def read_index(file: Path, numbers: set[int]) -> tuple[dict[int, Segment], int]:
     """Read the segments with these numbers, where they exist, and the recording's duration."""
     segments: dict[int, Segment] = {}
@@ -46,7 +52,8 @@ def read_index(file: Path, numbers: set[int]) -> tuple[dict[int, Segment], int]:
     try:
         with ZipFile(file) as blocks:
             count = int(blocks.comment)
-            for block in {n // BLOCK_SEGMENTS for n in numbers if 0 <= n < count}:
+            # Any block has the duration. An added segment is in none.
+            for block in {n // BLOCK_SEGMENTS for n in numbers if 0 <= n < count} or {0}:
                 part = stored.read(blocks.read(str(block)))
                 segments.update(enumerate(part.segments, block * BLOCK_SEGMENTS))
                 duration = part.duration

@@ -13,7 +13,7 @@ from asr_server.audio.length import header_seconds, is_long
 from asr_server.errors import Conflict, DiskFull, JobsUnavailable, Overloaded
 from asr_server.jobs.eraser import Eraser
 from asr_server.jobs.folder import Folder
-from asr_server.jobs.job import Job, Order, Submission, new_id
+from asr_server.jobs.job import Job, Order, Submission, new_id, shown_name
 from asr_server.jobs.outages import NO_ROOM
 from asr_server.jobs.receivers import Receivers
 from asr_server.jobs.store import Store
@@ -99,7 +99,7 @@ class Intake:
             owner=given.caller.owner,
             key_digest=given.caller.key_digest,
             status="uploading",
-            filename="".join(filter(str.isprintable, given.filename[:255])),
+            filename=shown_name(given.filename),
             is_long=is_long(given.audio, duration),
             audio_bytes=given.audio.seek(0, os.SEEK_END),
             created_at=now,

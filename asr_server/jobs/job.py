@@ -16,6 +16,7 @@ from asr_server.keyring import Caller
 from asr_server.options import Options, Task
 from asr_server.text.data_urls import data_url
 from asr_server.transcripts.editing.corrections import Correction
+from asr_server.transcripts.editing.restructuring import Insert, Join, Put, Retime, Split
 from asr_server.transcripts.formats.layout import Layout
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -40,6 +41,22 @@ class JobError(BaseModel):
     message: str
     code: str | None = None
     param: str | None = None
+
+
+class Hit(BaseModel):
+    """A place where what was searched for is said."""
+
+    segment: int = Field(description="Its id in `verbose_json`")
+    text: str
+    start: float = Field(description="Of the first word that was searched for")
+    end: float
+
+
+class Voice(BaseModel):
+    id: str
+    object: Literal["audio.speaker"] = "audio.speaker"
+    name: str
+    created_at: int
 
 
 class JobBody(BaseModel):
@@ -100,6 +117,7 @@ class Job(BaseModel):
     webhook_host: str | None = None
     webhook_tries: int = 0
     webhook_due_at: float | None = None
+    is_indexed: bool = False  # the search knows its present name and text
 
     def body(self) -> JobBody:
         own = dict(self)
@@ -166,3 +184,23 @@ class Edit(BaseModel):
     revision: int = Field(description="The job's, as you last read it")
     segments: list[SegmentEdit] = Field([], fail_fast=True)
     speakers: dict[str, str] = Field({}, description="A new name for each of these speakers")
+    put: list[Put] = Field(
+        [], fail_fast=True, description="Whole segments, with their words' times"
+    )
+    split: list[Split] = Field([], fail_fast=True)
+    join: list[Join] = Field([], fail_fast=True)
+    insert: list[Insert] = Field([], fail_fast=True)
+    retime: list[Retime] = Field([], fail_fast=True)
+
+    @property
+    def ids(self) -> set[int]:
+        """Of the segments that are given whole, or changed."""
+        return {each.id for each in self.segments} | {each.id for each in self.put}
+
+    @property
+    def steps(self) -> list[Split | Join | Insert | Retime]:
+        return [*self.split, *self.join, *self.insert, *self.retime]
+
+
+def shown_name(filename: str) -> str:
+    return "".join(filter(str.isprintable, filename[:255]))

@@ -13,6 +13,7 @@ from asr_server.errors import AsrError, JobsUnavailable
 from asr_server.jobs.tallies import Tallies
 from asr_server.jobs.threads import blocking
 from asr_server.keyring import Keyring
+from asr_server.options import Options
 from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 
@@ -35,10 +36,25 @@ class Jobs:
 
     def resume(self) -> None:
         """Take up the stored jobs, if there may be any."""
-        settings = self._settings
-        is_used = settings.database_url or os.path.exists(settings.data_folder / "jobs")
-        if is_used and not self._refusal:
+        if self._is_used:
             self._resuming = asyncio.create_task(self._keep_trying())
+
+    async def with_voices(self, options: Options, owner: str) -> tuple[Options, list[str]]:
+        """The options with the owner's remembered voices, or else a warning."""
+        if not (options.by_voice and self._is_used):
+            return options, []
+        try:
+            service = await self.service()
+            return await service.call(service.voices.added_to, options, owner), []
+        except AsrError as error:
+            return options, [f"No remembered voices could be used. {error}"]
+
+    @property
+    def _is_used(self) -> bool:
+        is_there = self._settings.database_url or os.path.exists(
+            self._settings.data_folder / "jobs"
+        )
+        return bool(is_there) and not self._refusal
 
     async def service(self) -> "Service":
         if self._refusal:

@@ -38,6 +38,37 @@ def _fill_version_2(connection: sa.Connection, folder: Path) -> None:
             update(job_id, webhook_tries=int(tries), webhook_due_at=0)
 
 
+def _add_version_3(connection: sa.Connection, folder: Path) -> None:
+    """The voices, and the passages with their index. The server fills those as it runs."""
+    is_sqlite = connection.engine.name == "sqlite"
+    id, terms, sample = (
+        ("INTEGER", "TEXT", "BLOB") if is_sqlite else ("BIGINT", "TSVECTOR", "BYTEA")
+    )
+    in_sqlite = [
+        "CREATE VIRTUAL TABLE asr_search USING fts5(terms, content=asr_passages, content_rowid=id, "
+        "columnsize=0)",
+        "CREATE TABLE asr_search_leftovers (id INTEGER PRIMARY KEY)",  # a row, if there are any
+        "CREATE TRIGGER asr_passage_added AFTER INSERT ON asr_passages BEGIN "
+        "INSERT INTO asr_search(rowid, terms) VALUES (new.id, new.terms); END",
+        "CREATE TRIGGER asr_passage_gone AFTER DELETE ON asr_passages BEGIN "
+        "INSERT INTO asr_search(asr_search, rowid, terms) VALUES ('delete', old.id, old.terms); "
+        "END",
+        "CREATE TRIGGER asr_job_gone AFTER DELETE ON asr_jobs BEGIN "
+        "INSERT OR IGNORE INTO asr_search_leftovers VALUES (1); END",
+    ]
+    in_postgresql = ["CREATE INDEX asr_search ON asr_passages USING GIN (terms)"]
+    for statement in (
+        f"CREATE TABLE asr_passages (id {id} PRIMARY KEY, terms {terms} NOT NULL, body TEXT, "
+        "job_id TEXT NOT NULL REFERENCES asr_jobs (id) ON DELETE CASCADE)",
+        "CREATE INDEX asr_passages_by_job ON asr_passages (job_id)",
+        *(in_sqlite if is_sqlite else in_postgresql),
+        "CREATE TABLE asr_voices (id TEXT PRIMARY KEY, owner TEXT NOT NULL, key_digest TEXT, "
+        "name TEXT NOT NULL, created_at BIGINT NOT NULL, format_version INTEGER NOT NULL, "
+        f"sample {sample} NOT NULL)",
+    ):
+        connection.exec_driver_sql(statement)
+
+
 # Each entry raises the version by one.
 MIGRATIONS: list[list[Step]] = [
     [
@@ -93,5 +124,11 @@ MIGRATIONS: list[list[Step]] = [
         )
         """,
         _fill_version_2,
+    ],
+    [
+        "ALTER TABLE asr_jobs ADD COLUMN is_indexed BOOLEAN NOT NULL DEFAULT FALSE",
+        "CREATE INDEX asr_jobs_to_index ON asr_jobs (owner, id) WHERE NOT is_indexed",
+        _add_version_3,
+        "CREATE INDEX asr_voices_by_owner ON asr_voices (owner)",
     ],
 ]

@@ -9,6 +9,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from asr_server.jobs.store import JOBS, Condition, Store, is_shown
+from asr_server.jobs.voices import VOICES
 from asr_server.keyring import Caller
 from asr_server.text import keys
 
@@ -35,12 +36,20 @@ def follow_keys(store: Store, callers: Collection[Caller]) -> None:
     by_owner = {caller.unnamed_owner: caller for caller in by_digest.values()}
     by_owner |= {caller.owner: caller for caller in by_digest.values()}
     with store.engine.begin() as connection:
-        pairs = connection.execute(sa.select(JOBS.c.owner, JOBS.c.key_digest).distinct()).all()
-        for owner, digest in pairs:
+        pairs = sa.union(*(sa.select(each.c.owner, each.c.key_digest) for each in (JOBS, VOICES)))
+        for owner, digest in connection.execute(pairs).all():
             caller = by_digest.get(digest) or by_owner.get(owner)
             if caller and (caller.owner, caller.key_digest) != (owner, digest):
                 same = JOBS.c.owner == owner, JOBS.c.key_digest.is_not_distinct_from(digest)
                 _move(connection, sa.and_(*same), caller.owner, caller.key_digest)
+                same = VOICES.c.owner == owner, VOICES.c.key_digest.is_not_distinct_from(digest)
+                moved = {"owner": caller.owner, "key_digest": caller.key_digest}
+                connection.execute(sa.update(VOICES).where(*same).values(moved))
+
+
+def with_voices(store: Store) -> set[str]:
+    with store.engine.connect() as connection:
+        return set(connection.scalars(sa.select(VOICES.c.owner).distinct()))
 
 
 def attach_keys(store: Store, callers: Collection[Caller]) -> None:
@@ -65,6 +74,14 @@ def hand_over(store: Store, ids: Collection[str], owner: str, key_digest: str | 
         key_digest = key_digest or connection.scalar(newest.limit(1))
         for job_id in ids:
             _move(connection, JOBS.c.id == job_id, owner, key_digest)
+
+
+def hand_over_voices(store: Store, of: str, owner: str, key_digest: str | None) -> None:
+    """`of` is the label of their present owner."""
+    old = [each for each in with_voices(store) if label(each) == of]
+    moved = sa.update(VOICES).where(VOICES.c.owner.in_(old))
+    with store.engine.begin() as connection:
+        connection.execute(moved.values(owner=owner, key_digest=key_digest))
 
 
 def _move(connection: sa.Connection, which: Condition, owner: str, key_digest: str | None) -> None:

@@ -25,6 +25,7 @@ from asr_server.jobs.journal import Journal
 from asr_server.jobs.outages import cause_of, persistently
 from asr_server.jobs.store import Store
 from asr_server.jobs.threads import blocking
+from asr_server.jobs.voices import Voices
 from asr_server.options import Priority
 from asr_server.system import offload
 from asr_server.transcriber import Transcriber
@@ -42,8 +43,14 @@ log = logging.getLogger(__name__)
 
 class Runner:
     def __init__(
-        self, transcriber: Transcriber, store: Store, root: Path, on_end: Callable[[Job], None]
+        self,
+        transcriber: Transcriber,
+        store: Store,
+        voices: Voices,
+        root: Path,
+        on_end: Callable[[Job], None],
     ) -> None:
+        self._voices = voices
         self._transcriber, self._store, self._root, self._on_end = transcriber, store, root, on_end
 
     async def run(self, job: Job) -> None:
@@ -93,6 +100,7 @@ class Runner:
         options = replace(layout.applied_to(options), priority=Priority.LOW)
         if options.timing == "none" and not layout.skips_alignment:
             options = replace(options, timing="segments")  # any format may be asked for later
+        options = await persistently(self._voices.added_to, options, job.owner)
         clock, noted = asyncio.get_running_loop().time, 0.0
 
         async def note_progress(reached: float) -> None:

@@ -14,13 +14,16 @@ from asr_server.jobs.folder import Folder
 from asr_server.jobs.intake import Intake
 from asr_server.jobs.job import Job, Order, Submission
 from asr_server.jobs.lanes import Lanes
+from asr_server.jobs.library import Library
 from asr_server.jobs.outages import cause_of
+from asr_server.jobs.playback import Conversions
 from asr_server.jobs.receivers import Receivers
 from asr_server.jobs.replicas import Replicas
 from asr_server.jobs.runner import Runner
 from asr_server.jobs.tallies import Tallies
 from asr_server.jobs.threads import Given, Result, blocking, chore
 from asr_server.jobs.transcripts import Transcripts
+from asr_server.jobs.voices import Voices
 from asr_server.jobs.webhooks import Webhooks
 from asr_server.keyring import Caller, Keyring
 from asr_server.pool.pool import Pool
@@ -45,9 +48,11 @@ class Service:
         self._opened = ExitStack()
         self.store = store = self._opened.enter_context(storage.opened(settings, to_serve=True))
         self.eraser, self.transcripts = Eraser(store, root), Transcripts(store, root)
+        self.library, self.voices = Library(store, self.transcripts), Voices(store.engine)
+        self.conversions = Conversions(self.folder, settings.audio_limits)
         self._receivers = Receivers(settings, keyring)
         self.intake = Intake(settings, store, self.eraser, self._receivers, self._replica)
-        runner = Runner(Transcriber(pool), store, root, tallies.note_end)
+        runner = Runner(Transcriber(pool), store, self.voices, root, tallies.note_end)
         self._lanes = Lanes(pool, store, runner, self._replica)
         self._webhooks = Webhooks(self._receivers, store)
         self._replicas = Replicas(store, self._replica)
@@ -64,6 +69,8 @@ class Service:
             asyncio.create_task(self._repeat(1, lambda: chore(self._watch))),
             asyncio.create_task(self._repeat(5, lambda: chore(self._sweep))),
             asyncio.create_task(self._repeat(5, self.follow_keys)),
+            asyncio.create_task(self._repeat(5, self.library.step)),
+            asyncio.create_task(self._repeat(5, self.conversions.sweep)),
         ]
 
     async def close(self) -> None:
@@ -104,6 +111,13 @@ class Service:
             self._tallies.note_end(cancelled)
             self._lanes.changed.set()
         return cancelled or await self.call(self.store.owned, job.owner, job.id)
+
+    async def erase(self, job: Job) -> None:
+        self.conversions.drop(job.id)
+        await self.call(self.eraser.erase, job)
+
+    def erase_voice(self, owner: str, id: str) -> None:
+        self.eraser.erase_with(lambda: self.voices.delete(owner, id))
 
     def folder(self, job: Job) -> Folder:
         return Folder(self._root, job)
@@ -153,6 +167,7 @@ class Service:
     def _sweep(self) -> None:
         self.eraser.sweep()
         self.intake.sweep()
+        self.voices.forget_deleted()
         owners.attach_keys(self.store, self._followed or ())
 
     async def _repeat(

@@ -82,6 +82,9 @@ class Store:
             conditions.append(id > after if ascending else id < after)
         return self.select(*conditions, order=id.asc() if ascending else id.desc(), limit=limit)
 
+    def rename(self, job: Job, filename: str) -> Job:
+        return self.change(JOBS.c.id == job.id, filename=filename, is_indexed=False) or job
+
     def tally(self, status: Status) -> tuple[int, float | None]:
         """How many there are, and when the oldest was queued."""
         query = sa.select(sa.func.count(), sa.func.min(JOBS.c.touched_at))
@@ -197,7 +200,8 @@ class Store:
         """Store an edit, unless another came first. A corrected job is kept."""
         now = time.time()
         kept = {"keep": True, "touched_at": now, "expires_at": self._expiry(now, sa.true())}
-        return self.put_corrections(job, corrections, revision=job.revision + 1, **kept)
+        changed = {"revision": job.revision + 1, "is_indexed": False}
+        return self.put_corrections(job, corrections, **changed, **kept)
 
     def put_corrections(self, job: Job, corrections: Mapping[int, str], **values: Any) -> bool:
         same = JOBS.c.id == job.id, JOBS.c.revision == job.revision, is_shown()
@@ -241,6 +245,7 @@ class Store:
             touched_at=now,
             expires_at=self._expiry(now, JOBS.c.keep == sa.true()),
             waits_for=None,
+            is_indexed=False,
             webhook_tries=0,
             webhook_due_at=sa.case((JOBS.c.webhook_url.is_not(None), now)),
             **values,

@@ -8,20 +8,23 @@ from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from asr_server.diarization.samples import sample_of
 from asr_server.errors import Conflict, DamagedJob, InvalidOption
 from asr_server.jobs import content
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.index import NoIndex
 from asr_server.jobs.job import UNFINISHED, Edit, Job
+from asr_server.jobs.passages import Passage
 from asr_server.jobs.store import Store
 from asr_server.jobs.threads import Result, blocking
-from asr_server.options import Pairs
+from asr_server.options import Options, Pairs
 from asr_server.system import offload
+from asr_server.transcript import AudioLimits
 from asr_server.transcripts.formats.render import Rendering
 
 STORED_BYTES_PER_CHARACTER = 30
 # An edit's cost, in characters of rendering: for each segment's block, and each character's timing.
-COST_OF_A_SEGMENT, COST_OF_A_CHARACTER = 500, 4
+COST_OF_A_SEGMENT, COST_OF_A_CHARACTER, COST_OF_A_WORD = 500, 4, 6
 
 
 class Transcripts:
@@ -59,13 +62,33 @@ class Transcripts:
             "revision",
         )
 
+    async def passages(self, job: Job) -> list[Passage]:
+        return await self._read(job, content.passages_of)
+
+    async def sample(self, owner: str, job_id: str, speaker: str, limits: AudioLimits) -> bytes:
+        """A sample of the voice of one of the job's speakers."""
+        job = await self._completed(owner, job_id)
+        spans = await self._read(job, partial(content.spans_of, speaker=speaker))
+        folder = Folder(self._root, job)
+        asked = (await blocking(folder.request, with_references=False))[0].resolved()
+        options = Options(audio_track=asked.audio_track, languages=asked.languages)
+        with await blocking(folder.open_audio) as file:
+            return await blocking(sample_of, file, options, limits, spans)
+
+    async def _read(self, job: Job, read: Callable[[Folder, content.Rows], Result]) -> Result:
+        async with offload.turn(await blocking(self._characters, job), blocking) as run:
+            work = partial(read, Folder(self._root, job), await self._rows(job, run))
+            return await self._unless_deleted(job, run, work)
+
     async def _edited(self, job: Job, edit: Edit) -> content.Edited:
         folder = Folder(self._root, job)
         cost = sum(
             COST_OF_A_SEGMENT + COST_OF_A_CHARACTER * len(s.text or "") for s in edit.segments
         )
-        if not edit.speakers and not job.correction and cost <= offload.MOST_CHARACTERS_IN_A_THREAD:
-            numbers = [segment.id for segment in edit.segments if 0 <= segment.id < 2**31]
+        cost += sum(COST_OF_A_SEGMENT + COST_OF_A_WORD * len(each.words) for each in edit.put)
+        is_local = not (edit.speakers or edit.steps or job.correction)
+        if is_local and cost <= offload.MOST_CHARACTERS_IN_A_THREAD:
+            numbers = [id for id in edit.ids if 0 <= id < 2**31]
             rows = await blocking(self._store.corrections, job, numbers)
             with suppress(NoIndex):
                 return await blocking(content.edited_by_index, folder, rows, edit)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from asr_server.audio.recording import Recording
 from asr_server.audio.window import Window
 from asr_server.diarization.names import Speaker, SpeakerNames
-from asr_server.diarization.references import reference_windows
+from asr_server.diarization.references import KeptSample, reference_windows
 from asr_server.diarization.snippets import SpeakerModel
 from asr_server.errors import ModelLoadError
 from asr_server.messages import Outcome, WorkItem
@@ -60,19 +60,22 @@ class SpeakerLabeller:
         if not options.by_voice or self._has_no_model or (channels_may_do and self._is_one_each):
             return None
         try:
-            current = await self._model.speaker_model.get()
+            return await self._use_model()
         except ModelLoadError as error:
             if not channels_may_do:
                 raise
             log.warning("%s Each channel is taken for one speaker.", error)
             self._has_no_model = True
             return None
-        # One model hears the whole recording, though a better one may arrive meanwhile.
+
+    async def _use_model(self) -> SpeakerModel:
+        """One model hears the whole recording, though a better one may arrive meanwhile."""
+        current = await self._model.speaker_model.get()
         speaker_model = self._speaker_model = self._speaker_model or current
         if not self._diarizer:
             from asr_server.diarization.diarizer import Diarizer  # SciPy takes 30 MB
 
-            self._diarizer = Diarizer(options, self._names, speaker_model)
+            self._diarizer = Diarizer(self._options, self._names, speaker_model)
         return speaker_model
 
     @property
@@ -93,18 +96,25 @@ class SpeakerLabeller:
 
     async def hear_references(self, lease: Lease) -> None:
         """Embed the known speakers' samples. Do it first, so that a bad one is refused at once."""
-        if not self._options.known_speaker_references:
+        options, samples = self._options, self._options.known_speaker_references
+        if not samples:
             return
-        found = await asyncio.to_thread(reference_windows, self._options, self._model.limits)
-        plain = Options(priority=self._options.priority)
-        for name, windows in zip(self._options.known_speaker_names, found, strict=True):
-            speaker_model = await self.model_for(windows[0])
-            item = WorkItem(
-                tuple(windows), plain, None, transcribe=False, speaker_model=speaker_model
-            )
-            for outcome in await lease.run(item):
-                assert self._diarizer and outcome.voices
-                self._diarizer.add_reference(outcome.voices, name)
+        kept = [sample.heard if isinstance(sample, KeptSample) else {} for sample in samples]
+        plain, limits = Options(priority=options.priority), self._model.limits
+        new = [number for number, heard in enumerate(kept) if not heard]
+        found = await asyncio.to_thread(reference_windows, options, limits, new)
+        speech, model = dict(zip(new, found, strict=True)), await self._use_model()
+        for number, (name, heard) in enumerate(zip(options.known_speaker_names, kept, strict=True)):
+            if model not in heard:
+                windows = (
+                    speech.get(number)
+                    or (await asyncio.to_thread(reference_windows, options, limits, [number]))[0]
+                )
+                item = WorkItem(tuple(windows), plain, None, transcribe=False, speaker_model=model)
+                heard[model] = [each.voices for each in await lease.run(item) if each.voices]
+            for snippets in heard[model]:
+                assert self._diarizer
+                self._diarizer.add_reference(snippets, name)
 
     async def hear_ahead(self, flow: Flow) -> None:
         """A pass for the voices alone, after which text can be labelled as it comes."""
@@ -133,6 +143,10 @@ class SpeakerLabeller:
         """Who speaks when, once all outcomes are labelled."""
         found = await asyncio.to_thread(self._diarizer.turns) if self._diarizer else []
         return tuple(sorted(found + self._turns))
+
+    def all_turns(self) -> list[Turn]:
+        """Who is heard when, with words or without, after `hear_ahead`."""
+        return self._diarizer.turns(with_text=False) if self._diarizer else []
 
     @property
     def warnings(self) -> list[str]:

@@ -8,6 +8,7 @@ from asr_server.errors import InvalidOption
 from asr_server.options import Options
 from asr_server.python_api.keywords import known
 from asr_server.transcript import seconds
+from asr_server.transcripts.formats.docx import docx
 from asr_server.transcripts.formats.layout import Layout
 from asr_server.transcripts.formats.render import render
 
@@ -76,6 +77,10 @@ class Result:
         shown = fields.parse(Layout, known(layout, LAYOUT))
         shown = shown.showing(Options(diarize=bool(self.speakers)))
         return render(self._transcript, "text" if format == "txt" else format, shown)
+
+    def docx(self) -> bytes:
+        """A Word document, with speakers, times and paragraphs."""
+        return docx(self._transcript)
 
 
 def result_of(found: transcript.Transcript) -> Result:

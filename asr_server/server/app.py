@@ -18,7 +18,9 @@ from asr_server.server.deepgram.file_route import file_route
 from asr_server.server.deepgram.stream_route import stream_route
 from asr_server.server.guard import Guarded
 from asr_server.server.jobs.content_routes import content_routes
+from asr_server.server.jobs.playback_routes import playback_routes
 from asr_server.server.jobs.routes import job_routes
+from asr_server.server.jobs.voice_routes import voice_routes
 from asr_server.server.live_socket import Serving
 from asr_server.server.metrics import Metrics
 from asr_server.server.observe import Observed
@@ -40,10 +42,12 @@ def create_app(pool: Pool, admission: Admission, jobs: Jobs, settings: Settings)
     access, metrics = Access(jobs.keyring, settings), Metrics(pool, admission, jobs.tallies)
     keyed = [Depends(access.check_key), *([Depends(BEARER)] if access.needs_key else [])]
     transcriber, uploads = Transcriber(pool), Uploads(admission, settings)
-    app.include_router(audio_routes(transcriber, uploads), dependencies=keyed)
+    app.include_router(audio_routes(transcriber, uploads, jobs), dependencies=keyed)
     app.include_router(alignment_route(transcriber, uploads), dependencies=keyed)
     app.include_router(job_routes(pool, jobs, uploads), dependencies=keyed)
     app.include_router(content_routes(jobs, uploads, settings), dependencies=keyed)
+    app.include_router(playback_routes(jobs, access))
+    app.include_router(voice_routes(jobs, uploads, settings), dependencies=keyed)
     app.include_router(model_routes(pool), dependencies=keyed)
     keyless = [Depends(access.check_key_or_network), *keyed[1:]]
     app.include_router(bazarr_routes(pool, uploads), dependencies=keyless)

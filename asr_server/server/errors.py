@@ -23,6 +23,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.ForeignHost: 403,
     errors.UnknownModel: 404,
     errors.UnknownJob: 404,
+    errors.UnknownVoice: 404,
     errors.UploadStalled: 408,
     errors.Idle: 408,
     errors.Conflict: 409,

@@ -43,6 +43,8 @@ class Asked:
         Unknown fields are no error, since clients send those of other servers.
         """
         stream = fields.validated(_Streaming, given).stream
+        if stream and given.get("response_format") == "docx":
+            raise InvalidOption("docx cannot be streamed. Leave stream out.", "stream")
         return cls(fields.parse(Options, given), fields.parse(Layout, given), stream)
 
     def call(self, task: Task = "transcribe") -> tuple[Options, Layout]:
@@ -153,11 +155,13 @@ def query_schema(names: Iterable[str]) -> dict[str, Any]:
 
 
 def body_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """The schema of a JSON body that a route reads for itself. Lists may hold one other model."""
+    """The schema of a JSON body that a route reads for itself. Lists may hold other models."""
     schema = model.model_json_schema()
-    [inner] = schema.pop("$defs").values()
-    for field in schema["properties"].values():
-        field |= {"items": inner} if "items" in field else {}
+    inner = schema.pop("$defs", {})
+    for own in (schema, *inner.values()):
+        for field in own["properties"].values():
+            if name := field.get("items", {}).get("$ref"):
+                field["items"] = inner[name.rpartition("/")[2]]
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 

@@ -7,7 +7,7 @@ from fastapi.staticfiles import StaticFiles
 
 _HEADERS = {
     # Nothing from elsewhere, and no inline script, should text ever be taken for markup.
-    "Content-Security-Policy": "default-src 'self'; media-src blob:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; media-src 'self' blob:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }

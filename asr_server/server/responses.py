@@ -9,7 +9,7 @@ from fastapi.responses import Response
 from asr_server.server.errors import ERROR_RESPONSES
 from asr_server.system.offload import offload
 from asr_server.transcript import Transcript, seconds
-from asr_server.transcripts.formats import bodies, render
+from asr_server.transcripts.formats import bodies, docx, render
 from asr_server.transcripts.formats.layout import Layout
 
 MOST_WARNING_BYTES = 2000  # proxies refuse large headers
@@ -31,6 +31,7 @@ async def transcript_response(transcript: Transcript, layout: Layout) -> Respons
 
 def rendered_response(rendering: render.Rendering) -> Response:
     media_type = "application/json" if rendering.kind.endswith("json") else "text/plain"
+    media_type = docx.MEDIA_TYPE if rendering.kind == "docx" else media_type
     return Response(rendering.body, 200, warnings_header(rendering.warnings), media_type)
 
 

@@ -219,9 +219,14 @@ def _upload_in(form: FormData, http: HttpRequest, own: Collection[str], part: st
         files[0].file,
         Asked.parse(read_fields(form)),
         check_peer_fields(fields, http.url.path.endswith("translations")),
-        files[0].filename or "",
+        _unquoted(files[0].filename or ""),
         FormData([*own_queried, *((key, value) for mine, key, value in parts if mine)]),
     )
+
+
+def _unquoted(filename: str) -> str:
+    """Browsers and curl write a quotation mark so, and leave every other % as it is."""
+    return filename.replace("%22", '"')
 
 
 def _close_files(form: FormData) -> None:

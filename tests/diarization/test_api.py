@@ -195,11 +195,11 @@ def test_known_voices_get_their_names_and_others_keep_their_letters(server, meet
     assert fields["known_speaker_references"][0][100:140] not in server.log
 
 
-def test_a_sample_may_be_a_file_and_one_that_matches_nobody_gives_a_warning(server, samples):
+def test_a_sample_may_be_a_file_and_an_absent_person_is_named_nowhere(server, samples):
     files = {"file": wav(talk(SENTENCES[:3])), "known_speaker_references[]": samples["John"]}
     fields = {"diarize": "true", "known_speaker_names[]": "John"}
     answer = server.http.post("/v1/audio/transcriptions", files=files, data=fields).json()
-    assert speakers(answer["segments"]) == ["A"] and "sample for 'John'" in str(answer["warnings"])
+    assert speakers(answer["segments"]) == ["A"] and "John" not in str(answer)
 
 
 @pytest.mark.parametrize("stream", [False, True])

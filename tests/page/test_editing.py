@@ -1,8 +1,22 @@
+import json
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.page import downloaded, retype, shown, transcribe
+from tests.support.page import (
+    another_tab,
+    downloaded,
+    lines,
+    place_caret,
+    retype,
+    saved,
+    segments,
+    shown,
+    times,
+    transcribe,
+)
 from tests.support.server import wait_for
+from tests.support.speech import SENTENCES
 
 
 @pytest.fixture
@@ -10,18 +24,13 @@ def text(page, recording):
     return transcribe(page, recording)
 
 
-def saved(page):
-    expect(page.locator("#saved")).to_have_text("Saved")
-
-
 def test_typing_is_saved_and_can_be_undone(page, text):
+    before = times(page)
     retype(page, "brother", "<b>sister")
     saved(page)
     page.keyboard.type("-in-law")  # the caret has stayed
     corrected = text.replace("brother", "<b>sister-in-law")
-    assert downloaded(page, "txt") == corrected + "\n" and "sister-in-law" in downloaded(
-        page, "srt"
-    )
+    assert downloaded(page, "txt") == corrected + "\n" and times(page) == before
     page.keyboard.press("Control+z"), page.click("#undo")
     assert shown(page) == text
     page.click("#redo"), page.keyboard.press("Control+Shift+z")
@@ -31,60 +40,148 @@ def test_typing_is_saved_and_can_be_undone(page, text):
     assert shown(page) == corrected
 
 
+def test_the_caret_stays_at_the_undone_word_on_any_layout(page, text):
+    place_caret(page, "old ho|use")
+    page.keyboard.type("x"), saved(page)
+    key = {"key": "ئ", "code": "KeyZ", "ctrlKey": True, "bubbles": True}
+    page.locator("#transcript").dispatch_event("keydown", key)
+    saved(page), page.keyboard.type("y")
+    assert downloaded(page, "txt").strip() == text.replace("house", "hoyuse")
+
+
+def test_words_keep_their_times_through_splits_joins_and_the_clipboard(page, text):
+    before = times(page)
+    place_caret(page, "house| has"), page.keyboard.press("Enter")
+    assert lines(page)[:2] == ["The garden behind the old house", "has many yellow flowers."]
+    assert len(segments(page)) == 4 and times(page) == before
+    page.keyboard.press("Backspace")
+    assert lines(page) == SENTENCES[:3]
+    place_caret(page, "station| every"), page.keyboard.press("Shift+End")
+    for key in ("Control+x", "ArrowRight", "Control+v", "Space"):
+        page.keyboard.press(key)
+    assert segments(page)[2]["text"].startswith(" every morning before breakfast. Please")
+    assert times(page) == before
+
+
+def test_a_word_typed_before_another_takes_none_of_its_time(page, text):
+    before = times(page)
+    place_caret(page, "|Please"), page.keyboard.type("Oh and ")
+    after = times(page)
+    assert [each for each in after if each in before] == before and len(after) == len(before) + 2
+
+
+def test_a_missed_sentence_gets_its_own_speaker_and_time(page, text):
+    place_caret(page, "flowers.|"), page.keyboard.press("Enter"), page.keyboard.type("Does it?")
+    first, new, following, _ = segments(page)
+    assert first["end"] <= new["start"] < new["end"] <= following["start"]
+    page.click("#set-speaker"), page.keyboard.type("Bo"), page.keyboard.press("Enter")
+    start = round(first["end"] + 0.2, 2)
+    page.click("#set-times"), page.fill("#start", str(start)), page.keyboard.press("Enter")
+    expect(page.locator("#transcript")).to_be_focused()
+    new = wait_for(lambda: (own := segments(page)[1])["start"] != first["end"] and own, 30)
+    assert (new["text"], new["speaker"], new["start"]) == (" Does it?", "Bo", start)
+
+
+def test_an_emptied_sentence_keeps_its_place_and_any_can_go_back(page, text):
+    place_caret(page, "|My"), page.keyboard.press("Shift+End"), page.keyboard.press("Delete")
+    place_caret(page, "coat| because"), page.keyboard.press("Enter"), page.keyboard.type("now ")
+    saved(page), page.reload()
+    page.locator("#transcript p.blank").click(), page.click("#restore")
+    place_caret(page, "now| because"), page.click("#restore")
+    assert lines(page) == SENTENCES[:3] and downloaded(page, "txt").strip() == text
+
+
+def test_a_drag_selects_across_sentences_and_gives_them_to_a_speaker(page, text):
+    first, last = (page.locator(".word", has_text=w).bounding_box() for w in ("yellow", "brother"))
+    page.mouse.move(first["x"] + 9, first["y"] + 9), page.mouse.down()
+    page.mouse.move(last["x"] + 19, last["y"] + 9, steps=4), page.mouse.up()
+    page.click("#set-speaker"), page.keyboard.type("Bo"), page.keyboard.press("Enter")
+    expect(page.locator(".speaker")).to_have_count(2)
+    assert downloaded(page, "txt").splitlines()[1] == "Bo: yellow flowers. My brother"
+
+
+def test_speakers_are_merged_only_when_asked_and_that_can_be_undone(page, text):
+    def speakers_are(*names):
+        wait_for(lambda: [each.get("speaker") for each in segments(page)] == list(names), 30)
+
+    page.click("#set-speaker"), page.keyboard.type("A"), page.click("#speaker-all")
+    speakers_are("A", "A", "A")
+    for word, name in (("station", "Bo"), ("coat", "Bo")):
+        page.locator(".word", has_text=word).click()
+        page.click("#set-speaker"), page.keyboard.type(name), page.keyboard.press("Enter")
+    speakers_are("A", "Bo", "Bo")
+    with page.expect_event("dialog") as question:
+        page.locator(".speaker").last.click(), page.keyboard.type("A"), page.keyboard.press("Enter")
+    assert "Merge" in question.value.message
+    speakers_are("A", "A", "A")
+    page.click("#undo")
+    speakers_are("A", "Bo", "Bo")
+
+
+def test_an_input_method_writes_once_while_another_tab_s_edit_comes_in(page, text):
+    other, session = another_tab(page), page.context.new_cdp_session(page)
+    place_caret(page, "old| house")
+    session.send("Input.imeSetComposition", {"text": "に", "selectionStart": 1, "selectionEnd": 1})
+    retype(other, "garden", "park"), saved(other)
+    page.wait_for_timeout(500)
+    session.send(
+        "Input.imeSetComposition", {"text": "にわ", "selectionStart": 2, "selectionEnd": 2}
+    )
+    session.send("Input.insertText", {"text": "庭"})
+    page.keyboard.type("!")
+    expected = text.replace("garden", "park").replace(" old", " old庭!")
+    assert downloaded(page, "txt").strip() == shown(page) == expected
+
+
 def test_keys_work_the_player_while_typing(page, text):
     page.locator(".word", has_text="coat").click()
     at = page.evaluate("audio.currentTime")
     page.keyboard.press("F1"), page.keyboard.press("F3")
     assert page.evaluate("[audio.currentTime, audio.playbackRate]") == pytest.approx([at - 3, 0.75])
+    page.keyboard.press("Control+Enter")
+    assert page.evaluate("audio.currentTime") >= at and not page.evaluate("audio.paused")
     page.keyboard.press("Escape")
-    wait_for(lambda: page.evaluate("audio.currentTime") > at)
-    expect(page.locator("#player")).to_be_visible()
-    page.keyboard.press("Escape"), page.keyboard.press("Shift+Enter"), page.keyboard.type("..")
-    assert page.evaluate("audio.paused") and "breakfast..." in shown(page)
+    assert page.evaluate("audio.paused") and shown(page) == text
 
 
-def test_find_and_replace(page, text):
-    page.click("#open-find"), page.keyboard.type("the")
-    expect(page.locator("#found")).to_have_text("1 of 4")
-    page.fill("#replacement", "$&")
-    page.click("#replace")
-    assert shown(page).startswith("$& garden behind the")
-    page.click("#replace-all")
-    assert downloaded(page, "txt").count("$&") == 4 and "brother" in shown(page)
-    page.click("#undo"), page.click("#undo")
-    assert shown(page) == text
+def test_the_text_has_most_of_the_window_and_follows_the_caret_and_the_audio(page, text):
+    page.set_viewport_size({"width": 1366, "height": 660})
+    assert page.locator("#transcript").bounding_box()["height"] > 400
+    place_caret(page, "|Please")
+    for _ in range(30):
+        page.keyboard.press("Enter")
+    expect(page.locator(".word", has_text="Please")).to_be_in_viewport()
+    page.evaluate("audio.currentTime = 1")
+    expect(page.locator(".word.now")).to_be_in_viewport()
 
 
-def test_speakers_are_changed_and_renamed(page, text):
-    page.click("#set-speaker"), page.keyboard.type("A"), page.keyboard.press("Enter")
-    page.locator(".word", has_text="station").click()
-    page.click("#set-speaker"), page.keyboard.type("Bo"), page.click("#speaker-sentence")
-    expect(page.locator(".speaker")).to_have_text(["A", "Bo", "A"])
-    page.locator(".speaker").last.click(), page.keyboard.type("Ann"), page.keyboard.press("Enter")
-    expect(page.locator(".speaker")).to_have_text(["Ann", "Bo", "Ann"])
-    lines = downloaded(page, "txt").splitlines()
-    assert [line.partition(":")[0] for line in lines] == ["Ann", "Bo", "Ann"]
+@pytest.mark.parametrize(
+    ("sought", "added", "expected"),
+    [
+        ("don", "dawn", "Dawn, don't. It’s it. That is كَتَبَ"),
+        ("it", "$&", "Don, don't. It’s $&. That is كَتَبَ"),
+        ("it's", "all", "Don, don't. All it. That is كَتَبَ"),
+        ("it. that", "so, it", "Don, don't. It’s so, it is كَتَبَ"),
+        ("كتب", "x", "Don, don't. It’s it. That is x"),
+    ],
+)
+def test_find_and_replace(page, text, sought, added, expected):
+    place_caret(page, "|The"), page.keyboard.press("Control+a")
+    page.keyboard.type("Don, don't. It’s it.\nThat is "), page.keyboard.insert_text("كَتَبَ")
+    page.click("#open-find"), page.fill("#find", sought), page.fill("#replacement", added)
+    expect(page.locator("#found")).to_have_text("1 of 1")
+    page.click("#replace-all" if sought == "don" else "#replace")
+    assert downloaded(page, "txt").strip() == expected
 
 
-def test_an_edit_outlasts_an_absent_server_and_a_reload(page, text):
-    page.route("**/content", lambda route: route.abort())
-    retype(page, "brother", "sister")
-    expect(page.locator("#saved")).to_have_text("Not saved yet")
+def test_the_unsaved_edits_of_the_first_release_are_taken_over(page, text):
+    rows = [
+        {
+            key: {"id": 1, "text": own, "speaker": ""}
+            for key, own in (("edit", "No."), ("saved", SENTENCES[1]))
+        }
+    ]
+    page.evaluate("rows => localStorage.setItem(location.hash.slice(1), rows)", json.dumps(rows))
     page.reload()
-    expect(page.locator("#transcript")).to_contain_text("sister")
-    page.unroute("**/content")
-    saved(page)
-    assert "My sister walks" in downloaded(page, "txt")
-
-
-@pytest.mark.parametrize(("choice", "kept"), [("#mine", "sister"), ("#theirs", "uncle")])
-def test_two_tabs_merge_or_ask(page, text, choice, kept):
-    other = page.context.new_page()
-    other.goto(page.url)
-    retype(other, "garden", "park"), saved(other)
-    retype(page, "coat", "hat"), saved(page)
-    retype(other, "brother", "uncle"), saved(other)
-    retype(page, "brother", "sister")
-    page.click(choice)
-    expected = text.replace("garden", "park").replace("coat", "hat").replace("brother", kept)
-    assert downloaded(page, "txt").strip() == shown(page) == expected
+    expect(page.locator("#transcript p").nth(1)).to_have_text("No.")
+    assert segments(page)[1]["text"] == " No." and not page.evaluate("localStorage.length")

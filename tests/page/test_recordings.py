@@ -6,10 +6,10 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.media import encode, wav
+from tests.support.media import wav
 from tests.support.page import downloaded, retype, shown, transcribe
 from tests.support.server import started_stand_in, wait_for
-from tests.support.speech import SENTENCES, say, talk
+from tests.support.speech import SENTENCES, talk
 from tests.support.stand_in import HOLD
 
 
@@ -17,8 +17,8 @@ def upload(name, data):
     return {"name": name, "mimeType": "audio/wav", "buffer": data}
 
 
-def printed_by_the_calls(page, folder):
-    calls = [("sh", "#curl"), (sys.executable, "#python")]
+def printed_by_the_calls(page, folder, suffix=""):
+    calls = [("sh", f"#curl{suffix}"), (sys.executable, f"#python{suffix}")]
     commands = ([shell, "-c", page.text_content(call)] for shell, call in calls)
     return {subprocess.check_output(command, cwd=folder, text=True) for command in commands}
 
@@ -31,7 +31,7 @@ def test_several_files_are_there_after_the_tab_was_closed(page, site):
     again = page.context.new_page()
     page.close()
     again.goto(site.url)
-    again.locator("#jobs button", has_text="1.wav").click()
+    again.locator("#jobs a", has_text="1.wav").click()
     expect(again.locator("#transcript")).to_contain_text("station")
     assert shown(again) == " ".join(SENTENCES[:2])
     expect(again.locator("#player")).to_be_visible()
@@ -44,7 +44,8 @@ def test_the_offered_calls_print_the_text_that_is_shown(page, recording):
     transcribe(page, recording)
     retype(page, "garden", "Zoë's")
     text = downloaded(page, "txt")
-    assert printed_by_the_calls(page, recording.parent) == {text} == {shown(page) + "\n"}
+    assert printed_by_the_calls(page, recording.parent, "-job") == {text} == {shown(page) + "\n"}
+    assert printed_by_the_calls(page, recording.parent) == {text.replace("Zoë's", "garden")}
 
 
 def test_a_server_with_no_jobs_still_transcribes(page, recording):
@@ -65,13 +66,11 @@ def test_a_transcript_is_inserted_as_text_and_fits_a_phone(page, recording):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_files_that_cannot_be_read_or_played_are_explained(page):
+def test_a_file_that_cannot_be_read_is_explained(page, recording):
     page.set_input_files("#file", upload("a.mp3", b"no" * 99))
     expect(page.locator("#error")).to_contain_text("not audio or video")
-    alac = encode(say(SENTENCES[0]), format="ipod", codec="alac")
-    assert "garden" in transcribe(page, upload("a.m4a", alac))
-    expect(page.locator("#unplayable")).to_be_visible()
-    expect(page.locator("#player")).to_be_hidden()
+    expect(page.locator("#unplayable")).to_be_hidden()
+    assert "garden" in transcribe(page, recording)
     expect(page.locator("#error")).to_be_hidden()
 
 
@@ -80,7 +79,7 @@ def test_cancelling_frees_the_server(page, site, tmp_path):
     page.fill("#keywords", HOLD), page.select_option("#language", "en")
     page.set_input_files("#file", tmp_path / "long.wav")
     expect(page.locator("#status")).to_contain_text("Transcribing, ")
-    page.click("#cancel")
+    page.dblclick("#cancel", delay=100)
     expect(page.locator("#status")).to_have_text("Cancelled")
     expect(page.locator("#name")).to_be_focused()
     wait_for(lambda: not site.metric("asr_queue_depth"), 30)
@@ -94,7 +93,6 @@ def test_a_server_that_is_away_loses_no_file(page, recording):
     expect(page.locator("#error")).to_contain_text("Check that it is running")
     page.unroute("**/v1/**")
     expect(page.locator("#model")).to_have_value("whisper-1")
-    page.click("#again")
     expect(page.locator("#transcript")).to_contain_text("station")
     expect(page.locator("#error")).to_be_hidden()
 

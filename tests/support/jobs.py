@@ -91,6 +91,9 @@ class Served:
         assert response.status_code == 202, response.text
         return wait_for(lambda: (job := self.job(response.json()["id"]))["finished_at"] and job)
 
+    def completed(self):
+        return self.work().ended(self.submit())["id"]
+
     def content(self, id, **query):
         return self.http.get(f"{JOBS}/{id}/content", params={"response_format": "text"} | query)
 

@@ -24,3 +24,48 @@ def downloaded(page, kind):
     with page.expect_download() as download:
         page.get_by_role("button", name=kind.upper(), exact=True).click()
     return download.value.path().read_text()
+
+
+def lines(page):
+    return [line.strip() for line in page.locator("#transcript p").all_inner_texts()]
+
+
+def saved(page):
+    expect(page.locator("#saved")).to_have_text("Saved")
+
+
+def segments(page):
+    """As the server has them, once all is saved."""
+    saved(page)
+    site, _, job = page.url.partition("#")
+    url = f"{site}v1/audio/jobs/{job}/content?response_format=verbose_json"
+    return page.request.get(url).json()["segments"]
+
+
+def times(page):
+    return [(word["start"], word["end"]) for each in segments(page) for word in each["words"]]
+
+
+def another_tab(page):
+    other = page.context.new_page()
+    other.goto(page.url), saved(other)
+    return other
+
+
+def place_caret(page, text):
+    """At the | in that text, or selecting what lies between two."""
+    script = """(text) => {
+      const parts = text.split("|"), whole = parts.join("");
+      const line = [...transcript.querySelectorAll("p")].find((p) => p.textContent.includes(whole));
+      const point = (offset) => {
+        const nodes = document.createTreeWalker(line, NodeFilter.SHOW_TEXT);
+        for (let node; (node = nodes.nextNode()); offset -= node.length) {
+          if (offset <= node.length) return [node, offset];
+        }
+      };
+      const start = line.textContent.indexOf(whole) + parts[0].length;
+      transcript.focus();
+      const end = start + (parts.length > 2 ? parts[1].length : 0);
+      getSelection().setBaseAndExtent(...point(start), ...point(end));
+    }"""
+    page.evaluate(script, text)

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends
 from fastapi import Request as HttpRequest
 from fastapi.responses import Response
 
+from asr_server.jobs.jobs import Jobs
 from asr_server.options import Task
 from asr_server.server.forms import form_schema
 from asr_server.server.openai.streaming import EventStream
@@ -16,14 +17,16 @@ from asr_server.transcriber import Transcriber
 _DOCUMENTED: dict[str, Any] = {"openapi_extra": form_schema(), "responses": TRANSCRIPT_RESPONSES}
 
 
-def audio_routes(transcriber: Transcriber, uploads: Uploads) -> APIRouter:
+def audio_routes(transcriber: Transcriber, uploads: Uploads, jobs: Jobs) -> APIRouter:
     router = APIRouter(prefix="/v1/audio", tags=["Audio"])
 
     async def answer(http: HttpRequest, upload: Upload, task: Task) -> Response:
         options, layout = upload.asked.call(task)
+        options, warnings = await jobs.with_voices(options, http.state.caller.owner)
+        warnings += upload.warnings
         if upload.asked.stream:
-            return EventStream(transcriber.stream(upload.file, options, upload.warnings), layout)
-        transcript = await transcriber.transcribe(upload.file, options, upload.warnings)
+            return EventStream(transcriber.stream(upload.file, options, warnings), layout)
+        transcript = await transcriber.transcribe(upload.file, options, warnings)
         http.state.logged = logged(transcript)
         return await transcript_response(transcript, layout)
 

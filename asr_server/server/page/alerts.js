@@ -3,7 +3,7 @@
 import { $, setText, show } from "./dom.js";
 import { credentials } from "./server.js";
 
-let source = null; // of the error that is shown
+const errors = new Map(); // by the part of the page that met each. The latest is shown
 
 export function showError(error, from = "action") {
   const isFirstAsk = error.status === 401 && !credentials.key;
@@ -11,17 +11,22 @@ export function showError(error, from = "action") {
     $("key-form").hidden = false;
     $("key").focus();
   }
-  if (isFirstAsk) return;
-  source = from;
-  setText($("error"), error.message);
-  $("error").hidden = false;
+  if (isFirstAsk || errors.get(from)?.message === error.message) return;
+  errors.delete(from);
+  errors.set(from, error);
+  draw();
 }
 
-// One part's success must not wipe out another's error.
+// One part's success must not wipe out another's error. But once the server answers, it is not away.
 export function clearError(from = "action") {
-  if (source !== from) return;
-  $("error").textContent = "";
-  $("error").hidden = true;
+  errors.delete(from);
+  if (from === "server" && errors.get("action")?.status === 0) errors.delete("action");
+  draw();
+}
+
+function draw() {
+  setText($("error"), [...errors.values()].at(-1)?.message ?? "");
+  $("error").hidden = !errors.size;
 }
 
 export function acceptKey() {

@@ -1,14 +1,21 @@
 // The curl and Python calls that print the text on the page. The key itself is never written out.
 
-import { fieldsOf } from "./choices.js";
-import { $, setText } from "./dom.js";
+import { choices as chosen, fieldsOf } from "./choices.js";
+import { $, setText, show } from "./dom.js";
 import { base, credentials, jobPath } from "./server.js";
 
 const shell = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const python = JSON.stringify; // JSON's strings and lists are Python's too
 
-// A job's text is fetched, since it has the corrections. Otherwise the file is transcribed.
-export function showCalls({ job, name, choices }) {
+// The calls that transcribe a file, and for a job those that fetch its text with the corrections.
+export function showCalls(recording) {
+  const { job, result, name = "recording.mp3" } = recording ?? {};
+  write("", { name, choices: result ? recording.choices : chosen() });
+  if (job) write("-job", { job });
+  show($("job-calls"), job);
+}
+
+function write(suffix, { job, name, choices }) {
   const path = job ? jobPath(job.id, "/content?response_format=text") : "audio/transcriptions";
   const curl = [
     `curl ${shell(new URL(path, base).href)}`,
@@ -23,8 +30,8 @@ export function showCalls({ job, name, choices }) {
     ...(job ? [`text = client.get(${python(path)}, cast_to=str)`] : pythonCall(name, choices)),
     'print(text, end="")',
   ];
-  setText($("curl"), curl.join(" \\\n  "));
-  setText($("python"), lines.join("\n"));
+  setText($(`curl${suffix}`), curl.join(" \\\n  "));
+  setText($(`python${suffix}`), lines.join("\n"));
 }
 
 // --form-string and the inner quotes keep curl from reading @ ; or , as syntax.

@@ -3,16 +3,14 @@
 import { saveFile } from "./dom.js";
 import { call, jobPath } from "./server.js";
 
-const FORMATS = { txt: "text", md: "md", srt: "srt", vtt: "vtt", json: "verbose_json" };
+const FORMATS = { txt: "text", md: "md", docx: "docx", srt: "srt", vtt: "vtt", json: "verbose_json" };
 
-export async function download(kind, { name, result }, editor) {
-  const content = result ? new Blob([fromResult(kind, result)]) : await fromJob(kind, editor);
+export async function download(kind, { name, result }, draft) {
+  const content = result ? new Blob([fromResult(kind, result)]) : await fromJob(kind, draft);
   saveFile(content, `${name.replace(/\.[^.]*$/, "")}.${kind}`);
 }
 
-async function fromJob(kind, editor) {
-  const { draft } = editor;
-  editor.finishTyping();
+async function fromJob(kind, draft) {
   await draft.save();
   if (!draft.isSaved) throw draft.error ?? new Error("Choose whose changes to keep, and then download.");
   return (await call(jobPath(draft.id, `/content?response_format=${FORMATS[kind]}`))).blob();

@@ -1,45 +1,39 @@
-// A job's transcript as it is being corrected: the edits, their undoing, and their way to the server.
-//
-// An edit is { id, text, speaker }. Until the server has it, it is also in the browser's storage.
+// A job's transcript as it is being corrected: the document, its history, and its way to the server.
 
+import { changesFrom, editOf, hasChanges, withChanges } from "./changes.js";
+import { merge } from "./merge.js";
+import { Original } from "./original.js";
+import { followed, sentenceOf } from "./sentences.js";
 import { call, getJson, jobPath } from "./server.js";
+import { keepUnsaved, tellSaved } from "./unsaved.js";
 
+const PAUSE_MS = 600; // of typing, after which it is saved, and undone as one
+const LONGEST_UNSAVED_MS = 5000;
 const RETRY_MS = 3000;
+const MOST_CHANGES = 1000; // in one request
+const MOST_UNDONE = 500;
 
-const stateOf = ({ id, text, speaker }) => ({ id, text: text.trim(), speaker: speaker ?? "" });
-const isSame = (a, b) => a.text === b.text && a.speaker === b.speaker;
-
-export const forgetEdits = (id) => withStorage((storage) => storage.removeItem(id));
-
-function withStorage(use) {
-  try {
-    return use(localStorage);
-  } catch {} // it is full or forbidden, and then closing the tab still warns
-}
-
+// Tells of "document" when another's edits have come in, and of "state" when saving has moved on.
 export class Draft extends EventTarget {
-  segments = new Map(); // by id, as they are shown
+  doc = [];
   conflicts = [];
   error = null;
-  #unsaved = new Map(); // by id: the state that the server was last known to have
+  isSaved = true;
+  #base = []; // the server's document, at `revision`
+  #theirs = null; // a later one that conflicts, as { doc, revision }
+  #unanswered = []; // the changes of requests that may yet have reached the server
   #done = [];
   #undone = [];
-  #saving = Promise.resolve();
-  #retry = null;
+  #working = Promise.resolve();
+  #timer = null;
+  #unsavedSince = 0;
 
   static async open(id) {
     const draft = Object.assign(new Draft(), { id });
-    for (const { edit, saved } of withStorage((storage) => JSON.parse(storage.getItem(id))) ?? []) {
-      draft.segments.set(edit.id, { ...edit });
-      draft.#unsaved.set(edit.id, saved);
-    }
-    await draft.#catchUp();
-    draft.save();
+    const { doc, revision } = await draft.#fetch();
+    draft.original = new Original(revision ? await getJson(draft.#path("&original=true")) : draft.result);
+    [draft.#base, draft.doc, draft.revision] = [doc, draft.original.withPlaces(doc), revision];
     return draft;
-  }
-
-  get isSaved() {
-    return !this.#unsaved.size;
   }
 
   get canUndo() {
@@ -50,13 +44,17 @@ export class Draft extends EventTarget {
     return this.#undone.length > 0;
   }
 
-  // `edits` are undone together. Each may leave out what stays.
-  change(edits) {
-    const before = this.#apply(edits);
-    if (before.length) [this.#done, this.#undone] = [[...this.#done, before], []];
-    this.#tell("state");
+  // `carets` has the caret before and after. Typing with no pause is undone as one.
+  change(doc, carets, isTyping = false) {
+    const [last, at] = [this.#done.at(-1), performance.now()];
+    const goesOn = isTyping && last?.isTyping && last.after.doc === this.doc && at < last.at + PAUSE_MS;
+    const before = goesOn ? this.#done.pop().before : { doc: this.doc, caret: carets[0] };
+    this.#done = [...this.#done.slice(-MOST_UNDONE), { before, after: { doc, caret: carets[1] }, isTyping, at }];
+    this.#undone = [];
+    this.#set(doc, isTyping ? PAUSE_MS : 0);
   }
 
+  // Both return where the caret belongs.
   undo() {
     return this.#replay(this.#done, this.#undone);
   }
@@ -67,103 +65,137 @@ export class Draft extends EventTarget {
 
   // Resolves once the server has everything, or a try has failed.
   save() {
-    const next = this.#saving.then(() => this.#saveAll());
-    return (this.#saving = next);
+    return this.#inTurn(() => {});
   }
 
-  resolve(keepMine) {
-    const theirs = this.conflicts.splice(0).map((id) => this.#unsaved.get(id));
-    if (!keepMine) this.change(theirs);
+  // Takes in what others have saved, if there is anything later than this revision.
+  catchUp(revision = Infinity) {
+    const isNew = () => revision > (this.#theirs ?? this).revision;
+    return isNew() ? this.#inTurn(() => isNew() && this.#catchUp()) : this.#working;
+  }
+
+  // Takes over the edits that a closed tab left behind.
+  adopt(orphan) {
+    return this.#inTurn(() => {
+      const entry = this.isSaved && orphan.read();
+      if (!entry) return;
+      const { changes, undoing } = Array.isArray(entry) ? fromFirstRelease(entry, this.#base) : entry;
+      const server = { doc: this.#base, revision: this.revision };
+      this.#base = withChanges(server.doc, undoing);
+      this.doc = withChanges(this.#base, changes);
+      if (this.#store()) orphan.remove();
+      this.#take(server);
+    });
+  }
+
+  resolve(winner) {
+    if (!this.#theirs) return;
+    const mine = this.doc;
+    this.#take(this.#theirs, winner);
+    this.#done.push({ before: { doc: mine }, after: { doc: this.doc } }); // so that no version is lost
     this.save();
   }
 
+  // An undo leaves alone what someone else has changed since.
   #replay(from, to) {
-    const edits = from.pop();
-    if (edits) to.push(this.#apply(edits));
-    this.#tell("state");
-    return edits?.[0]?.id;
+    if (!from.length) return null;
+    const { before, after } = from.pop();
+    const doc = after.doc === this.doc ? before.doc : merge(after.doc, this.doc, before.doc).doc;
+    const caret = before.caret && followed(before.doc, doc, before.caret);
+    to.push({ before: { ...after, doc: this.doc }, after: { doc, caret } });
+    this.#set(doc, 0);
+    return caret;
   }
 
-  #apply(edits) {
-    const before = [];
-    for (const edit of edits) {
-      const segment = this.segments.get(edit.id);
-      const { expected, ...wanted } = edit;
-      const [old, next] = [stateOf(segment), { ...stateOf(segment), ...wanted }];
-      // An undo leaves alone what another tab has changed since.
-      if (isSame(old, next) || !isSame(old, { ...old, ...expected })) continue;
-      const changed = ["text", "speaker"].filter((name) => old[name] !== next[name]);
-      const only = (state) => Object.fromEntries(changed.map((name) => [name, state[name]]));
-      before.push({ id: edit.id, ...only(old), expected: only(next) });
-      if (!this.#unsaved.has(edit.id)) this.#unsaved.set(edit.id, old);
-      const words = next.text === old.text ? segment.words : null; // the server times the new ones
-      this.segments.set(edit.id, { ...segment, ...next, words });
-    }
+  #set(doc, wait) {
+    if (this.isSaved) this.#unsavedSince = performance.now();
+    this.doc = doc;
+    if (this.#theirs) this.#take(this.#theirs); // the edit may have settled the conflict
     this.#store();
-    this.#tell("segments");
-    this.save();
-    return before;
+    const isLate = performance.now() > this.#unsavedSince + LONGEST_UNSAVED_MS;
+    if (isLate) this.#unsavedSince = performance.now();
+    this.#saveIn(isLate ? 0 : wait);
+    this.#tell("state");
   }
 
-  async #saveAll() {
-    try {
-      while (this.#unsaved.size && !this.conflicts.length) {
-        await this.#send().catch((error) => (error.status === 409 ? this.#catchUp() : Promise.reject(error)));
+  #saveIn(milliseconds) {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.save(), milliseconds);
+  }
+
+  // Requests go one at a time, and each piece of work ends by saving.
+  #inTurn(work) {
+    this.#working = this.#working.then(async () => {
+      try {
+        await work();
+        while (!this.isSaved && !this.#theirs) {
+          await this.#send().catch((error) => (error.param === "revision" ? this.#catchUp() : Promise.reject(error)));
+        }
+        this.error = null;
+      } catch (error) {
+        this.error = this.isSaved ? null : error;
+        if (this.error && error.status !== 404) this.#saveIn(RETRY_MS);
       }
-      this.error = null;
-    } catch (error) {
-      this.error = error;
-      clearTimeout(this.#retry);
-      if (error.status !== 404) this.#retry = setTimeout(() => this.save(), RETRY_MS);
-    }
-    this.#tell("state");
+      this.#tell("state");
+    });
+    return this.#working;
   }
 
   async #send() {
-    const edits = [...this.#unsaved.keys()].map((id) => stateOf(this.segments.get(id)));
-    const body = JSON.stringify({ revision: this.revision, segments: edits });
-    const answer = await getJson(jobPath(this.id, "/content"), { method: "PATCH", body });
-    const timed = new Map(answer.segments.map((segment) => [segment.id, segment]));
-    this.revision = answer.revision;
-    for (const edit of edits) {
-      const segment = this.segments.get(edit.id);
-      this.#unsaved.set(edit.id, edit);
-      if (!isSame(edit, stateOf(segment))) continue; // it has been changed again
-      this.#unsaved.delete(edit.id);
-      if (timed.has(edit.id)) this.segments.set(edit.id, timed.get(edit.id));
-    }
+    const changes = changesFrom(this.#base, this.doc).slice(0, MOST_CHANGES);
+    const body = JSON.stringify({ revision: this.revision, ...editOf(this.#base, changes) });
+    this.#unanswered.push(changes);
+    const { revision } = await getJson(jobPath(this.id, "/content"), { method: "PATCH", body });
+    [this.#base, this.revision, this.#unanswered] = [withChanges(this.#base, changes), revision, []];
     this.#store();
-    this.#tell("segments");
+    tellSaved(this.id, revision);
   }
 
-  // Take the server's transcript, and put the unsaved edits on top.
   async #catchUp() {
-    const response = await call(jobPath(this.id, "/content?response_format=verbose_json"));
-    this.result = await response.json();
-    this.revision = Number(response.headers.get("ETag").match(/\d+/)[0]);
-    const theirs = new Map(this.result.segments.map((segment) => [segment.id, segment]));
-    const emptied = [...this.segments.values()].map((segment) => [segment.id, { ...segment, text: "", words: null }]);
-    const merged = new Map([...emptied, ...theirs]);
-    for (const [id, saved] of this.#unsaved) {
-      const [mine, now] = [stateOf(this.segments.get(id)), stateOf(merged.get(id))];
-      // Each side keeps what only it has changed.
-      const pick = (name) => (mine[name] === saved[name] ? now[name] : mine[name]);
-      const clashes = (name) => now[name] !== saved[name] && now[name] !== pick(name);
-      if (clashes("text") || clashes("speaker")) this.conflicts.push(id);
-      const words = pick("text") === now.text ? merged.get(id).words : null;
-      merged.set(id, { start: 0, end: 0, ...merged.get(id), text: pick("text"), speaker: pick("speaker"), words });
-      this.#unsaved.set(id, now);
-    }
-    this.segments = new Map([...merged].sort(([a], [b]) => a - b));
-    this.#tell("segments");
+    const server = await this.#fetch();
+    const arrived = this.#unanswered.findLast((changes) => hasChanges(server.doc, changes));
+    if (arrived) this.#base = withChanges(this.#base, arrived);
+    if (server.revision > this.revision) this.#unanswered = [];
+    this.#take(server);
   }
 
+  // With a conflict and no `winner`, all stays as it is until someone chooses.
+  #take(server, winner) {
+    const { doc, conflicts } = merge(this.#base, this.doc, server.doc, winner);
+    [this.conflicts, this.#theirs] = conflicts.length && !winner ? [conflicts, server] : [[], null];
+    if (!this.#theirs) [this.#base, this.doc, this.revision] = [server.doc, this.original.withPlaces(doc), server.revision];
+    this.#store();
+    this.#tell("document");
+  }
+
+  async #fetch() {
+    const response = await call(this.#path());
+    this.result = await response.json();
+    return { doc: this.result.segments.map(sentenceOf), revision: Number(response.headers.get("ETag").match(/\d+/)[0]) };
+  }
+
+  #path(more = "") {
+    return jobPath(this.id, `/content?response_format=verbose_json${more}`);
+  }
+
+  // A request with no answer may have arrived, so an edit that undoes it is still to be sent.
   #store() {
-    const rows = [...this.#unsaved].map(([id, saved]) => ({ edit: stateOf(this.segments.get(id)), saved }));
-    withStorage((storage) => (rows.length ? storage.setItem(this.id, JSON.stringify(rows)) : storage.removeItem(this.id)));
+    const changes = changesFrom(this.#base, this.doc);
+    this.isSaved = !changes.length && !this.#unanswered.length && !this.#theirs;
+    return keepUnsaved(this.id, changes.length && { changes, undoing: changesFrom(this.doc, this.#base) });
   }
 
   #tell(kind) {
     this.dispatchEvent(new Event(kind));
   }
+}
+
+// That release stored texts alone: [{ edit, saved }], each as { id, text, speaker }.
+function fromFirstRelease(rows, doc) {
+  const change = ({ id, text, speaker }) => {
+    const own = doc.find((sentence) => sentence.id === id) ?? { start: 0, end: 0, words: [] };
+    const isSame = own.words.map(({ word }) => word).join("") === text;
+    return { id, speaker, words: isSame ? own.words : sentenceOf({ start: own.start, end: own.end, text }).words };
+  };
+  return { changes: rows.map(({ edit }) => change(edit)), undoing: rows.map(({ saved }) => change(saved)) };
 }

@@ -9,7 +9,7 @@ export function openLive({ model, language, keywords }, rate, { onDelta, onError
   // A protocol's name cannot hold characters such as / and =.
   const hex = [...new TextEncoder().encode(credentials.key)].map((byte) => byte.toString(16).padStart(2, "0"));
   const socket = new WebSocket(url, ["realtime", ...(hex.length ? [`asr-server-hex-key.${hex.join("")}`] : [])]);
-  const input = { transcription: { model, language, keywords }, format: { type: "audio/pcm", rate } };
+  const input = { transcription: { model, language, keywords }, format: { type: "audio/pcm", rate }, turn_detection: { type: "semantic_vad" } };
   const early = [{ type: "session.update", session: { audio: { input } } }];
   const post = (event) => socket.send(JSON.stringify(event));
   const stopped = () => onError(new Error("Live text has stopped. The recording goes on."));

@@ -1,19 +1,25 @@
 // The audio element, and a waveform that shows and sets its position.
+//
+// It tries its sources in turn: the file itself, and then the server's conversion of it.
 
 // Drawing needs the whole recording decoded in memory. Past these, the speech is outlined instead.
-const MOST_BYTES = 200e6;
+const MOST_BYTES = 30e6;
 const MOST_SECONDS = 1800;
 const BARS = 1000;
+const RETRY_MS = 5000;
 
 export class Player {
+  isReady = false;
   #peaks = null;
-  #file = null;
+  #sources = []; // { url, bytes? }. The first is in use
+  #ask = null; // for the server's sources
+  #loads = 0;
 
-  constructor(box, audio, canvas, apology, onTime) {
-    Object.assign(this, { box, audio, canvas, apology });
+  constructor(box, audio, canvas, onTime, onChange) {
+    Object.assign(this, { box, audio, canvas, onChange });
     const follow = () => {
       this.#draw();
-      onTime(audio.currentTime, !audio.paused);
+      onTime(audio.currentTime, !audio.paused, audio.seeking);
     };
     const everyFrame = () => {
       follow();
@@ -22,39 +28,49 @@ export class Player {
     audio.onplay = everyFrame;
     audio.onseeking = follow;
     audio.onloadedmetadata = () => {
-      box.hidden = false;
-      this.#measure(this.#file);
+      [box.hidden, this.isReady] = [false, true];
+      this.#measure(this.#sources[0]);
+      onChange();
     };
-    const giveUp = () => ([box.hidden, apology.hidden] = [true, !this.#file]);
-    audio.onerror = giveUp;
+    // A link that worked may have expired, or the server may have been away.
+    audio.onerror = () => (this.isReady && audio.error.code === MediaError.MEDIA_ERR_NETWORK ? this.#askAgain() : this.#tryNext());
     // A video plays on in silence if only its sound cannot be decoded.
     audio.ontimeupdate = () => {
-      const hasPlayed = audio.played.length && audio.played.end(0) - audio.played.start(0) > 2;
-      if (!hasPlayed || (audio.webkitAudioDecodedByteCount !== 0 && audio.mozHasAudio !== false)) return;
-      audio.pause();
-      giveUp();
+      const hasPlayed = audio.played.length && audio.played.end(0) - audio.played.start(0) > 1;
+      if (hasPlayed && (audio.webkitAudioDecodedByteCount === 0 || audio.mozHasAudio === false)) this.#tryNext();
     };
     canvas.onclick = (event) => this.seek((event.offsetX / canvas.clientWidth) * this.duration);
     new ResizeObserver(() => this.#draw()).observe(canvas);
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.#draw();
   }
 
-  load(file, result) {
-    this.audio.pause();
+  get hasGivenUp() {
+    return !this.#sources.length && !this.#ask;
+  }
+
+  load(file) {
     URL.revokeObjectURL(this.audio.src);
-    this.box.hidden = this.apology.hidden = true;
-    [this.#file, this.#peaks, this.duration] = [file, null, 0];
-    file ? (this.audio.src = URL.createObjectURL(file)) : this.audio.removeAttribute("src");
-    this.audio.load();
-    if (result) this.outline(result);
+    [this.#peaks, this.duration, this.#ask, this.#loads] = [null, 0, null, this.#loads + 1];
+    this.#use(file ? [{ url: URL.createObjectURL(file), bytes: file.size, file }] : [], 0, false);
+  }
+
+  // `ask` gives them. It is called only if no file is at hand that plays.
+  addSources(ask) {
+    this.#ask = ask;
+    if (!this.#sources.length) this.#askAgain();
   }
 
   seek(seconds) {
-    if (!this.box.hidden) this.audio.currentTime = seconds;
+    if (this.isReady) this.audio.currentTime = seconds;
+  }
+
+  playFrom(seconds) {
+    this.seek(seconds);
+    if (this.isReady) this.audio.play().catch(() => {});
   }
 
   toggle() {
-    if (!this.box.hidden) this.audio.paused ? this.audio.play().catch(() => {}) : this.audio.pause();
+    this.audio.paused ? this.playFrom(this.audio.currentTime) : this.audio.pause();
   }
 
   outline(result) {
@@ -67,14 +83,39 @@ export class Player {
     this.#draw();
   }
 
-  async #measure(file) {
+  #use(sources, at = this.audio.currentTime, isPlaying = !this.audio.paused) {
+    [this.#sources, this.isReady, this.box.hidden] = [sources, false, true];
+    sources.length ? (this.audio.src = sources[0].url) : this.audio.removeAttribute("src");
+    this.audio.load();
+    if (at) this.audio.currentTime = at;
+    if (isPlaying && sources.length) this.audio.play().catch(() => {});
+  }
+
+  #tryNext() {
+    const [failed, ...rest] = this.#sources;
+    if (failed?.file && this.#ask) return this.#askAgain();
+    if (!rest.length && !failed?.file) this.#ask = null;
+    this.#use(rest);
+    this.onChange();
+  }
+
+  async #askAgain() {
+    const loads = this.#loads;
+    const sources = await this.#ask?.().catch((error) => (error.status === 409 ? [] : null));
+    if (loads !== this.#loads || !this.#ask) return;
+    if (!sources) return setTimeout(() => loads === this.#loads && this.#askAgain(), RETRY_MS);
+    if (!sources.length) this.#ask = null;
+    this.#use(sources);
+    this.onChange();
+  }
+
+  async #measure(source) {
     const stated = this.audio.duration; // infinite for a browser's own recordings
     if (Number.isFinite(stated)) this.duration = stated;
-    if (!file || file.size > (this.duration ? MOST_BYTES : MOST_BYTES / 20)) return;
-    if (this.duration > MOST_SECONDS) return;
-    const context = new OfflineAudioContext(1, 1, 8000);
-    const sound = await context.decodeAudioData(await file.arrayBuffer()).catch(() => null);
-    if (!sound || file !== this.#file) return;
+    if (!(source.bytes < (this.duration ? MOST_BYTES : MOST_BYTES / 3)) || this.duration > MOST_SECONDS) return;
+    const decoded = async () => new OfflineAudioContext(1, 1, 8000).decodeAudioData(await (source.file ?? (await fetch(source.url))).arrayBuffer());
+    const sound = await decoded().catch(() => null);
+    if (!sound || source !== this.#sources[0]) return;
     const peaks = new Float32Array(BARS);
     for (let channel = 0; channel < sound.numberOfChannels; channel++) {
       const samples = sound.getChannelData(channel);

@@ -3,6 +3,7 @@
 export const base = new URL("v1/", document.baseURI);
 export const credentials = { key: "" }; // kept in memory only
 
+const PATIENCE_MS = 20_000; // for a change. Reading a long transcript takes longer
 const AWAY = "The server cannot be reached. Check that it is running. Your files and text are kept here.";
 const ADVICE = {
   invalid_api_key: "The server did not accept that key. Check it, and enter it again.",
@@ -22,16 +23,17 @@ export function failure(status, body = "") {
   try {
     error = JSON.parse(body).error ?? {};
   } catch {} // a proxy's page, not our JSON
-  const advice = ADVICE[error.code] ?? (error.param === "segments" ? null : ADVICE[status]);
+  const advice = ADVICE[error.code] ?? (status === 413 && error.param && error.param !== "file" ? null : ADVICE[status]);
   const message = advice ?? error.message ?? (status ? `The server answered ${status}. Try again.` : AWAY);
-  return Object.assign(new Error(message), { status, code: error.code });
+  return Object.assign(new Error(message), { status, code: error.code, param: error.param });
 }
 
 const authorization = () => (credentials.key ? { Authorization: `Bearer ${credentials.key}` } : {});
 
 export async function call(path, options = {}) {
   const headers = { ...authorization(), ...(options.body && { "Content-Type": "application/json" }) };
-  const response = await fetch(new URL(path, base), { ...options, headers }).catch(() => {
+  const signal = AbortSignal.timeout(options.method ? PATIENCE_MS : 6 * PATIENCE_MS);
+  const response = await fetch(new URL(path, base), { signal, ...options, headers }).catch(() => {
     throw failure(0);
   });
   if (!response.ok) throw failure(response.status, await response.text());

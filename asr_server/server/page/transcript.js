@@ -1,16 +1,15 @@
-// The text on the page, by paragraph and speaker, and the mark on the word that is being played.
+// The text on the page, a line for each sentence, and the mark on the word that is being played.
 
 import { clock, element } from "./dom.js";
 
 const DOUBTFUL_BELOW = 0.6;
 const PARAGRAPH_PAUSE_SECONDS = 2;
-const PARAGRAPH_CHARACTERS = 500;
 const COLOURS = 6;
+const MARGIN_PIXELS = 40;
 
 export class TranscriptView {
-  #segments = []; // in order
-  #elements = new Map(); // by a segment's id: { element, segment as it is drawn there }
-  #structure = "";
+  doc = [];
+  #rows = new Map(); // by a sentence's id: { row, sentence and heading as they are drawn there }
   #now = null;
   #turn = null;
 
@@ -20,101 +19,111 @@ export class TranscriptView {
 
   clear() {
     this.box.replaceChildren();
-    [this.#segments, this.#elements, this.#structure, this.#turn] = [[], new Map(), "", null];
+    this.box.contentEditable = "false";
+    [this.doc, this.#rows, this.#turn] = [[], new Map(), null];
   }
 
   // Only what has changed is drawn again, so that an hour of text stays smooth.
-  show(segments, isEditable) {
-    this.#segments = segments;
-    const structure = JSON.stringify(segments.map(({ id, speaker }) => [id, speaker || ""]));
-    if (structure !== this.#structure) this.#arrange(isEditable);
-    this.#structure = structure;
-    for (const segment of segments) this.#draw(segment);
+  show(doc) {
+    const [old, speakers] = [this.#rows, [...new Set(doc.map(({ speaker }) => speaker))]];
+    [this.doc, this.#rows] = [doc, new Map(doc.map(({ id }) => [id, old.get(id) ?? { row: element("div") }]))];
+    for (const [id, { row }] of old) if (!this.#rows.has(id)) row.remove();
+    let next = this.box.firstChild;
+    doc.forEach((sentence, place) => {
+      const [drawn, last] = [this.#rows.get(sentence.id), doc[place - 1]];
+      const isTurn = sentence.speaker !== (last?.speaker ?? "");
+      const heading = [isTurn, speakers.indexOf(sentence.speaker) % COLOURS, isTurn || sentence.start - last?.end > PARAGRAPH_PAUSE_SECONDS];
+      if (drawn.sentence !== sentence || drawn.heading !== heading.join()) draw(drawn.row, sentence, ...heading);
+      Object.assign(drawn, { sentence, heading: heading.join() });
+      drawn.row === next ? (next = next.nextSibling) : this.box.insertBefore(drawn.row, next);
+    });
+    while (next) [next] = [next.nextSibling, next.remove()]; // whatever the browser has put in
   }
 
-  elementOf(id) {
-    return this.#elements.get(id)?.element;
+  // After an input method, the line no longer shows what was drawn in it.
+  forget(id) {
+    if (this.#rows.has(id)) this.#rows.get(id).sentence = null;
+  }
+
+  lineOf(id) {
+    return this.#rows.get(id)?.row.querySelector("p");
   }
 
   idAt(node) {
-    const found = node?.closest?.(".segment");
-    return found ? Number(found.dataset.id) : undefined;
+    const row = (node.closest ? node : node.parentElement)?.closest(".sentence");
+    return row ? Number(row.dataset.id) : undefined;
+  }
+
+  positionAt(node, offset) {
+    if (node === this.box) {
+      const { id } = this.doc[Math.min(offset, this.doc.length - 1)];
+      return { id, offset: offset < this.doc.length ? 0 : this.lineOf(id).textContent.length };
+    }
+    const [id, before] = [this.idAt(node), new Range()];
+    if (!this.lineOf(id)) return null;
+    before.selectNodeContents(this.lineOf(id));
+    const side = before.comparePoint(node, offset);
+    if (!side) before.setEnd(node, offset);
+    return { id, offset: side < 0 ? 0 : before.toString().length };
+  }
+
+  pointAt({ id, offset }) {
+    const nodes = document.createTreeWalker(this.lineOf(id), NodeFilter.SHOW_TEXT);
+    let last = [this.lineOf(id), 0];
+    for (let node; (node = nodes.nextNode()); offset -= node.length) {
+      if (offset <= node.length) return [node, offset];
+      last = [node, node.length];
+    }
+    return last;
+  }
+
+  rangeOf(from, to) {
+    const range = new Range();
+    range.setStart(...this.pointAt(from));
+    range.setEnd(...this.pointAt(to));
+    return range;
   }
 
   addLive(turn, text) {
     if (turn !== this.#turn) this.box.append(element("p", { dir: "auto" }));
     this.box.lastElementChild.append(text);
     this.#turn = turn;
-    this.box.scrollTop = this.box.scrollHeight;
+    this.reveal(this.box.lastElementChild);
   }
 
-  follow(seconds, isPlaying) {
+  follow(seconds, mayScroll) {
     const hasBegun = (start) => start <= seconds + 0.005;
-    const own = this.elementOf(this.#segments.findLast(({ start }) => hasBegun(start))?.id);
+    const own = this.lineOf(this.doc.findLast(({ start, words }) => words.length && hasBegun(start))?.id);
     const word = [...(own?.children ?? [])].findLast(({ dataset }) => hasBegun(Number(dataset.start)));
     if (word === this.#now) return;
     this.#now?.classList.remove("now");
     (this.#now = word)?.classList.add("now");
-    // The text must not scroll away under someone who is typing.
-    if (isPlaying && word && this.idAt(document.activeElement) === undefined) this.reveal(word);
+    if (mayScroll && word) this.reveal(word);
   }
 
+  // Scrolls the text, and then the page if it must. `target` is an element or a range.
   reveal(target) {
     const [inner, outer] = [target, this.box].map((part) => part.getBoundingClientRect());
-    if (inner.top < outer.top || inner.bottom > outer.bottom) this.box.scrollTop += inner.top - outer.top - 60;
+    const beyond = ({ top, bottom }, low, high) => (bottom > high ? bottom - high + MARGIN_PIXELS : top < low ? top - low - MARGIN_PIXELS : 0);
+    this.box.scrollTop += beyond(inner, outer.top, outer.bottom);
+    scrollBy(0, beyond(target.getBoundingClientRect(), 0, innerHeight));
   }
+}
 
-  #arrange(isEditable) {
-    const focused = this.elementOf(this.idAt(document.activeElement));
-    const speakers = [...new Set(this.#segments.map(({ speaker }) => speaker))];
-    const paragraphs = [];
-    let [last, length] = [null, 0];
-    for (const segment of this.#segments) {
-      const isNewTurn = (segment.speaker || "") !== (last?.speaker || "");
-      if (!last || isNewTurn || length > PARAGRAPH_CHARACTERS || segment.start - last.end > PARAGRAPH_PAUSE_SECONDS) {
-        paragraphs.push(this.#paragraph(segment, speakers.indexOf(segment.speaker) % COLOURS, isEditable));
-        length = 0;
-      }
-      if (!this.#elements.has(segment.id)) {
-        const made = element("span", { className: "segment", spellcheck: false });
-        Object.assign(made, isEditable && { contentEditable: "plaintext-only", tabIndex: -1 });
-        made.dataset.id = segment.id;
-        this.#elements.set(segment.id, { element: made });
-      }
-      const isUnspaced = /[\u3000-\u9fff\uff00-\uff65]$/.test(last?.text);
-      paragraphs.at(-1).lastChild.append(length && !isUnspaced ? " " : "", this.elementOf(segment.id));
-      [last, length] = [segment, length + segment.text.length + 1];
-    }
-    const { scrollTop } = this.box;
-    this.box.replaceChildren(...paragraphs);
-    this.box.scrollTop = scrollTop;
-    focused?.focus({ preventScroll: true });
-  }
-
-  #paragraph({ speaker, start, language }, colour, isEditable) {
-    const time = element("button", { className: "time", tabIndex: -1, ariaLabel: `Go to ${clock(start)}` });
-    Object.assign(time.dataset, { start, label: clock(start) }); // a label is no part of the text
-    const who = element(isEditable ? "button" : "b", { className: `speaker colour-${colour}`, tabIndex: -1 }, speaker);
-    const text = element("p", { dir: "auto", lang: language ?? "" });
-    return element("div", { className: "paragraph" }, element("div", {}, ...(speaker ? [who] : []), time), text);
-  }
-
-  #draw(segment) {
-    const drawn = this.#elements.get(segment.id);
-    const text = segment.text.trim();
-    // Drawing would move the caret, and wipe out what has been typed since.
-    const isTyped = drawn.element === document.activeElement && drawn.element.dataset.typed;
-    if (drawn.segment === segment || isTyped) return;
-    drawn.segment = segment;
-    const words = segment.words ?? (text ? [{ word: text, start: segment.start }] : []);
-    drawn.element.replaceChildren(...words.flatMap((word) => [word.word.match(/^\s*/)[0], wordElement(word)]));
-  }
-
-  // After typing, the element no longer shows what was drawn in it.
-  forget(id) {
-    delete this.elementOf(id).dataset.typed;
-    this.#elements.get(id).segment = null;
-  }
+function draw(row, { id, speaker, language, start, words }, isTurn, colour, opensParagraph) {
+  // Labels are drawn by the style sheet, so that they are no part of the text.
+  const label = (className, text, ariaLabel) => {
+    const made = element("button", { className, tabIndex: -1, ariaLabel });
+    Object.assign(made.dataset, { label: text, start });
+    return made;
+  };
+  const who = isTurn && label(`speaker colour-${colour}`, speaker || "No speaker", `Speaker ${speaker}`);
+  const margin = element("div", { contentEditable: "false" }, ...(who ? [who] : []), label("time", clock(start), `Go to ${clock(start)}`));
+  const line = element("p", { dir: "auto", lang: language ?? "", className: words.length ? "" : "blank" });
+  line.append(...(words.length ? words.flatMap((word) => [word.word.match(/^\s*/)[0], wordElement(word)].filter(Boolean)) : [element("br")]));
+  row.className = opensParagraph ? "sentence opening" : "sentence";
+  row.dataset.id = id;
+  row.replaceChildren(margin, line);
 }
 
 function wordElement({ word, start, probability }) {

@@ -4,7 +4,8 @@ import { $ } from "./dom.js";
 
 const STEP_SECONDS = 3;
 
-export function setUpTransport(player, box) {
+export function setUpTransport(player, editor) {
+  const { box } = editor.view;
   const skip = (seconds) => player.seek(Math.max(0, player.audio.currentTime + seconds));
   const setSpeed = (step) => {
     const { selectedIndex, length } = $("speed");
@@ -19,14 +20,19 @@ export function setUpTransport(player, box) {
     F4: () => setSpeed(1),
   };
 
+  function actionFor({ key, ctrlKey, metaKey, target }) {
+    if (ctrlKey || metaKey) return key === "Enter" && editor.draft && (() => player.playFrom(editor.timeAtCaret()));
+    return key === " " && target === box && !editor.draft ? actions.Escape : actions[key];
+  }
+
   document.addEventListener("keydown", (event) => {
-    const action = event.key === " " && event.target === box ? actions.Escape : actions[event.key];
-    const isOthers = event.altKey || event.ctrlKey || event.isComposing || event.target.closest("dialog");
-    if (!action || isOthers || player.box.hidden) return;
+    const action = actionFor(event);
+    const isOthers = event.altKey || event.isComposing || event.target.closest("dialog");
+    if (!action || isOthers || !player.isReady) return;
     event.preventDefault();
     action();
   });
-  box.addEventListener("click", ({ target }) => target.dataset.start && player.seek(Number(target.dataset.start)));
+  box.addEventListener("click", ({ target }) => target.matches(".word, .time") && player.seek(Number(target.dataset.start)));
   $("back").onclick = actions.F1;
   $("speed").onchange = () => setSpeed(0);
 }

@@ -4,41 +4,54 @@ import { clearError, showError } from "./alerts.js";
 import { languageNames } from "./choices.js";
 import { $, clock, element, setText, show } from "./dom.js";
 import { download } from "./downloads.js";
-import { Draft } from "./draft.js";
 import { Editor } from "./editor.js";
 import { setUpFind } from "./find.js";
 import { Player } from "./player.js";
 import { isBusy, statusOf } from "./recordings.js";
-import { call, jobPath } from "./server.js";
+import { setUpSaving } from "./saving.js";
+import { sentenceOf } from "./sentences.js";
+import { base, getJson, jobPath } from "./server.js";
 import { setUpSpeakers } from "./speakers.js";
+import { setUpTiming } from "./timing.js";
 import { TranscriptView } from "./transcript.js";
 import { setUpTransport } from "./transport.js";
+
+const TYPING_MS = 3000; // for so long after a key, the text does not scroll away under the caret
 
 export class Workspace {
   recording = null;
   view = new TranscriptView($("transcript"));
   editor = new Editor(this.view);
-  #player = new Player($("player"), $("audio"), $("waveform"), $("unplayable"), (...at) => this.view.follow(...at));
+  #player = new Player($("player"), $("audio"), $("waveform"), (...at) => this.#follow(...at), () => this.update());
   #result = null; // that is shown
-  #loading = new WeakSet(); // recordings whose text or audio is on its way
+  #loading = null; // the recording whose text is on its way
+  #playFrom = null; // seconds, until the text and the audio are there
 
-  constructor() {
+  constructor(drafts, voices, onChange) {
+    Object.assign(this, { drafts, onChange });
     setUpFind(this.editor);
-    setUpSpeakers(this.editor);
-    setUpTransport(this.#player, this.view.box);
+    setUpSaving(this.editor);
+    setUpSpeakers(this.editor, voices);
+    setUpTiming(this.editor, this.#player.audio);
+    setUpTransport(this.#player, this.editor);
     $("downloads").onclick = ({ target }) => {
       clearError();
-      if (target.dataset.kind) download(target.dataset.kind, this.recording, this.editor).catch(showError);
+      if (target.dataset.kind) download(target.dataset.kind, this.recording, this.editor.draft).catch(showError);
     };
   }
 
-  open(recording) {
-    this.editor.use(null);
-    this.view.clear();
-    [this.recording, this.#result] = [recording, null];
-    clearError();
-    this.#player.load(recording?.file);
-    for (const delta of recording?.liveText ?? []) this.view.addLive(...delta);
+  open(recording, playFrom = null) {
+    this.#playFrom = playFrom;
+    if (recording !== this.recording) {
+      this.editor.use(null);
+      this.view.clear();
+      [this.recording, this.#result, this.#loading] = [recording, null, null];
+      ["action", "fetching", "address"].forEach((source) => clearError(source));
+      this.#player.load(recording?.file);
+      for (const delta of recording?.liveText ?? []) this.view.addLive(...delta);
+      document.body.classList.toggle("is-open", Boolean(recording));
+      scrollTo(0, 0);
+    }
     this.update();
   }
 
@@ -47,12 +60,14 @@ export class Workspace {
     show($("result"), recording, $("choose"));
     const failure = recording?.error ?? recording?.job?.error;
     failure ? showError(failure, "recording") : clearError("recording");
+    document.title = recording ? `${recording.name} · asr-server` : "asr-server";
     if (!recording) return;
     const { name, file, job, sent, isLive } = recording;
-    if (!this.#result && (recording.result || recording.draft)) this.#showText();
-    if (job?.status === "completed") this.#fetch(recording);
+    if (!this.#result && recording.result) this.#showText(recording.result);
+    if (job?.status === "completed") this.editor.draft ? this.editor.draft.catchUp(job.revision) : this.#fetch(recording);
+    if (this.#playFrom !== null && this.#result && this.#player.isReady) this.#player.playFrom(this.#playFrom, (this.#playFrom = null));
     const hasFailed = job?.status === "failed";
-    const share = sent < 1 ? sent : job?.progress;
+    const share = sent < 1 ? sent : recording.progress;
     share ? ($("progress").value = share) : $("progress").removeAttribute("value");
     setText($("name"), name);
     setText($("status"), isLive ? "Listening" : this.#summary() || statusOf(recording));
@@ -60,15 +75,22 @@ export class Workspace {
     const shown = {
       progress: isBusy(recording),
       cancel: isBusy(recording),
-      again: (file || hasFailed) && !isBusy(recording),
+      again: (file || hasFailed || job?.status === "completed") && !isBusy(recording),
       keep: recording.liveText && file,
+      rename: job,
       delete: !isLive && !isBusy(recording),
+      listening: isLive,
       downloads: this.#result,
-      legend: this.#result?.text && recording.draft,
+      help: this.editor.draft,
       notes: this.#result?.warnings,
+      unplayable: this.#result && this.#player.hasGivenUp,
     };
     for (const [id, isShown] of Object.entries(shown)) show($(id), isShown);
     if (!this.editor.draft) show($("find-form"), false);
+  }
+
+  #follow(seconds, isPlaying, hasJumped) {
+    this.view.follow(seconds, hasJumped || (isPlaying && performance.now() > this.editor.typedAt + TYPING_MS));
   }
 
   #summary() {
@@ -84,14 +106,13 @@ export class Workspace {
     return notes.join(" · ");
   }
 
-  #showText() {
-    const { draft, result } = this.recording;
-    this.#result = draft?.result ?? result;
+  #showText(result, draft) {
+    this.#result = result;
     this.view.clear();
-    draft ? this.editor.use(draft) : this.view.show(result.segments, false);
-    this.#player.outline(this.#result);
-    $("downloads").querySelector("[data-kind=md]").hidden = !draft;
-    const warnings = this.#result.warnings ?? [];
+    draft ? this.editor.use(draft) : this.view.show(result.segments.map(sentenceOf));
+    this.#player.outline(result);
+    for (const button of $("downloads").querySelectorAll("[data-kind=md], [data-kind=docx]")) button.hidden = !draft;
+    const warnings = result.warnings ?? [];
     $("warnings").replaceChildren(...warnings.map((warning) => element("li", {}, warning)));
     $("notes").firstElementChild.textContent = `${warnings.length} warning${warnings.length > 1 ? "s" : ""}`;
     $("notes").open = warnings.join("").length < 200;
@@ -99,20 +120,28 @@ export class Workspace {
 
   // After a failure, the next poll of the server tries again.
   async #fetch(recording) {
-    if (this.#loading.has(recording) || (recording.draft && recording.file)) return;
-    this.#loading.add(recording);
+    if (this.#loading === recording) return;
+    this.#loading = recording;
+    const isCurrent = () => this.#loading === recording && !this.editor.draft;
     try {
-      recording.draft ??= await Draft.open(recording.job.id);
-      this.update();
-      if (!recording.file) {
-        recording.file = new File([await (await call(jobPath(recording.job.id, "/audio"))).blob()], recording.name);
-        if (recording === this.recording) this.#player.load(recording.file, this.#result);
-      }
+      const draft = await this.drafts.get(recording.job.id);
+      await draft.catchUp(recording.wasOpened ? Infinity : recording.job.revision);
+      if (!isCurrent()) return;
+      recording.wasOpened = true;
+      this.#showText(draft.result, draft);
       clearError("fetching");
-      this.update();
+      this.#player.addSources(() => linksTo(recording.job));
+      this.onChange();
     } catch (error) {
+      if (!isCurrent()) return;
+      this.#loading = null;
       showError(error, "fetching");
     }
-    this.#loading.delete(recording);
   }
+}
+
+async function linksTo({ id }) {
+  const { token, bytes } = await getJson(jobPath(id, "/playback"), { method: "POST" });
+  const url = new URL(jobPath(id, `/playback?token=${token}`), base).href;
+  return [{ url, bytes }, { url: `${url}&wav=true` }];
 }

@@ -9,7 +9,9 @@ from asr_server.errors import InvalidOption
 from asr_server.fields import option
 from asr_server.options import Options, Timing
 
-ResponseFormat = Literal["json", "text", "verbose_json", "srt", "vtt", "diarized_json", "md"]
+ResponseFormat = Literal[
+    "json", "text", "verbose_json", "srt", "vtt", "diarized_json", "md", "docx"
+]
 Format = ResponseFormat | Literal["tsv"]
 Flag = Annotated[bool, BeforeValidator(lambda on: False if on in (None, "null", "None") else on)]
 
@@ -68,7 +70,8 @@ class Layout(CueLimits):
             )
         if self.wants_words:
             return "words"
-        is_timed = self.response_format in ("srt", "vtt", "md") or "subtitles" in self.include
+        is_timed = self.response_format in ("srt", "vtt", "md", "docx")
+        is_timed |= "subtitles" in self.include
         is_verbose = self.response_format == "verbose_json" and not self.skips_alignment
         return "segments" if is_timed or is_verbose or self.word_timestamps else "none"
 

@@ -27,7 +27,7 @@ def markdown(transcript: Transcript) -> str:
         for words in paragraphs(list(segments)):
             who = f"**{_escaped(speaker)}** " if speaker else ""
             text = _escaped("".join(word.text for word in words))
-            blocks.append(f"{who}({_clock(words[0].start)}) {text}\n")
+            blocks.append(f"{who}({clock(words[0].start)}) {text}\n")
     return "\n".join(blocks)
 
 
@@ -57,6 +57,6 @@ def _escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def _clock(samples: int) -> str:
+def clock(samples: int) -> str:
     seconds = samples // SAMPLE_RATE
     return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"

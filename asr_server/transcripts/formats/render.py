@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from asr_server.transcript import Transcript, text_of
 from asr_server.transcripts.formats import bodies, subtitles, table, to_json
+from asr_server.transcripts.formats.docx import docx
 from asr_server.transcripts.formats.layout import Format, Layout, ResponseFormat
 from asr_server.transcripts.formats.markdown import markdown
 
@@ -24,6 +25,7 @@ EXTENSIONS: dict[str, Format] = {
     "json": "verbose_json",
     "tsv": "tsv",
     "md": "md",
+    "docx": "docx",
 }
 
 
@@ -37,10 +39,16 @@ def rendering(transcript: Transcript, layout: Layout, kind: Format | None = None
     """An answer in the layout's own format, or in `kind`, with all of its warnings."""
     kind = kind or layout.response_format
     transcript = with_format_warnings(transcript, [kind], layout)
-    return Rendering(render(transcript, kind, layout).encode(), kind, transcript.warnings)
+    body = file_content(transcript, kind, layout)
+    return Rendering(body if isinstance(body, bytes) else body.encode(), kind, transcript.warnings)
+
+
+def file_content(transcript: Transcript, kind: Format, layout: Layout) -> str | bytes:
+    return docx(transcript) if kind == "docx" else render(transcript, kind, layout)
 
 
 def render(transcript: Transcript, kind: Format, layout: Layout) -> str:
+    """A format that is text."""
     match kind:
         case "text":
             return _text(transcript)

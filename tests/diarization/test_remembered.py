@@ -1,0 +1,68 @@
+import json
+import os
+
+import pytest
+
+from tests.support.media import wav
+from tests.support.server import STAND_IN_COMMAND, run, started_stand_in
+from tests.support.speech import silence
+from tests.support.stand_in import FOLDER
+
+SPEAKERS = "/v1/audio/speakers"
+
+
+def speakers_in(answer):
+    return list(dict.fromkeys(segment["speaker"] for segment in answer.json()["segments"]))
+
+
+def test_a_remembered_voice_names_its_key_s_recordings_until_it_is_erased(
+    meeting, samples, campplus, tmp_path
+):
+    flags, asked = ["--speaker-model", campplus], {"response_format": "diarized_json"}
+    variables = {"ASR_API_KEYS": "ana: a, bob: b", "ASR_DATA_DIR": str(tmp_path)}
+    with started_stand_in(*flags, variables=variables) as server:
+        http, bob = server.wait_until_ready("a").http, {"Authorization": "Bearer b"}
+        voice = http.post(SPEAKERS, data={"name": "Linda"}, files={"file": samples["Linda"]}).json()
+        for name, sample in ((" ", samples["John"]), ("X", b"words"), ("X", wav(silence(9)))):
+            refused = http.post(SPEAKERS, data={"name": name}, files={"file": sample})
+            assert refused.status_code == 400
+        assert http.get(SPEAKERS, headers=bob).json()["data"] == []
+        assert http.delete(f"{SPEAKERS}/{voice['id']}", headers=bob).status_code == 404
+        assert speakers_in(server.post(meeting, headers=bob, **asked)) == ["A", "B", "C"]
+    variables["ASR_API_KEYS"] = "renamed: a"
+    with started_stand_in(*flags, variables=variables) as server:
+        http = server.wait_until_ready("a").http
+        job = server.ended(server.submit(meeting, **asked))["id"]
+        assert speakers_in(server.content(job)) == ["A", "Linda", "C"]
+        http.patch(f"/v1/audio/jobs/{job}/content", json={"revision": 0, "speakers": {"A": "Jo"}})
+        assert http.post(SPEAKERS, json={"name": "Jo", "job": job}).status_code == 201
+        alone = server.post(samples["John"], **asked)
+        assert speakers_in(alone) == ["Jo"] and "Linda" not in alone.text
+        for voice in http.get(SPEAKERS).json()["data"]:
+            http.delete(f"{SPEAKERS}/{voice['id']}").raise_for_status()
+        assert speakers_in(server.post(meeting, **asked)) == ["A", "B", "C"]
+        assert not any(b"WAVEfmt" in file.read_bytes() for file in tmp_path.glob("jobs.sqlite*"))
+
+
+@pytest.mark.slow
+def test_a_new_sample_names_an_archive_again_with_no_transcription(
+    meeting, samples, campplus, tmp_path
+):
+    (file := tmp_path / "meeting.wav").write_bytes(meeting)
+    os.utime(file, (1e9, 1e9))
+    (voices := tmp_path / "voices").mkdir()
+    flags = [file, "-o", tmp_path / "out", "-f", "json,txt", "--diarize"]
+    flags += ["--model", FOLDER, "--speaker-model", campplus]
+
+    def result(expected, *more):
+        assert expected in run("transcribe", *flags, *more, command=STAND_IN_COMMAND).stderr
+        segments = json.loads((tmp_path / "out/meeting.wav.json").read_text())["segments"]
+        return [s["text"] for s in segments], list(dict.fromkeys(s["speaker"] for s in segments))
+
+    text, _ = result("1 transcribed")
+    known, anew = ["--known-speakers", voices], "0 transcribed, 1 with their speakers named anew"
+    (voices / "Linda.wav").write_bytes(samples["Linda"])
+    assert result(anew, *known) == (text, ["A", "Linda", "C"])
+    (voices / "Linda.wav").unlink(), (voices / "Jo.wav").write_bytes(samples["John"])
+    assert result(anew, *known) == result("1 already done", *known) == (text, ["Jo", "B", "C"])
+    assert (tmp_path / "out/meeting.wav.txt").read_text().startswith("Jo: ")
