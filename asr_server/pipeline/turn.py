@@ -21,6 +21,7 @@ from asr_server.transcript import Span, seconds
 SHORTEST_PIECE_SECONDS, LONGEST_PIECE_SECONDS, LAST_SECONDS = 12, 24, 3
 CUTTING_FRAMES, CUTTING_PROBABILITY = 6, 0.3  # of a pause at which a piece may end
 MOST_PIECES_WAITING = 4  # past this, `hear` holds up a client that sends faster than we work
+CROWDED_PAUSE_FRAMES = 10  # before a draft, on a busy model. Most shorter pauses end no turn
 PARTIAL_EVERY_SECONDS = 0.45  # of speech
 
 
@@ -136,7 +137,7 @@ class Turn:
             self._close(self._start(audio[:cut]))
         elif quiet is None and self._may_cut(audio, len(audio)):
             self._close(self._start(audio[: -CUTTING_FRAMES // 2]))
-        elif quiet and audio.probabilities[-PAUSE_FRAMES:].max() < quiet:
+        elif quiet and audio.probabilities[-self._pause_frames() :].max() < quiet:
             self.draft = self._start(audio)
             self.draft.final.add_done_callback(lambda _: self._changed.set())
 
@@ -226,6 +227,9 @@ class Turn:
     def _keep(self, piece: Piece) -> None:
         self.last_piece = piece
         self._transcriber().keep(*piece)
+
+    def _pause_frames(self) -> int:
+        return CROWDED_PAUSE_FRAMES if self._transcriber().model.is_crowded else PAUSE_FRAMES
 
     def _sure_frames(self) -> int:
         """So many of the open piece's frames are sure to stay in it."""

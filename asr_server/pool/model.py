@@ -1,6 +1,7 @@
 """A model as the pipeline sees it, and the leases on it."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -23,7 +24,8 @@ MOST_ITEMS_PER_WORKER = 64  # of one recording, in flight
 # Of those, on a CPU, the ones that are not yet encoded. With more, a long file would be read in a
 # burst that takes a core from the model, whoever's turn it is there.
 ITEMS_AHEAD_OF_A_CPU = 4
-SLOTS_PER_PARTIAL = 16  # partial results come every second, so a few of them fill the model
+SLOTS_PER_PARTIAL = 16  # partial results come twice a second, so a few of them fill the model
+CROWDED_SECONDS = 2
 
 
 class Model(ABC):
@@ -36,6 +38,7 @@ class Model(ABC):
     def __init__(self, settings: Settings) -> None:
         self.limits = settings.audio_limits
         self.speaker_model = LazySpeakerModel(settings.speaker_model)
+        self._crowded_until = 0.0
         self.leases: Counter[Priority] = Counter()  # that are held now
         # Totals since the start, for the metrics.
         self.audio_seconds = self.reading_seconds = 0.0
@@ -91,17 +94,24 @@ class Model(ABC):
         """The revision of the checkpoint that a segment names as its writer."""
         return self.revision
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether live turns have of late had to share a CPU."""
+        return time.monotonic() < self._crowded_until
+
     def has_time_for_partial(self) -> bool:
         """Whether a partial result may be decoded now.
 
         Partial results for live turns give way to finished turns.
         """
-        if not self.healthy or self.leases[Priority.LIVE]:
+        if not self.healthy or self.leases[Priority.LIVE] or self.is_crowded:
             return False
         return self.leases[Priority.PARTIAL] < max(1, self.slots // SLOTS_PER_PARTIAL)
 
     @contextmanager
     def _leased(self, priority: Priority) -> Iterator["Lease"]:
+        if priority is Priority.LIVE and self.leases[priority] and self.is_on_cpu:
+            self._crowded_until = time.monotonic() + CROWDED_SECONDS
         self.leases[priority] += 1
         try:
             yield Lease(self, priority)

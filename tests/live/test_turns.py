@@ -198,7 +198,10 @@ def test_a_piece_that_ends_in_a_number_is_joined_to_the_next(pace, quiet):
         return asyncio.create_task(asyncio.sleep(0, Outcome(decoded(text))))
 
     model = SimpleNamespace(
-        limits=AudioLimits(), capabilities=SimpleNamespace(window_seconds=30), audio_seconds=0
+        limits=AudioLimits(),
+        capabilities=SimpleNamespace(window_seconds=30),
+        audio_seconds=0,
+        is_crowded=False,
     )
     transcriber = SimpleNamespace(model=model, start_final=start_final, keep=lambda *piece: None)
     turn = Turn(lambda: transcriber, partials=False)
@@ -231,7 +234,10 @@ def pieces_of(levels, lengths):
         return asyncio.create_task(asyncio.sleep(0, Outcome(decoded("Words."))))
 
     model = SimpleNamespace(
-        limits=AudioLimits(), capabilities=SimpleNamespace(window_seconds=30), audio_seconds=0
+        limits=AudioLimits(),
+        capabilities=SimpleNamespace(window_seconds=30),
+        audio_seconds=0,
+        is_crowded=False,
     )
     transcriber = SimpleNamespace(model=model, start_final=start_final, keep=lambda *piece: None)
     transcriber.confirm = lambda drafted, draft, audio: draft
