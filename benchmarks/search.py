@@ -11,6 +11,7 @@ from asr_server.jobs import passages, storage
 from asr_server.jobs.job import Job, new_id
 from asr_server.jobs.search import Search
 from asr_server.settings import Settings
+from asr_server.transcripts.editing.corrections import with_timed
 from tests.support.jobs import spoken
 from tests.support.postgres import postgres
 
@@ -25,7 +26,7 @@ def word(rank: int) -> str:
 def made_up(random: np.random.Generator) -> list[passages.Passage]:
     """Words are as frequent as Zipf's law has them."""
     ranks = (VOCABULARY ** random.random((SENTENCES, WORDS))).astype(int)
-    return passages.of_speech(spoken([" ".join(map(word, own)) for own in ranks]))
+    return passages.of_speech(with_timed(spoken([" ".join(map(word, own)) for own in ranks]), {}))
 
 
 def measure(settings: Settings, texts: list[list[passages.Passage]]) -> None:

@@ -149,7 +149,8 @@ class Diarizer:
             return
         names, speakers = list(self._references), list(centroids)
         known = np.stack([_centroid(self._references[name]) for name in names])
-        leads = (known @ np.stack(list(centroids.values())).T - self._calibration.match).clip(0)
+        least = self._calibration.match_among(len(names))
+        leads = (known @ np.stack(list(centroids.values())).T - least).clip(0)
         for row, column in zip(*linear_sum_assignment(leads, maximize=True), strict=True):
             if leads[row, column]:
                 self._names.know(speakers[column], names[row])

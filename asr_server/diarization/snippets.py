@@ -45,6 +45,10 @@ class Calibration:
     copy: float  # the cosine similarity beyond which two snippets are the same sound
     match: float  # the least cosine similarity between a speaker and their reference
 
+    def match_among(self, people: int) -> float:
+        """The more people are known, the more alike a stranger is to one of them by chance."""
+        return self.match + 0.036 * (1 - self.match) * float(np.log2(people))
+
 
 CALIBRATIONS = {
     "campplus": Calibration(

@@ -217,6 +217,8 @@ def test_jobs_of_version_1_open_whole(either, serve, model, tmp_path):
     assert refusal.status_code == 409 and "Send it again" in refusal.text
     for kind in ("verbose_json", "srt", "verbose_json"):
         assert served.content(id, response_format=kind).text == answers[kind]
+    [found] = served.http.get(JOBS, params={"q": "person typed"}).json()["data"]
+    assert found["id"] == id and "A person typed" in found["hits"][0]["text"]
     audio = (VERSION_1 / "jobs" / id / "audio").read_bytes()
     assert served.http.get(f"{JOBS}/{id}/audio").content == audio
     fields = {"language": "en", "metadata": '{"case": "corrected"}'}
