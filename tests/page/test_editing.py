@@ -185,3 +185,21 @@ def test_the_unsaved_edits_of_the_first_release_are_taken_over(page, text):
     page.reload()
     expect(page.locator("#transcript p").nth(1)).to_have_text("No.")
     assert segments(page)[1]["text"] == " No." and not page.evaluate("localStorage.length")
+
+
+def test_deleting_a_whole_line_leaves_the_next_its_speaker(page, text):
+    place_caret(page, "|My"), page.click("#set-speaker")
+    page.keyboard.type("Bo"), page.keyboard.press("Enter")
+    expect(page.locator(".speaker").first).to_be_visible()
+    place_caret(page, "|The"), page.keyboard.press("Shift+ArrowDown"), page.keyboard.press("Delete")
+    first = segments(page)[0]
+    assert (first["text"].strip(), first["speaker"]) == (SENTENCES[1], "Bo")
+
+
+def test_what_is_saved_has_the_spaces_and_the_order_that_are_shown(page, text):
+    place_caret(page, "breakfast.|"), page.keyboard.type(" Yes "), page.keyboard.press("Delete")
+    place_caret(page, "flowers.|"), page.keyboard.press("Enter")
+    page.keyboard.type("Is that really so, do you think, after all? I did not know.")
+    place_caret(page, "all?| I"), page.keyboard.press("Enter")
+    assert [each["text"].strip() for each in segments(page)] == lines(page)
+    assert lines(page)[2] == "I did not know." and "Yes Please" in lines(page)[3]

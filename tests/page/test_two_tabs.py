@@ -44,6 +44,10 @@ def test_a_real_conflict_shows_both_versions(page, text, choice, kept):
     expected = text.replace("station", "shop").replace("morning", "day").replace("brother", kept)
     assert downloaded(page, "txt").strip() == shown(page) == expected
     expect(other.locator("#transcript")).to_contain_text(f"{kept} walks to the shop every day")
+    page.click("#undo")  # gives the other version of that word alone
+    assert downloaded(page, "txt").strip() == expected.replace(
+        kept, ({"sister", "uncle"} - {kept}).pop()
+    )
 
 
 def test_the_edits_of_closed_tabs_reach_the_server(page, text):
@@ -67,6 +71,28 @@ def test_an_answer_that_is_lost_is_no_conflict_with_oneself(page, text):
     expect(page.locator("#saved")).to_have_text("Not saved yet")
     page.keyboard.type("ter")
     assert downloaded(page, "txt").strip() == text.replace("brother", "sister")
+
+
+def test_an_undo_counts_after_an_answer_was_lost(page, text):
+    page.route("**/content", lambda route: (route.fetch(), route.abort()), times=1)
+    retype(page, "brother", "x")
+    expect(page.locator("#saved")).to_have_text("Not saved yet")
+    page.keyboard.press("Control+z"), saved(page)
+    assert downloaded(page, "txt").strip() == shown(page) == text
+
+
+def test_a_closed_tab_s_edit_merges_with_a_later_split(page, site, text):
+    cut_off(other := another_tab(page))
+    retype(other, "walks", "runs")
+    expect(other.locator("#saved")).to_have_text("Not saved yet")
+    address = page.url
+    page.goto("about:blank"), other.close()
+    edit = {"revision": 0, "split": [{"id": 1, "before": 2}]}
+    site.http.patch(f"/v1/audio/jobs/{address.partition('#')[2]}/content", json=edit)
+    page.goto(address)
+    expect(page.locator("#transcript")).to_contain_text("runs")
+    assert downloaded(page, "txt").strip() == text.replace("walks", "runs")
+    assert lines(page)[1] == "My brother"
 
 
 def test_another_person_s_correction_shows_when_the_recording_is_opened_again(page, site, text):

@@ -1,9 +1,11 @@
 // How one document differs from another, as the sentences to put: { id, after, speaker, words }.
 
-import { added, isBlank, placeOf, sentenceOf } from "./sentences.js";
+import { added, isBlank, placeOf, sentenceOf, withWords } from "./sentences.js";
 import { keyOf } from "./words.js";
 
-const spoken = (sentence) => sentence?.words.filter(({ word }) => word.trim()) ?? [];
+// The server keeps only a space that comes before a word.
+const withSpace = (word, place, words) => (/\s$/.test(words[place - 1]?.word ?? "") ? { ...word, word: ` ${word.word.trimStart()}` } : word);
+const spoken = (sentence) => sentence?.words.map(withSpace).filter(({ word }) => word.trim()) ?? [];
 const spelling = (sentence) => spoken(sentence).map((word, place) => `${place > 0 && /^\s/.test(word.word)} ${keyOf(word)}`).join();
 const isSame = (a, b) => a === b || (spelling(a) === spelling(b) && (!spoken(a).length || a.speaker === b.speaker));
 
@@ -31,6 +33,13 @@ export function withChanges(doc, changes) {
     else if (sentence) doc = added(doc, sentence, change.after);
   }
   return doc;
+}
+
+// The document with those sentences put back. Their words may since have moved to other sentences.
+export function asItWas(doc, undoing) {
+  const [ids, keys] = [new Set(undoing.map(({ id }) => id)), new Set(undoing.flatMap(({ words }) => words.map(keyOf)))];
+  const without = (sentence) => withWords(sentence, sentence.words.filter((word) => !keys.has(keyOf(word))));
+  return withChanges(doc, undoing).map((sentence) => (ids.has(sentence.id) ? sentence : without(sentence))).filter((each) => !isBlank(each));
 }
 
 export const hasChanges = (doc, changes) => changes.every((change) => isSame(change, doc.find(({ id }) => id === change.id)));

@@ -1,6 +1,6 @@
 // A job's transcript as it is being corrected: the document, its history, and its way to the server.
 
-import { changesFrom, editOf, hasChanges, withChanges } from "./changes.js";
+import { asItWas, changesFrom, editOf, hasChanges, withChanges } from "./changes.js";
 import { merge } from "./merge.js";
 import { Original } from "./original.js";
 import { followed, sentenceOf } from "./sentences.js";
@@ -81,7 +81,7 @@ export class Draft extends EventTarget {
       if (!entry) return;
       const { changes, undoing } = Array.isArray(entry) ? fromFirstRelease(entry, this.#base) : entry;
       const server = { doc: this.#base, revision: this.revision };
-      this.#base = withChanges(server.doc, undoing);
+      this.#base = asItWas(server.doc, undoing);
       this.doc = withChanges(this.#base, changes);
       if (this.#store()) orphan.remove();
       this.#take(server);
@@ -90,9 +90,9 @@ export class Draft extends EventTarget {
 
   resolve(winner) {
     if (!this.#theirs) return;
-    const mine = this.doc;
+    const { doc: otherChoice } = merge(this.#base, this.doc, this.#theirs.doc, winner === "mine" ? "theirs" : "mine");
     this.#take(this.#theirs, winner);
-    this.#done.push({ before: { doc: mine }, after: { doc: this.doc } }); // so that no version is lost
+    this.#done.push({ before: { doc: this.original.withPlaces(otherChoice) }, after: { doc: this.doc } }); // so that no version is lost
     this.save();
   }
 
@@ -153,8 +153,7 @@ export class Draft extends EventTarget {
 
   async #catchUp() {
     const server = await this.#fetch();
-    const arrived = this.#unanswered.findLast((changes) => hasChanges(server.doc, changes));
-    if (arrived) this.#base = withChanges(this.#base, arrived);
+    for (const changes of this.#unanswered) if (hasChanges(server.doc, changes)) this.#base = withChanges(this.#base, changes);
     if (server.revision > this.revision) this.#unanswered = [];
     this.#take(server);
   }

@@ -12,7 +12,7 @@ export function merge(base, mine, theirs, winner = "mine") {
   const [old, own, other] = [base, mine, theirs].map(tokensOf);
   const sides = { mine: changesTo(old, own), theirs: changesTo(old, other) };
   const [owned, others] = [own, other].map((tokens) => new Map(tokens.map((token) => [token.key, token])));
-  const isSpacedAnew = (token) => !token.opens && !others.get(token.key).opens && isSpaced(token) !== isSpaced(others.get(token.key));
+  const isSpacedAnew = (token) => token.opens !== others.get(token.key).opens || (!token.opens && isSpaced(token) !== isSpaced(others.get(token.key)));
   const kept = (from, to) => old.slice(from, to).map((token) => (token.word && isSpacedAnew(token) ? others : owned).get(token.key));
   const [parts, conflicts] = [[], []];
   let passed = 0;

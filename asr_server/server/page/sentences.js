@@ -62,9 +62,10 @@ export function splice(doc, from, to, lines, original, goesOn = false) {
 
   // Enter at a sentence's start makes a new one before it, and leaves it its id.
   const keeper = !timed[0].length && timed.at(-1).length && first === last ? timed.length - 1 : 0;
+  const heir = doc[!head.length && tail.length && lines.length === 1 ? last : first]; // whose text is left
   const made = timed.map((words, place) => {
-    const speaker = place ? (lines[place].speaker ?? doc[place === timed.length - 1 && tail.length ? last : first].speaker) : doc[first].speaker;
-    return withWords({ ...doc[first], id: place === keeper ? doc[first].id : newId(), speaker, room: undefined }, words);
+    const speaker = place ? (lines[place].speaker ?? doc[place === timed.length - 1 && tail.length ? last : first].speaker) : heir.speaker;
+    return withWords({ ...heir, id: place === keeper ? heir.id : newId(), speaker, room: undefined }, words);
   });
   made.forEach((sentence, place) => {
     if (!sentence.words.every(isGuess)) return;
@@ -74,7 +75,9 @@ export function splice(doc, from, to, lines, original, goesOn = false) {
     sentence.room = made.length === 1 ? own : between;
     if (!sentence.words.length) [sentence.start, sentence.end] = sentence.room;
   });
-  return { doc: doc.toSpliced(first, last - first + 1, ...made), caret: { id: made.at(-1).id, offset } };
+  // Where people talk at once, a new sentence may start after the next one. The server orders them so too.
+  const spliced = doc.toSpliced(first, last - first + 1, ...made);
+  return { doc: !isBlank(made.at(-1)) && made.at(-1).start > after?.start ? inOrder(spliced) : spliced, caret: { id: made.at(-1).id, offset } };
 }
 
 // Pasted words keep their times only where those are in order with the words around them.

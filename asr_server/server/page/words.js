@@ -89,10 +89,11 @@ function guessTimes(words, from, to, heard, leads, isAlone) {
     return;
   }
   const { least, inSentence, alone } = SECONDS_PER_WORD;
-  let length = Math.min(to - from, words.length * (isAlone ? alone : inSentence));
-  if (isAlone) length = Math.max(length, words.length * least);
+  const length = Math.min(to - from, words.length * (isAlone ? alone : inSentence));
   const [start, end] = heard.length ? [heard[0].start, heard.at(-1).end] : leads ? [to - length, to] : [from, from + length];
   spread(words, start, end);
+  // Only the end may overrun the pause, since sentences are in the order of their words' starts.
+  if (isAlone && !heard.length) words.at(-1).end = rounded(Math.max(end, start + words.length * least));
 }
 
 export function spread(words, start, end) {
