@@ -50,7 +50,7 @@ def test_a_clip_overtakes_long_files_which_still_advance(server, hour):
     with server.raw(len(body)) as one, server.raw(len(body)) as two, server.raw(len(body)) as three:
         for connection in (one, two, three):
             connection.sendall(body)
-        wait_for(lambda: server.metric("asr_queue_depth") >= 50)
+        wait_for(lambda: server.metric("asr_queue_depth") >= 12)  # each reads four windows ahead
         done = server.metric("asr_finish_reasons_total")
         assert errors(SENTENCES[9], server.transcribe(wav(say(SENTENCES[9]))).text) == 0
         assert server.metric("asr_finish_reasons_total") < done + 20
