@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import struct
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -13,6 +12,7 @@ from asr_server.audio.decode import FileReader
 from asr_server.audio.mix import downmix
 from asr_server.audio.pace import Pace
 from asr_server.audio.tracks import TrackWish
+from asr_server.audio.wav_header import HEADER_BYTES, wav_header
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.job import Job
 from asr_server.jobs.threads import blocking
@@ -20,7 +20,7 @@ from asr_server.transcript import SAMPLE_RATE, AudioLimits
 
 LINK_SECONDS = 12 * 3600
 IDLE_SECONDS, MOST_KEPT = 600, 8  # of conversions, which take 115 MB of disk for each hour
-CHUNK_BYTES, HEADER_BYTES = 2**17, 44
+CHUNK_BYTES = 2**17
 
 
 def token_for(job: Job, until: int | None = None) -> str:
@@ -76,9 +76,7 @@ class Conversion:
         return self._file.read(end - start)
 
     def _decoded(self, folder: Folder, limits: AudioLimits) -> Iterator[bytes]:
-        format = struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)
-        whole, data = (struct.pack("<I", self.size - less) for less in (8, HEADER_BYTES))
-        yield b"RIFF" + whole + b"WAVEfmt " + format + b"data" + data
+        yield wav_header("pcm_s16le", SAMPLE_RATE, 1, self.size)
         options = folder.request(with_references=False)[0].resolved()
         wish = TrackWish(options.audio_track, options.languages)
         with folder.open_audio() as file, closing(FileReader(file, wish, Pace(), limits)) as reader:

@@ -197,13 +197,7 @@ def test_a_piece_that_ends_in_a_number_is_joined_to_the_next(pace, quiet):
         text = "$500." if first else "It is $2,500." if last > 450 else "It is 2,000."
         return asyncio.create_task(asyncio.sleep(0, Outcome(decoded(text))))
 
-    model = SimpleNamespace(
-        limits=AudioLimits(),
-        capabilities=SimpleNamespace(window_seconds=30),
-        audio_seconds=0,
-        is_crowded=False,
-    )
-    transcriber = SimpleNamespace(model=model, start_final=start_final, keep=lambda *piece: None)
+    transcriber = transcriber_with(start_final)
     turn = Turn(lambda: transcriber, partials=False)
     levels = np.repeat(np.float32([1, 0, 1]), [410, 10, 80])
     audio = Window(levels.repeat(FRAME), np.arange(500), levels, levels > 0)
@@ -221,7 +215,20 @@ def test_a_piece_that_ends_in_a_number_is_joined_to_the_next(pace, quiet):
         await speaking
         return sent
 
-    assert asyncio.run(run()) == ["It is $2,500."] and model.audio_seconds == audio.seconds
+    assert (
+        asyncio.run(run()) == ["It is $2,500."] and transcriber.model.audio_seconds == audio.seconds
+    )
+
+
+def transcriber_with(start_final):
+    model = SimpleNamespace(limits=AudioLimits(), audio_seconds=0, is_crowded=False)
+    model.capabilities = SimpleNamespace(window_seconds=30)
+    return SimpleNamespace(
+        model=model,
+        start_final=start_final,
+        keep=lambda *piece: None,
+        confirm=lambda drafted, draft, audio: draft,
+    )
 
 
 def pieces_of(levels, lengths):
@@ -233,14 +240,7 @@ def pieces_of(levels, lengths):
         started.append(len(audio))
         return asyncio.create_task(asyncio.sleep(0, Outcome(decoded("Words."))))
 
-    model = SimpleNamespace(
-        limits=AudioLimits(),
-        capabilities=SimpleNamespace(window_seconds=30),
-        audio_seconds=0,
-        is_crowded=False,
-    )
-    transcriber = SimpleNamespace(model=model, start_final=start_final, keep=lambda *piece: None)
-    transcriber.confirm = lambda drafted, draft, audio: draft
+    transcriber = transcriber_with(start_final)
 
     async def run():
         turn = Turn(lambda: transcriber, partials=False)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import struct
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO, cast
@@ -12,8 +11,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from asr_server.audio.decode import channel_count
 from asr_server.audio.links import Link
-from asr_server.audio.raw import WIDTHS, Codec
 from asr_server.audio.tracks import TrackWish
+from asr_server.audio.wav_header import wav_header
 from asr_server.errors import InvalidOption
 from asr_server.options import MOST_SPEAKERS
 from asr_server.server.deepgram import bodies
@@ -26,7 +25,6 @@ from asr_server.system.offload import offload
 from asr_server.transcriber import Transcriber
 from asr_server.transcript import Transcript
 
-_WAV_TAGS: dict[Codec, int] = {"pcm_s16le": 1, "pcm_f32le": 3, "pcm_alaw": 6, "pcm_mulaw": 7}
 _DOCUMENTED = {
     "parameters": [
         {"name": name, "in": "query", "schema": schema}
@@ -53,7 +51,7 @@ def file_route(transcriber: Transcriber, uploads: Uploads, settings: Settings) -
             .startswith(("application/json", "multipart"))
         ):
             raise InvalidOption("Send the recording itself as the body. No URL is ever fetched.")
-        header = _wav_header(*query.raw_format(limits)) if query.encoding in CODECS else b""
+        header = wav_header(*query.raw_format(limits)) if query.encoding in CODECS else b""
         async with uploads.recording(http, header) as file:
             sha256, file = await run_in_threadpool(_opened, file, len(header))
             wish = TrackWish(options.audio_track, options.languages)
@@ -75,20 +73,6 @@ def file_route(transcriber: Transcriber, uploads: Uploads, settings: Settings) -
         return Response(body, 200, headers, "application/json")
 
     return router
-
-
-def _wav_header(codec: Codec, rate: int, channels: int) -> bytes:
-    """With sizes of 0, which mean that the audio goes on to the end of the file."""
-    width = WIDTHS[codec]
-    format = (
-        _WAV_TAGS[codec],
-        channels,
-        rate,
-        rate * channels * width,
-        channels * width,
-        8 * width,
-    )
-    return b"RIFF\0\0\0\0WAVEfmt " + struct.pack("<IHHIIHH", 16, *format) + b"data\0\0\0\0"
 
 
 def _opened(file: BinaryIO, header_size: int) -> tuple[str, BinaryIO]:
