@@ -30,8 +30,15 @@ def made_up(random: np.random.Generator) -> list[passages.Passage]:
 
 
 def measure(settings: Settings, texts: list[list[passages.Passage]]) -> None:
-    queries = {"common": word(1), "two words": f"{word(2)} {word(30)}", "one name": "call 57"}
-    queries["absent"] = "zzz"
+    queries = {
+        "common": ("", word(1)),
+        "two common words": ("", f"{word(2)} {word(3)}"),
+        "two words": ("", f"{word(2)} {word(30)}"),
+        "two rarer words": ("", f"{word(40)} {word(30)}"),
+        "one name": ("", "call 57"),
+        "absent": ("", "zzz"),
+        "common, for a key with no recordings": ("other", word(1)),
+    }
     with storage.opened(settings, to_serve=True) as store:
         search, plain = Search(store), {"owner": "", "task": "transcribe", "model": ""}
         for first, count in ((0, 100), (100, 10_000)):
@@ -42,11 +49,11 @@ def measure(settings: Settings, texts: list[list[passages.Passage]]) -> None:
             with store.engine.begin() as connection:
                 if settings.database_url:
                     connection.exec_driver_sql("ANALYZE")  # as it does by itself within a minute
-            for name, query in queries.items():
+            for name, (owner, query) in queries.items():
                 took = []
                 for _ in range(9):
                     started = time.perf_counter()
-                    found = search.page("", query, None, None, False, 20)
+                    found = search.page(owner, query, None, None, False, 20)
                     took.append(1000 * (time.perf_counter() - started))
                 print(f"{store.engine.name}, {count}, {name}: {median(took):.1f} ms, {len(found)}")
 

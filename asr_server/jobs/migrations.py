@@ -131,4 +131,5 @@ MIGRATIONS: list[list[Step]] = [
         _add_version_3,
         "CREATE INDEX asr_voices_by_owner ON asr_voices (owner)",
     ],
+    ["UPDATE asr_jobs SET is_indexed = FALSE"],  # passages gain their owner's term
 ]

@@ -97,4 +97,5 @@ def _move(connection: sa.Connection, which: Condition, owner: str, key_digest: s
     )
     update = sa.update(JOBS).where(which)
     connection.execute(update.where(is_taken).values(idempotency_key=None))
-    connection.execute(update.values(owner=owner, key_digest=key_digest))
+    is_indexed = JOBS.c.is_indexed & (JOBS.c.owner == owner)  # the search knows each job's owner
+    connection.execute(update.values(owner=owner, key_digest=key_digest, is_indexed=is_indexed))

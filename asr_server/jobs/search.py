@@ -5,6 +5,7 @@ so a search reads only as far as its page is full.
 """
 
 from collections.abc import Sequence
+from itertools import islice
 
 import sqlalchemy as sa
 
@@ -16,6 +17,7 @@ from asr_server.text import search_terms
 
 PLACES = 2**20  # passages of one job
 MOST_HITS, MOST_TERMS = 5, 64
+AT_A_TIME = 200  # passages. For rarer words, PostgreSQL reads all that match for each such batch
 
 _PASSAGES = sa.table("asr_passages", *map(sa.column, ("id", "job_id", "terms", "body")))
 _FTS = sa.table("asr_search", sa.column("rowid"), sa.column("terms"))
@@ -33,9 +35,8 @@ class Search:
 
     def put(self, job: Job, passages: Sequence[Passage]) -> None:
         """Index a job, unless it has changed again."""
-        same = [
-            JOBS.c[name] == getattr(job, name) for name in ("id", "status", "revision", "filename")
-        ]
+        decisive = ("id", "owner", "status", "revision", "filename")
+        same = [JOBS.c[name] == getattr(job, name) for name in decisive]
         with self._store.engine.begin() as connection:
             if not connection.execute(
                 sa.update(JOBS).where(*same).values(is_indexed=True)
@@ -45,9 +46,15 @@ class Search:
             first = min((row.id for row in connection.execute(own)), default=None)
             first = self._free_serial(connection, job.id) * PLACES if first is None else first
             connection.execute(sa.delete(_PASSAGES).where(_PASSAGES.c.job_id == job.id))
+            owner = digest(_term_of(job.owner))
             rows = [
-                {"id": id, "job_id": job.id, "terms": self._vector(each.terms), "body": each.body}
-                for id, each in enumerate(passages[:PLACES], first)
+                {
+                    "id": id,
+                    "job_id": job.id,
+                    "terms": self._vector(f"{owner} {terms}"),
+                    "body": body,
+                }
+                for id, (terms, body) in enumerate(passages[:PLACES], first)
             ]
             connection.execute(sa.insert(_PASSAGES), rows)
 
@@ -60,32 +67,36 @@ class Search:
             raise InvalidOption(f"q has over {MOST_TERMS} words. Search for fewer.", "q")
         if not phrases:
             return []
-        id, matching = self._matching(phrases)
+        id, matching = self._matching([(_term_of(owner),), *phrases])
+        ids = matching.with_only_columns(id, _PASSAGES.c.job_id).order_by(id if up else id.desc())
         owned = [JOBS.c.owner == owner, is_shown(), *([JOBS.c.status == status] if status else [])]
-        # A subquery, so that the database cannot start from the jobs and read all their passages.
-        is_owned = sa.select(sa.literal(1)).where(JOBS.c.id == _PASSAGES.c.job_id, *owned)
-        firsts = matching.where(is_owned.scalar_subquery() == 1).order_by(id if up else id.desc())
-        found: list[tuple[Job, list[Hit]]] = []
+        jobs: dict[int, Job] = {}  # by serial
         with self._store.engine.connect() as connection:
-            serial = self._serial(connection, after) if after else None
-            while len(found) < limit:
-                beyond = [] if serial is None else [_beyond(id, serial, up)]
-                if not (row := connection.execute(firsts.where(*beyond).limit(1)).first()):
+            last = self._serial(connection, after) if after else None
+            while len(jobs) < limit:
+                beyond = [] if last is None else [_beyond(id, last, up)]
+                rows = connection.execute(ids.where(*beyond).limit(AT_A_TIME)).all()
+                serials = {job_id: passage // PLACES for passage, job_id in rows}
+                shown = connection.execute(sa.select(JOBS).where(JOBS.c.id.in_(serials), *owned))
+                jobs |= {serials[row["id"]]: Job(**row) for row in shown.mappings()}
+                if len(rows) < AT_A_TIME:
                     break
-                serial = row.id // PLACES
-                own = matching.where(id >= serial * PLACES, id < (serial + 1) * PLACES)
-                rows = connection.execute(own.order_by(id).limit(2 * MOST_HITS + 1))
-                hits = [hit for each in rows if each.body and (hit := hit_in(each.body, phrases))]
-                job = connection.execute(sa.select(JOBS).where(JOBS.c.id == row.job_id)).mappings()
-                found += [(Job(**each), hits[:MOST_HITS]) for each in job]
-        return found
+                last = rows[-1][0] // PLACES
+
+            def hits(serial: int) -> list[Hit]:
+                own = matching.where(id >= _first_id(serial), id < _first_id(serial + 1))
+                bodies = connection.scalars(own.order_by(id).limit(2 * MOST_HITS + 1)).all()
+                found = (hit_in(body, phrases) for body in bodies if body)
+                return list(islice(filter(None, found), MOST_HITS))
+
+            return [(jobs[each], hits(each)) for each in sorted(jobs, reverse=not up)[:limit]]
 
     def _matching(
         self, phrases: Sequence[tuple[str, ...]]
-    ) -> tuple[sa.ColumnElement[int], sa.Select[tuple[int, str, str]]]:
-        """The id to order by, and the passages that have all the phrases."""
+    ) -> tuple[sa.ColumnElement[int], sa.Select[tuple[str]]]:
+        """The id to order by, and the bodies of the passages that have all the phrases."""
         digests = [list(map(digest, phrase)) for phrase in phrases]
-        found = sa.select(_PASSAGES.c.id, _PASSAGES.c.job_id, _PASSAGES.c.body)
+        found = sa.select(_PASSAGES.c.body)
         if self._is_sqlite:
             query = " ".join('"{}"'.format(" ".join(phrase)) for phrase in digests)
             both = _FTS.join(_PASSAGES, _FTS.c.rowid == _PASSAGES.c.id, isouter=True)
@@ -111,10 +122,20 @@ class Search:
         return serial
 
 
+def _term_of(owner: str) -> str:
+    """Each passage has it, so that a search skips others' passages. No word has a space."""
+    return f"owner {owner}"
+
+
 def _serial_by_time(job_id: str) -> int:
     """About the milliseconds in a job's id."""
     return min(int(job_id[4:18], 16) >> 10, 2**42)
 
 
 def _beyond(id: sa.ColumnElement[int], serial: int, up: bool) -> Condition:
-    return id >= (serial + 1) * PLACES if up else id < serial * PLACES
+    return id >= _first_id(serial + 1) if up else id < _first_id(serial)
+
+
+def _first_id(serial: int) -> sa.ColumnElement[int]:
+    """As a literal. With a parameter, PostgreSQL soon settles on a plan that reads every match."""
+    return sa.literal(serial * PLACES, sa.BigInteger, literal_execute=True)

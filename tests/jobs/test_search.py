@@ -1,6 +1,6 @@
 import pytest
 
-from asr_server.jobs import passages
+from asr_server.jobs import passages, search
 from asr_server.text.search_terms import terms
 from asr_server.text.words import split_words
 from tests.support.jobs import JOBS, spoken
@@ -43,7 +43,10 @@ def test_names_and_speech_are_found_in_any_script_and_the_query_stays_text(serve
     assert served.http.get(JOBS, params={"q": " ".join(map(str, range(99)))}).status_code == 400
 
 
-def test_results_come_in_pages(served):
+@pytest.mark.parametrize("at_a_time", [1, 200])
+def test_results_come_in_pages(served, monkeypatch, at_a_time):
+    monkeypatch.setattr(search, "AT_A_TIME", at_a_time)
+    assert names(served, "station") == [2, 0]
     [first] = found(served, "station", limit=1)
     assert names(served, "station", after=first["id"]) == [0]
     assert names(served, "station", order="asc") == [0, 2]
@@ -77,3 +80,14 @@ def test_a_key_finds_only_its_own(serve, either):
     assert found(served, "morning")
     served.http.headers["Authorization"] = "Bearer b"
     assert not found(served, "morning")
+
+
+def test_a_renamed_key_finds_what_it_found_before(serve, either):
+    served = serve(api_keys=["ana: a"], **either)
+    served.http.headers["Authorization"] = "Bearer a"
+    served.completed()
+    before = found(served, "morning")
+    served.close()
+    served = serve(api_keys=["anna: a"], **either)
+    served.http.headers["Authorization"] = "Bearer a"
+    assert found(served, "morning") == before != []
