@@ -8,11 +8,11 @@ from anyio import to_thread
 
 from asr_server.audio.live import TurnRules
 from asr_server.options import Options, Priority
-from asr_server.pipeline import language, live, recording, renaming
+from asr_server.pipeline import known_voices, language, live, recording
 from asr_server.pool.admission import Admission
 from asr_server.pool.model import Lease, Model, SupportsWork
 from asr_server.pool.pool import Pool
-from asr_server.transcript import Transcript
+from asr_server.transcript import Transcript, Turn
 
 UNUSED_REFERENCES = (
     "known_speaker_references were not used. Add diarize=true, or use diarized_json."
@@ -61,10 +61,10 @@ class Transcriber:
         model, resolved = await self._prepare(options)
         return await language.detect_language(model, file, resolved)
 
-    async def named_again(self, file: BinaryIO, heard: Transcript, options: Options) -> Transcript:
-        """The file's transcript, with its speakers named by the options' voice samples."""
+    async def turns(self, file: BinaryIO, options: Options) -> list[Turn]:
+        """Who speaks when, named by the options' voice samples. Nothing is transcribed."""
         model, resolved = await self._prepare(options)
-        return await renaming.named_again(model, file, heard, resolved)
+        return await known_voices.find_turns(model, file, resolved)
 
     def live(
         self,

@@ -5,7 +5,7 @@ from typing import BinaryIO, Protocol
 
 from asr_server.batch.recipe import Identity
 from asr_server.options import Options
-from asr_server.transcript import Transcript
+from asr_server.transcript import Transcript, Turn
 
 
 class Backend(Protocol):
@@ -26,10 +26,8 @@ class Backend(Protocol):
     ) -> Transcript:
         """Transcribe a file, telling `reached` the seconds done. EngineUnavailable ends the run."""
 
-    async def named_again(
-        self, file: BinaryIO, saved: Transcript, options: Options
-    ) -> Transcript | None:
-        """The saved result with its speakers named anew. None if it must be transcribed again."""
+    async def turns(self, file: BinaryIO, options: Options) -> list[Turn] | None:
+        """Who speaks when, by the voice samples. None if only a transcription can tell."""
 
     async def release(self, result: Transcript) -> None:
         """Drop any copy of the result, which is now safe with the user."""

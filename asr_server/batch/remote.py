@@ -3,10 +3,11 @@
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, BinaryIO
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -23,13 +24,15 @@ from asr_server.options import Options, Priority
 from asr_server.pool.options import checked
 from asr_server.settings import AUTO
 from asr_server.text.data_urls import data_url
-from asr_server.transcript import Transcript
+from asr_server.transcript import Transcript, Turn
 from asr_server.transcripts.formats import bodies, stored
 
 PATIENCE_SECONDS = 300  # for a server that is full or away; a restart takes up to 150
 MOST_FAILURES = 5  # of one file, once the server has taken it
 BACK_OFF = wait_exponential_jitter(multiplier=0.5, max=15)  # added to any Retry-After
 _GRANULARITIES = {"none": "window", "segments": "segment", "words": "word"}  # by timing
+
+T = TypeVar("T")
 
 
 class Remote:
@@ -91,11 +94,46 @@ class Remote:
     async def transcribe(
         self, file: BinaryIO, options: Options, reached: Callable[[float], None]
     ) -> Transcript:
-        failures, started = 0, time.monotonic()
-
         def note_progress(seconds: float) -> None:
             self._last_success = time.monotonic()
             reached(seconds)
+
+        result = await self._patiently(partial(self._send, file, options, note_progress))
+        await self._check_model(result)
+        return result
+
+    async def turns(self, file: BinaryIO, options: Options) -> list[Turn] | None:
+        async def ask() -> list[Turn] | None:
+            file.seek(0)
+            response = await self._http.post(
+                f"{self._url}/v1/audio/turns",
+                data=self._form(options),
+                files={"file": ("audio", file)},
+                timeout=httpx.Timeout(120, connect=15, read=None),  # nothing comes until the end
+            )
+            if response.status_code == 504:  # a proxy would not wait, where it does for a job
+                return None
+            if not response.is_success:
+                refuse(response)
+            return stored.turns_of(bodies.Turns.model_validate_json(response.content).turns)
+
+        return await self._patiently(ask)
+
+    async def release(self, result: Transcript) -> None:
+        await self._jobs.release(result)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def _patiently(self, request: Callable[[], Awaitable[T]]) -> T:
+        failures, started = 0, time.monotonic()
+
+        async def attempt() -> T:
+            try:
+                return await request()
+            except httpx.RequestError as error:
+                away = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+                raise TryAgain(str(error) or type(error).__name__, taken=not away) from None
 
         def may_pass(cause: BaseException) -> bool:
             """Whether to try again. Raises once the file or the server has had all its tries."""
@@ -114,19 +152,9 @@ class Remote:
 
         wait = BACK_OFF + wait_exception(lambda cause: getattr(cause, "after", 0))
         retrying = AsyncRetrying(retry=retry_if_exception(may_pass), wait=wait)
-        result: Transcript = await retrying(self._send, file, options, note_progress)
+        result: T = await retrying(attempt)
         self._last_success = time.monotonic()
-        await self._check_model(result)
         return result
-
-    async def named_again(self, file: BinaryIO, saved: Transcript, options: Options) -> None:
-        """A server has no route for that."""
-
-    async def release(self, result: Transcript) -> None:
-        await self._jobs.release(result)
-
-    async def close(self) -> None:
-        await self._http.aclose()
 
     async def _check_model(self, result: Transcript) -> None:
         name, revision = self._model["root"], self._model["revision"]
@@ -156,9 +184,7 @@ class Remote:
                 return dict(model)
         raise InvalidOption(f"{self._url} is not asr-server 0.2 or later. Check --server.")
 
-    async def _send(
-        self, file: BinaryIO, options: Options, reached: Callable[[float], None]
-    ) -> Transcript:
+    def _form(self, options: Options) -> dict[str, str]:
         given = fields.changed(replace(options, model=self._name, priority=Priority.LOW))
         given.setdefault("quality", self._named["quality"])  # even if the server's default changes
         if samples := options.known_speaker_references:
@@ -166,23 +192,23 @@ class Remote:
         given |= {"response_format": "verbose_json", "include": ["logprobs"]}
         timing = "segments" if self._keep and options.timing == "none" else options.timing
         given["timestamp_granularities"] = [_GRANULARITIES[timing]]
-        form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
+        return {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
+
+    async def _send(
+        self, file: BinaryIO, options: Options, reached: Callable[[float], None]
+    ) -> Transcript:
+        form, task = self._form(options), "translate" if self._translate else "transcribe"
+        if result := await self._jobs.transcribe(file, form | {"task": task}, reached):
+            return result
+        file.seek(0)
         url = f"{self._url}/v1/audio/{'translations' if self._translate else 'transcriptions'}"
-        task = {"task": "translate" if self._translate else "transcribe"}
-        try:
-            if result := await self._jobs.transcribe(file, form | task, reached):
-                return result
-            file.seek(0)
-            async with self._http.stream(
-                "POST", url, data=form | {"stream": "true"}, files={"file": ("audio", file)}
-            ) as r:
-                if not r.is_success:
-                    await r.aread()
-                    refuse(r)
-                return await _read_events(r, reached)
-        except httpx.RequestError as error:
-            away = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            raise TryAgain(str(error) or type(error).__name__, taken=not away) from None
+        async with self._http.stream(
+            "POST", url, data=form | {"stream": "true"}, files={"file": ("audio", file)}
+        ) as response:
+            if not response.is_success:
+                await response.aread()
+                refuse(response)
+            return await _read_events(response, reached)
 
 
 async def _read_events(response: httpx.Response, reached: Callable[[float], None]) -> Transcript:

@@ -12,6 +12,7 @@ from asr_server.batch.backend import Backend
 from asr_server.batch.inputs import Item
 from asr_server.batch.plan import Task
 from asr_server.batch.progress import Progress
+from asr_server.batch.renaming import named_again
 from asr_server.batch.report import Report
 from asr_server.errors import (
     AsrError,
@@ -147,8 +148,10 @@ class Runner:
                 reached = partial(self.progress.reached, task.item)
                 result, options = None, task.wanted.given
                 if task.outputs and task.outputs.needs_names:
-                    result = await self._backend.named_again(file, task.outputs.saved(), options)
-                    task.is_named_again = bool(result)
+                    heard = await self._backend.turns(file, options)
+                    if heard is not None:
+                        saved, task.is_named_again = task.outputs.saved(), True
+                        result = named_again(saved, heard, options.known_speaker_names)
                 result = result or await self._backend.transcribe(file, options, reached)
         except (UnreadableAudio, TranscriptionFailed):
             _require_settled(task)  # half a file is often unreadable

@@ -1,6 +1,6 @@
 """What speakers are called: by a known voice, by their place in a list, or by a letter."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -10,6 +10,12 @@ from asr_server.options import Options
 class Speaker(NamedTuple):
     channel: int | None  # None where the channels are mixed
     voice: int = 0  # of those on the channel, counted from the one that is heard most
+
+
+def letters(taken: Container[str], first: int = 0) -> Iterator[str]:
+    """A to Z, and then 27 and so on."""
+    every = (chr(ord("A") + n) if n < 26 else str(n + 1) for n in count(first))
+    return (letter for letter in every if letter not in taken)
 
 
 class SpeakerNames:
@@ -42,6 +48,5 @@ class SpeakerNames:
             self._given[speaker] = self._in_order[place]
         elif speaker not in self._given:
             taken = self._reserved | set(self._given.values())
-            letters = (chr(ord("A") + n) if n < 26 else str(n + 1) for n in count(place))
-            self._given[speaker] = next(letter for letter in letters if letter not in taken)
+            self._given[speaker] = next(letters(taken, place))
         return self._given[speaker]

@@ -29,6 +29,10 @@ def test_a_remembered_voice_names_its_key_s_recordings_until_it_is_erased(
         assert http.get(SPEAKERS, headers=bob).json()["data"] == []
         assert http.delete(f"{SPEAKERS}/{voice['id']}", headers=bob).status_code == 404
         assert speakers_in(server.post(meeting, headers=bob, **asked)) == ["A", "B", "C"]
+        turns = http.post("/v1/audio/turns", files={"file": meeting}).json()["turns"]
+        assert len(heard := {turn["speaker"] for turn in turns}) == 3 and "Linda" in heard
+        unknown = http.post("/v1/audio/turns", files={"file": meeting}, headers=bob)
+        assert unknown.status_code == 400 and "no voice to look for" in unknown.text
     variables["ASR_API_KEYS"] = "renamed: a"
     with started_stand_in(*flags, variables=variables) as server:
         http = server.wait_until_ready("a").http
@@ -44,15 +48,24 @@ def test_a_remembered_voice_names_its_key_s_recordings_until_it_is_erased(
         assert not any(b"WAVEfmt" in file.read_bytes() for file in tmp_path.glob("jobs.sqlite*"))
 
 
+@pytest.fixture(params=["local", "on a server"])
+def backend(request, campplus):
+    """The flags that say what transcribes."""
+    if request.param == "local":
+        yield ["--model", FOLDER, "--speaker-model", campplus]
+        return
+    with started_stand_in("--speaker-model", campplus) as server:
+        yield ["--server", server.wait_until_ready().url]
+
+
 @pytest.mark.slow
 def test_a_new_sample_names_an_archive_again_with_no_transcription(
-    meeting, samples, campplus, tmp_path
+    meeting, samples, backend, tmp_path
 ):
     (file := tmp_path / "meeting.wav").write_bytes(meeting)
     os.utime(file, (1e9, 1e9))
     (voices := tmp_path / "voices").mkdir()
-    flags = [file, "-o", tmp_path / "out", "-f", "json,txt", "--diarize"]
-    flags += ["--model", FOLDER, "--speaker-model", campplus]
+    flags = [file, "-o", tmp_path / "out", "-f", "json,txt", "--diarize", *backend]
 
     def result(expected, *more):
         assert expected in run("transcribe", *flags, *more, command=STAND_IN_COMMAND).stderr

@@ -1,5 +1,6 @@
-"""/v1/audio/transcriptions and /v1/audio/translations"""
+"""/v1/audio/transcriptions, /v1/audio/translations and /v1/audio/turns"""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
@@ -8,11 +9,14 @@ from fastapi.responses import Response
 
 from asr_server.jobs.jobs import Jobs
 from asr_server.options import Task
+from asr_server.server.errors import ERROR_RESPONSES
 from asr_server.server.forms import form_schema
 from asr_server.server.openai.streaming import EventStream
 from asr_server.server.responses import TRANSCRIPT_RESPONSES, logged, transcript_response
 from asr_server.server.uploads import Upload, Uploads
 from asr_server.transcriber import Transcriber
+from asr_server.transcripts.formats.bodies import Turns
+from asr_server.transcripts.formats.to_json import speaker_turns
 
 _DOCUMENTED: dict[str, Any] = {"openapi_extra": form_schema(), "responses": TRANSCRIPT_RESPONSES}
 
@@ -43,5 +47,13 @@ def audio_routes(transcriber: Transcriber, uploads: Uploads, jobs: Jobs) -> APIR
     ) -> Response:
         """Write down what is said, in English."""
         return await answer(http, upload, "translate")
+
+    @router.post("/turns", openapi_extra=form_schema(without=["stream"]), responses=ERROR_RESPONSES)
+    async def turns(http: HttpRequest, upload: Annotated[Upload, Depends(uploads.read)]) -> Turns:
+        """Say when known people speak, and transcribe nothing."""
+        options = replace(upload.asked.call()[0], diarize=True)
+        options, warnings = await jobs.with_voices(options, http.state.caller.owner)
+        heard = await transcriber.turns(upload.file, options)
+        return Turns(turns=speaker_turns(heard), warnings=[*warnings, *upload.warnings])
 
     return router

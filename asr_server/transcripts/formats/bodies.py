@@ -68,6 +68,11 @@ class SpeakerTurn(Body):
     speaker: str = Field(examples=["A"])
 
 
+class Turns(Body):
+    turns: list[SpeakerTurn]
+    warnings: list[str]
+
+
 class Answer(Body):
     text: str = Field(examples=["Hello there."])
     usage: Usage

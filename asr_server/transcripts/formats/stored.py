@@ -41,8 +41,12 @@ def transcript_of(body: bodies.Verbose) -> Transcript:
         revision=body.model_revision,
         skipped=_samples(body.skipped_seconds),
         server_version=body.server_version,
-        turns=tuple(Turn(_samples(t.start), _samples(t.end), t.speaker) for t in body.turns or ()),
+        turns=tuple(turns_of(body.turns or [])),
     )
+
+
+def turns_of(turns: list[bodies.SpeakerTurn]) -> list[Turn]:
+    return [Turn(_samples(turn.start), _samples(turn.end), turn.speaker) for turn in turns]
 
 
 def _segment(body: bodies.Segment, logprobs: Iterator[bodies.Logprob]) -> Segment:

@@ -2,14 +2,14 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import regex
 
 from asr_server.text.languages import NAMES
 from asr_server.text.words import spaced
-from asr_server.transcript import Segment, Transcript, Word, seconds
+from asr_server.transcript import Segment, Transcript, Turn, Word, seconds
 from asr_server.transcripts.formats import bodies
 
 _AROUND_A_WORD = r"[[\s\p{P}]--[%#&@]]+"
@@ -95,11 +95,15 @@ def _common(transcript: Transcript) -> dict[str, Any]:
     }
 
 
-def _detailed(transcript: Transcript) -> dict[str, Any]:
-    heard = [
+def speaker_turns(turns: Iterable[Turn]) -> list[bodies.SpeakerTurn]:
+    return [
         bodies.SpeakerTurn(start=seconds(start), end=seconds(end), speaker=speaker)
-        for start, end, speaker in transcript.turns
+        for start, end, speaker in turns
     ]
+
+
+def _detailed(transcript: Transcript) -> dict[str, Any]:
+    heard = speaker_turns(transcript.turns)
     return _common(transcript) | {
         "task": transcript.task,
         "duration": seconds(transcript.duration),
