@@ -115,9 +115,10 @@ def test_a_second_opinion_of_silence_replaces_only_unsure_text(odds, model):
         (["Hello.", "It costs $40.", "Bye."], slice(1, 2)),
         (["Hello.", "Dial 4.", "1.", "5 now.", "Bye."], slice(1, 4)),
         (["It is 1984.", "Yes.", "Or 1985.", "Bye."], slice(0, 3)),
+        (["Soon, i.e. not now.", "In March.au.", "Bye."], slice(1, 2)),
     ],
 )
-def test_only_the_sentences_with_a_hard_number_are_asked_about(texts, asked_about):
+def test_only_the_sentences_with_a_hard_number_or_an_address_are_asked_about(texts, asked_about):
     frames = np.arange(64 * len(texts))  # each sentence has 40, and then a pause
     window = Window(np.zeros(len(frames) * FRAME), frames, np.ones(len(frames)), frames % 64 < 40)
     segments = tuple(

@@ -31,7 +31,8 @@ _HARD_NUMBER = regex.compile(
     | \p{Sc} | \d\ cent\b  # Granite writes that for "percent" too
     """
 )
-_ADDRESS = regex.compile(r"(?i)\bdot ?(?:com|org|net)\b|\w@")
+# Granite may also end a sentence with a domain that nobody said, as in "March.au".
+_ADDRESS = regex.compile(r"(?i:\bdot ?(?:com|org|net)\b)|\w@|\w\w\.[a-z]{2}")
 
 
 class Doubt(NamedTuple):
