@@ -1,4 +1,4 @@
-"""The page in real Chromium."""
+"""The page in real Chromium, or with PAGE_BROWSER=firefox in Firefox."""
 
 import shutil
 
@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.media import wav
-from tests.support.page import AWKWARD_NAME
+from tests.support.page import AWKWARD_NAME, IS_FIREFOX
 from tests.support.server import PRESETS, started_stand_in
 from tests.support.speech import SENTENCES, talk
 from tests.support.stand_in import another
@@ -23,13 +23,22 @@ def recording(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser(recording):
+    with sync_playwright() as playwright:
+        yield _firefox(playwright) if IS_FIREFOX else _chromium(playwright, recording)
+
+
+def _firefox(playwright):
+    """As Mozilla builds it, over WebDriver BiDi. No file can stand in for its microphone."""
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=shutil.which("firefox"))
+
+
+def _chromium(playwright, recording):
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium:
         pytest.skip("Chromium is not installed")
     flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
     flags += [f"--use-file-for-fake-audio-capture={recording}%noloop", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+    return playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from tests.support.page import (
     another_tab,
     downloaded,
     lines,
+    only_in_chromium,
     place_caret,
     retype,
     saved,
@@ -76,7 +77,7 @@ def test_a_missed_sentence_gets_its_own_speaker_and_time(page, text):
     assert first["end"] <= new["start"] < new["end"] <= following["start"]
     page.click("#set-speaker"), page.keyboard.type("Bo"), page.keyboard.press("Enter")
     start = round(first["end"] + 0.2, 2)
-    page.click("#set-times"), page.fill("#start", str(start)), page.keyboard.press("Enter")
+    page.click("#set-times"), page.keyboard.press("Control+a"), page.keyboard.type(f"{start}\n")
     expect(page.locator("#transcript")).to_be_focused()
     new = wait_for(lambda: (own := segments(page)[1])["start"] != first["end"] and own, 30)
     assert (new["text"], new["speaker"], new["start"]) == (" Does it?", "Bo", start)
@@ -118,6 +119,7 @@ def test_speakers_are_merged_only_when_asked_and_that_can_be_undone(page, text):
     speakers_are("A", "Bo", "Bo")
 
 
+@only_in_chromium
 def test_an_input_method_writes_once_while_another_tab_s_edit_comes_in(page, text):
     other, session = another_tab(page), page.context.new_cdp_session(page)
     place_caret(page, "old| house")

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.media import encode, wav
-from tests.support.page import retype, saved, transcribe
+from tests.support.page import only_in_chromium, retype, saved, transcribe
 from tests.support.server import wait_for
 from tests.support.speech import SENTENCES, say
 
@@ -84,6 +84,7 @@ def test_an_upload_that_is_cancelled_as_it_ends_is_not_kept(page, site, recordin
     assert not site.http.get("/v1/audio/jobs").json()["data"]
 
 
+@only_in_chromium
 def test_a_microphone_that_ends_is_told_of_and_its_sound_kept(page):
     page.set_viewport_size({"width": 390, "height": 700})
     page.evaluate(

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.media import parse_subtitles
-from tests.support.page import AWKWARD_NAME, downloaded, shown, transcribe
+from tests.support.page import AWKWARD_NAME, downloaded, only_in_chromium, shown, transcribe
 from tests.support.speech import SENTENCES, errors
 
 
@@ -29,6 +29,7 @@ def test_a_file_gives_words_to_click_and_downloads(page, recording):
     assert page.locator("#transcript .doubtful").count() == unsure
 
 
+@only_in_chromium
 def test_the_microphone(page):
     page.click("#record")
     expect(page.locator("#transcript")).to_contain_text("be cold")

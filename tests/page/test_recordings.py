@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.media import wav
-from tests.support.page import downloaded, retype, shown, transcribe
+from tests.support.page import downloaded, only_in_chromium, retype, shown, transcribe
 from tests.support.server import started_stand_in, wait_for
 from tests.support.speech import SENTENCES, talk
 from tests.support.stand_in import HOLD
@@ -97,6 +97,7 @@ def test_a_server_that_is_away_loses_no_file(page, recording):
     expect(page.locator("#error")).to_be_hidden()
 
 
+@only_in_chromium
 def test_a_key_opens_the_page_and_the_microphone(page):
     key = "a/b+c=="
     with started_stand_in(variables={"ASR_API_KEYS": key}) as keyed:
@@ -122,6 +123,7 @@ def test_the_reference_needs_no_internet_and_its_form_works(page, site, recordin
     assert answer.value.ok and not answer.value.json().get("warnings"), answer.value.text()
 
 
+@only_in_chromium
 def test_a_retry_drops_the_choices_that_were_taken_back(page):
     page.select_option("#language", "de")
     page.select_option("#speakers", "2")

@@ -10,6 +10,7 @@ from tests.support.page import (
     another_tab,
     downloaded,
     lines,
+    only_in_chromium,
     place_caret,
     retype,
     saved,
@@ -65,6 +66,7 @@ def test_the_edits_of_closed_tabs_reach_the_server(page, text):
     assert "BROTHER" in downloaded(page, "txt") and not page.evaluate("localStorage.length")
 
 
+@only_in_chromium
 def test_an_answer_that_is_lost_is_no_conflict_with_oneself(page, text):
     page.route("**/content", lambda route: (route.fetch(), route.abort()), times=1)
     retype(page, "brother", "sis")
@@ -73,6 +75,7 @@ def test_an_answer_that_is_lost_is_no_conflict_with_oneself(page, text):
     assert downloaded(page, "txt").strip() == text.replace("brother", "sister")
 
 
+@only_in_chromium
 def test_an_undo_counts_after_an_answer_was_lost(page, text):
     page.route("**/content", lambda route: (route.fetch(), route.abort()), times=1)
     retype(page, "brother", "x")
@@ -97,7 +100,7 @@ def test_a_closed_tab_s_edit_merges_with_a_later_split(page, site, text):
 
 def test_another_person_s_correction_shows_when_the_recording_is_opened_again(page, site, text):
     address = page.url
-    page.go_back()
+    page.evaluate("history.back()")
     edit = {"revision": 0, "split": [{"id": 1, "before": 2}]}
     site.http.patch(f"/v1/audio/jobs/{address.partition('#')[2]}/content", json=edit)
     page.go_forward()
@@ -142,7 +145,7 @@ def test_random_edits_in_two_tabs_give_what_a_plain_model_does(page, text, seed)
     rng, fresh = random.Random(seed), (f"w{number}x" for number in range(10_000))
     words = [[next(fresh) for _ in sentence.split()] for sentence in SENTENCES[:3]]
     place_caret(page, "|The"), page.keyboard.press("Control+a")
-    page.keyboard.insert_text("\n".join(map(" ".join, words))), saved(page)
+    page.keyboard.type("\n".join(map(" ".join, words))), saved(page)
     model = [each for line in words for each in (*line, None)]
     tabs = {page: {*words[0], *words[1][:5]}, another_tab(page): {*words[1][5:], *words[2]}}
     for _ in range(40):

@@ -1,7 +1,12 @@
 """What a person does on the page."""
 
+import os
+
+import pytest
 from playwright.sync_api import expect
 
+IS_FIREFOX = os.environ.get("PAGE_BROWSER") == "firefox"
+only_in_chromium = pytest.mark.skipif(IS_FIREFOX, reason="Playwright cannot do this in Firefox")
 AWKWARD_NAME = "<img src=x onerror=alert(1)> it's; $(a),b.wav"
 
 
@@ -17,12 +22,20 @@ def shown(page):
 
 def retype(page, word, text):
     page.locator(".word", has_text=word).first.dblclick()
+    if IS_FIREFOX:  # which gets two single clicks from Playwright
+        place_caret(page, f"|{word}|")
     page.keyboard.type(text)
 
 
 def downloaded(page, kind):
+    button = page.get_by_role("button", name=kind.upper(), exact=True)
+    if IS_FIREFOX:  # Playwright gets no download from it
+        page.evaluate("() => { window.file = new Promise((take) => (URL.createObjectURL = take)) }")
+        page.evaluate("() => { HTMLAnchorElement.prototype.click = () => {} }")
+        button.click()
+        return page.evaluate("file.then((blob) => blob.text())")
     with page.expect_download() as download:
-        page.get_by_role("button", name=kind.upper(), exact=True).click()
+        button.click()
     return download.value.path().read_text()
 
 
