@@ -26,6 +26,7 @@ from asr_server.transcript import SAMPLE_RATE
 from benchmarks import servers
 from benchmarks.corpus import arguments, decoded
 from benchmarks.dialogues import HALVES, KINDS, voices_in, written
+from tests.support.media import wav
 
 COLLAR = 0.5  # pyannote's is the whole width: 0.25 s on each side
 LEAST_SECONDS = 10  # of every speaker, for a recording's count to be judged
@@ -107,6 +108,19 @@ def accuracy(server: servers.Server, rows: list[Row]) -> None:
     print(f"Exact count: {sum(counts)} of {len(counts)}. Split: {sum(lone)} of {len(lone)}")
 
 
+def excerpts(server: servers.Server, rows: list[Row]) -> None:
+    """Count the speakers in parts of the interviews and of the lone speakers, 25 and 40 s long."""
+    counts: Counter[tuple[int, int]] = Counter()
+    for row in (row for row in rows if not row.get("rttm")):
+        samples, true = decoded(row["path"]), len(row.get("speakers") or [1])
+        for number, start in enumerate(range(0, len(samples) - 40 * SAMPLE_RATE, 40 * SAMPLE_RATE)):
+            part = samples[start:][: (25, 40)[number % 2] * SAMPLE_RATE]
+            answer = ask(server, wav(part), response_format="diarized_json")
+            counts[true, len({segment["speaker"] for segment in answer["segments"]})] += 1
+    for (true, found), count in sorted(counts.items()):
+        print(f"{true} in the recording, {found} found: {count}")
+
+
 def added_time(server: servers.Server, rows: list[Row]) -> None:
     audio = max((row["path"].read_bytes() for row in rows), key=len)
     ask(server, min((row["path"].read_bytes() for row in rows), key=len), diarize="true")
@@ -152,7 +166,9 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--speaker-model", default="campplus")
     parser.add_argument("--half", choices=HALVES, default="report")
-    parser.add_argument("--measure", choices=["accuracy", "dialogues", "time", "length"])
+    parser.add_argument(
+        "--measure", choices=["accuracy", "dialogues", "excerpts", "time", "length"]
+    )
     parser.add_argument("--hours", type=float, default=5)
     given = parser.parse_args()
     rows = rows_in(given.speech, given.sets or ["conversations", "talks", "long"], given.half)
@@ -166,7 +182,7 @@ def main() -> None:
                 with tempfile.TemporaryDirectory() as folder:
                     accuracy(server, list(written(voices, kind, DIALOGUES, Path(folder))))
         else:
-            (added_time if given.measure == "time" else accuracy)(server, rows)
+            {"time": added_time, "excerpts": excerpts}.get(given.measure, accuracy)(server, rows)
 
 
 if __name__ == "__main__":

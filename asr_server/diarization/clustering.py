@@ -123,6 +123,8 @@ class _Groups:
 
     def __init__(self, evidence: _Evidence, members: sparse.csr_array) -> None:
         self._tuned, self._channels = evidence.calibration, evidence.channels_of(members)
+        # In a short recording a voice has had little time to vary, so nearer groups are two people.
+        self._variety = (heard := evidence.seconds.sum()) / (heard + self._tuned.settling)
         sums, links = (members @ evidence.embeddings).astype(np.float64), evidence.weighable_links
         linked = [(members @ each @ members.T).toarray() for each in (links, abs(links))]
         self._tables = np.stack([sums @ sums.T, *linked])  # each is (groups, groups)
@@ -149,7 +151,7 @@ class _Groups:
         # The segmentation takes a change of line for a change of speaker.
         line_change = np.subtract.outer(lines, lines) ** 2
         agreement = signed / (linked + LINK_DOUBT) * (1 - line_change)
-        limits = tuned.distance + np.add.outer(chance, chance)
+        limits = tuned.distance * self._variety + np.add.outer(chance, chance)
         limits *= 1 + np.where(agreement > 0, LINKED_ALIKE, LINKED_APART) * agreement
         limits *= 1 - tuned.narrowing * np.outer(lines, lines)
         limits[np.not_equal.outer(self._channels[left], self._channels[left])] = -np.inf

@@ -37,6 +37,7 @@ class Calibration:
     """How one model's embeddings behave. Distances are squared, between groups' means."""
 
     distance: float  # beyond which two long groups are two people
+    settling: float  # the seconds of speech in a recording at which half of `distance` applies
     noise: float  # the distance that chance adds to a group of one second
     fading: float  # the seconds at which half of a snippet's embedding is chance
     line: float  # the distance that a change of line adds to one voice
@@ -53,7 +54,8 @@ class Calibration:
 CALIBRATIONS = {
     "campplus": Calibration(
         distance=0.33,
-        noise=1.3,
+        settling=45,
+        noise=1.5,
         fading=0.5,
         line=0.5,
         narrowing=0.4,
@@ -63,6 +65,7 @@ CALIBRATIONS = {
     ),
     "resemblyzer": Calibration(
         distance=0.1,
+        settling=0,
         noise=0.75,
         fading=0.15,
         line=0.4,

@@ -184,3 +184,13 @@ def test_markdown_needs_neither_speakers_nor_punctuation_and_keeps_text_as_text(
     assert len(blocks) == 3 and sum(block.count("word") for block in blocks) == 500
     marked = markdown(Transcript((segment("# <b>R&D</b> *x* [a](b) &lt;"),), 0))
     assert marked == r"(0:00:00) # \<b\>R&D\</b\> \*x\* \[a\](b) \&lt;" + "\n"
+
+
+@pytest.mark.parametrize(("apart", "count"), [(0.1, 1), (0.5, 2)])
+def test_alike_voices_are_told_apart_in_half_a_minute(apart, count):
+    """`apart` is the squared distance between the two."""
+    random = np.random.default_rng(0)
+    angle = np.arccos(1 - apart / 2)
+    voices = np.array([(1, 0), (np.cos(angle), np.sin(angle))]) @ np.eye(2, 192)
+    found = cluster([[snippets(random, voices[np.arange(14) % 2])]], CAMPPLUS, 1, 50)
+    assert len(found.centroids) == count
