@@ -105,6 +105,8 @@ async def _start(pool: Pool, say: Callable[[str], None]) -> None:
             device = f"GPU {card.index} ({card.name})" if card else ready.device
             say(f"  engine   {ready.engine}, up to {ready.slots} windows at once")
             say(f"  device   {device}, {ready.dtype}, {ready.threads} threads")
+    if pool.auto:
+        say("  default  auto, which chooses by language, and fetches each model when first needed")
     pool.load_on_demand()
     for model in pool.models:
         if model.is_resting:
