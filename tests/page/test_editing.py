@@ -3,6 +3,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from asr_server.transcripts.formats import stored
+from tests.support.jobs import spoken
 from tests.support.page import (
     another_tab,
     downloaded,
@@ -205,3 +207,28 @@ def test_what_is_saved_has_the_spaces_and_the_order_that_are_shown(page, text):
     place_caret(page, "all?| I"), page.keyboard.press("Enter")
     assert [each["text"].strip() for each in segments(page)] == lines(page)
     assert lines(page)[2] == "I did not know." and "Yes Please" in lines(page)[3]
+
+
+def test_the_caret_reaches_all_of_a_long_text(page, site, recording):
+    job = site.ended(site.submit(recording.read_bytes()))["id"]
+    said = [f"Line number {number}." for number in range(1200)]
+    [file] = site.data_dir.glob(f"jobs/{job}/transcript-*")
+    file.write_bytes(stored.written(spoken(said, "AB")))
+    for cache in site.data_dir.glob(f"jobs/{job}/segments-*"):
+        cache.unlink()
+    page.goto(f"{site.url}/#{job}"), page.reload(), saved(page)
+
+    def types(word, line):
+        page.keyboard.type(f"{word} ")
+        said[line] = f"{word} {said[line]}"
+        expect(page.locator(".word", has_text=word)).to_be_in_viewport()
+
+    place_caret(page, "|Line number 600."), types("Middle", 600)
+    for key in ("Home", *["ArrowDown"] * 60):
+        page.keyboard.press(key)
+    types("Lower", 660)
+    page.keyboard.press("Control+End"), page.keyboard.press("Home"), types("Last", -1)
+    page.keyboard.press("Control+Home"), types("First", 0)
+    assert [segment["text"].strip() for segment in segments(page)] == said
+    page.keyboard.press("Control+a"), page.keyboard.type("All.")
+    assert downloaded(page, "txt").strip().endswith(": All.") and lines(page) == ["All."]

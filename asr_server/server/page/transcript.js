@@ -6,6 +6,7 @@ const DOUBTFUL_BELOW = 0.6;
 const PARAGRAPH_PAUSE_SECONDS = 2;
 const COLOURS = 6;
 const MARGIN_PIXELS = 40;
+const LONG_SENTENCES = 1000; // beyond so many, only those in view are laid out, or each key would lag
 
 export class TranscriptView {
   doc = [];
@@ -28,6 +29,7 @@ export class TranscriptView {
     const [old, speakers] = [this.#rows, [...new Set(doc.map(({ speaker }) => speaker))]];
     [this.doc, this.#rows] = [doc, new Map(doc.map(({ id }) => [id, old.get(id) ?? { row: element("div") }]))];
     for (const [id, { row }] of old) if (!this.#rows.has(id)) row.remove();
+    this.box.classList.toggle("long", doc.length > LONG_SENTENCES);
     let next = this.box.firstChild;
     doc.forEach((sentence, place) => {
       const [drawn, last] = [this.#rows.get(sentence.id), doc[place - 1]];
