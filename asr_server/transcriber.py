@@ -12,7 +12,7 @@ from asr_server.pipeline import known_voices, language, live, recording
 from asr_server.pool.admission import Admission
 from asr_server.pool.model import Lease, Model, SupportsWork
 from asr_server.pool.pool import Pool
-from asr_server.transcript import Transcript, Turn
+from asr_server.transcript import FoundTurns, Transcript
 
 UNUSED_REFERENCES = (
     "known_speaker_references were not used. Add diarize=true, or use diarized_json."
@@ -61,7 +61,7 @@ class Transcriber:
         model, resolved = await self._prepare(options)
         return await language.detect_language(model, file, resolved)
 
-    async def turns(self, file: BinaryIO, options: Options) -> list[Turn]:
+    async def turns(self, file: BinaryIO, options: Options) -> FoundTurns:
         """Who speaks when, named by the options' voice samples. Nothing is transcribed."""
         model, resolved = await self._prepare(options)
         return await known_voices.find_turns(model, file, resolved)

@@ -88,6 +88,13 @@ class Turn(NamedTuple):
     speaker: str
 
 
+class FoundTurns(NamedTuple):
+    """Who speaks when in a recording that was not transcribed."""
+
+    turns: list[Turn]
+    warnings: list[str]
+
+
 @dataclass(frozen=True)
 class Transcript:
     segments: tuple[Segment, ...]

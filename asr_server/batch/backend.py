@@ -5,7 +5,7 @@ from typing import BinaryIO, Protocol
 
 from asr_server.batch.recipe import Identity
 from asr_server.options import Options
-from asr_server.transcript import Transcript, Turn
+from asr_server.transcript import FoundTurns, Transcript
 
 
 class Backend(Protocol):
@@ -26,7 +26,7 @@ class Backend(Protocol):
     ) -> Transcript:
         """Transcribe a file, telling `reached` the seconds done. EngineUnavailable ends the run."""
 
-    async def turns(self, file: BinaryIO, options: Options) -> list[Turn] | None:
+    async def turns(self, file: BinaryIO, options: Options) -> FoundTurns | None:
         """Who speaks when, by the voice samples. None if only a transcription can tell."""
 
     async def release(self, result: Transcript) -> None:

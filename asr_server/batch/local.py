@@ -11,7 +11,7 @@ from asr_server.pool.pool import Pool
 from asr_server.settings import Settings
 from asr_server.system import build
 from asr_server.transcriber import Transcriber
-from asr_server.transcript import Transcript, Turn
+from asr_server.transcript import FoundTurns, Transcript
 
 
 class Local:
@@ -71,7 +71,7 @@ class Local:
         options = replace(options, model=self._name)
         return await self._transcriber.transcribe(file, options, on_progress=on_progress)
 
-    async def turns(self, file: BinaryIO, options: Options) -> list[Turn]:
+    async def turns(self, file: BinaryIO, options: Options) -> FoundTurns:
         return await self._transcriber.turns(file, replace(options, model=self._name))
 
     async def release(self, result: Transcript) -> None:

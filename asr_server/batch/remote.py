@@ -24,11 +24,12 @@ from asr_server.options import Options, Priority
 from asr_server.pool.options import checked
 from asr_server.settings import AUTO
 from asr_server.text.data_urls import data_url
-from asr_server.transcript import Transcript, Turn
+from asr_server.transcript import FoundTurns, Transcript
 from asr_server.transcripts.formats import bodies, stored
 
 PATIENCE_SECONDS = 300  # for a server that is full or away; a restart takes up to 150
 MOST_FAILURES = 5  # of one file, once the server has taken it
+TURNS_SECONDS = 1800  # that an answer with no keep-alives may take
 BACK_OFF = wait_exponential_jitter(multiplier=0.5, max=15)  # added to any Retry-After
 _GRANULARITIES = {"none": "window", "segments": "segment", "words": "word"}  # by timing
 
@@ -102,22 +103,25 @@ class Remote:
         await self._check_model(result)
         return result
 
-    async def turns(self, file: BinaryIO, options: Options) -> list[Turn] | None:
-        async def ask() -> list[Turn] | None:
-            file.seek(0)
-            response = await self._http.post(
-                f"{self._url}/v1/audio/turns",
-                data=self._form(options),
-                files={"file": ("audio", file)},
-                timeout=httpx.Timeout(120, connect=15, read=None),  # nothing comes until the end
-            )
-            if response.status_code == 504:  # a proxy would not wait, where it does for a job
-                return None
-            if not response.is_success:
-                refuse(response)
-            return stored.turns_of(bodies.Turns.model_validate_json(response.content).turns)
+    async def turns(self, file: BinaryIO, options: Options) -> FoundTurns | None:
+        """After any failure, such as a proxy's timeout, a job or a stream may still get through."""
+        url, timeout = f"{self._url}/v1/audio/turns", httpx.Timeout(TURNS_SECONDS, connect=15)
 
-        return await self._patiently(ask)
+        async def ask() -> FoundTurns | None:
+            with suppress(httpx.RequestError, ValueError):
+                file.seek(0)
+                response = await self._http.post(
+                    url, data=self._form(options), files={"file": ("audio", file)}, timeout=timeout
+                )
+                if response.status_code in (429, 503):
+                    refuse(response)
+                body = bodies.Turns.model_validate_json(response.content)
+                return FoundTurns(stored.turns_of(body.turns), body.warnings)
+            return None
+
+        with suppress(EngineUnavailable, TranscriptionFailed):
+            return await self._patiently(ask)
+        return None
 
     async def release(self, result: Transcript) -> None:
         await self._jobs.release(result)

@@ -5,21 +5,22 @@ from collections import Counter
 from dataclasses import replace
 
 from asr_server.diarization.names import letters
-from asr_server.transcript import Transcript, Turn
+from asr_server.transcript import FoundTurns, Transcript, Turn
 
 _UNNAMED = re.compile(r"[A-Z]|\d+")
 _UNMATCHED = "No voice in the recording matches the sample"  # earlier releases warned so
 
 
-def named_again(transcript: Transcript, heard: list[Turn], sampled: tuple[str, ...]) -> Transcript:
+def named_again(transcript: Transcript, heard: FoundTurns, sampled: tuple[str, ...]) -> Transcript:
     """`heard` has the names in `sampled`, any that a server remembers, and letters for the rest."""
-    remembered = (turn.speaker for turn in heard if not _UNNAMED.fullmatch(turn.speaker))
-    names = _new_names(transcript, heard, {*sampled, *remembered})
+    remembered = (turn.speaker for turn in heard.turns if not _UNNAMED.fullmatch(turn.speaker))
+    names = _new_names(transcript, heard.turns, {*sampled, *remembered})
+    kept = (each for each in transcript.warnings if not each.startswith(_UNMATCHED))
     return replace(
         transcript,
         segments=tuple(s.spoken_by(names.get(s.speaker)) for s in transcript.segments),
         turns=tuple(t._replace(speaker=names[t.speaker]) for t in transcript.turns),
-        warnings=tuple(each for each in transcript.warnings if not each.startswith(_UNMATCHED)),
+        warnings=tuple(dict.fromkeys([*kept, *heard.warnings])),
     )
 
 

@@ -93,7 +93,7 @@ class Search:
 
     def _matching(
         self, phrases: Sequence[tuple[str, ...]]
-    ) -> tuple[sa.ColumnElement[int], sa.Select[tuple[str]]]:
+    ) -> tuple[sa.ColumnElement[int], sa.Select[str]]:
         """The id to order by, and the bodies of the passages that have all the phrases."""
         digests = [list(map(digest, phrase)) for phrase in phrases]
         found = sa.select(_PASSAGES.c.body)

@@ -8,15 +8,15 @@ from asr_server.options import Options
 from asr_server.pipeline.flow import Flow
 from asr_server.pipeline.speakers import SpeakerLabeller
 from asr_server.pool.model import Model
-from asr_server.transcript import Turn
+from asr_server.transcript import FoundTurns
 
 
-async def find_turns(model: Model, file: BinaryIO, options: Options) -> list[Turn]:
+async def find_turns(model: Model, file: BinaryIO, options: Options) -> FoundTurns:
     """Everyone's turns. A voice that matches no sample has a letter."""
     if not options.known_speaker_references:
         raise InvalidOption(
-            "There is no voice to look for. Send known_speaker_names with "
-            "known_speaker_references, or remember a voice first.",
+            "There is no voice to look for. Send a sample in known_speaker_references for each "
+            "name, or remember a voice and send no names.",
             "known_speaker_references",
         )
     recording = Recording(file, options, model.capabilities.window_seconds, model.limits)
@@ -26,4 +26,4 @@ async def find_turns(model: Model, file: BinaryIO, options: Options) -> list[Tur
         await speakers.hear_ahead(
             Flow(recording, options, lease, speaker_model_for=speakers.model_for, transcribe=False)
         )
-    return sorted(speakers.all_turns())
+    return FoundTurns(sorted(speakers.all_turns()), speakers.warnings)

@@ -42,7 +42,7 @@ def send(monkeypatch):
     monkeypatch.setattr(remote.httpx, "get", lambda *_, **__: httpx.Response(200, json=MODEL))
     monkeypatch.setattr(remote, "BACK_OFF", tenacity.wait_none())
 
-    def send(*answers):
+    def send(*answers, for_turns=False):
         def answer(request):
             assert b"the audio" in request.content and b"low" in request.content
             if isinstance(next_up := left.pop(0), Exception):
@@ -51,7 +51,8 @@ def send(monkeypatch):
 
         left, client = list(answers), remote.Remote("http://mock", None, None, False, 1)
         client._http = httpx.AsyncClient(transport=httpx.MockTransport(answer))
-        return asyncio.run(client.transcribe(io.BytesIO(b"the audio"), Options(), print))
+        given = io.BytesIO(b"the audio"), Options()
+        return asyncio.run(client.turns(*given) if for_turns else client.transcribe(*given, print))
 
     return send
 
@@ -72,6 +73,17 @@ def test_a_busy_absent_or_failing_server_is_tried_again(send):
 def test_a_file_that_cannot_succeed_is_given_up(send, answers):
     with pytest.raises(TranscriptionFailed):
         send(*answers, DONE)
+
+
+def test_turns_wait_for_a_busy_server_and_keep_its_warnings(send):
+    body = {"turns": [{"start": 1, "end": 2, "speaker": "Jo"}], "warnings": ["Mind."]}
+    found = send(httpx.Response(429), httpx.Response(200, json=body), for_turns=True)
+    assert found == ([(16_000, 32_000, "Jo")], ["Mind."])
+
+
+@pytest.mark.parametrize("fault", [*map(httpx.Response, (404, 502, 504)), httpx.ReadTimeout("")])
+def test_turns_that_do_not_get_through_are_left_to_a_transcription(send, fault):
+    assert send(fault, for_turns=True) is None
 
 
 def test_a_server_that_stays_away_ends_the_run(send, monkeypatch):

@@ -32,7 +32,7 @@ _HARD_NUMBER = regex.compile(
     """
 )
 # Granite may also end a sentence with a domain that nobody said, as in "March.au".
-_ADDRESS = regex.compile(r"(?i:\bdot ?(?:com|org|net)\b)|\w@|\w\w\.[a-z]{2}")
+_ADDRESS = regex.compile(r"(?i:\bdot ?(?:com|org|net)\b)|\w@|\w\.[a-z]{2}")
 
 
 class Doubt(NamedTuple):

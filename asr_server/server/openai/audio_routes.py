@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends
 from fastapi import Request as HttpRequest
 from fastapi.responses import Response
 
+from asr_server.errors import JobsUnavailable
 from asr_server.jobs.jobs import Jobs
 from asr_server.options import Task
 from asr_server.server.errors import ERROR_RESPONSES
@@ -19,6 +20,7 @@ from asr_server.transcripts.formats.bodies import Turns
 from asr_server.transcripts.formats.to_json import speaker_turns
 
 _DOCUMENTED: dict[str, Any] = {"openapi_extra": form_schema(), "responses": TRANSCRIPT_RESPONSES}
+_TURNS_FORM = form_schema(without=["stream", "response_format"])
 
 
 def audio_routes(transcriber: Transcriber, uploads: Uploads, jobs: Jobs) -> APIRouter:
@@ -48,12 +50,14 @@ def audio_routes(transcriber: Transcriber, uploads: Uploads, jobs: Jobs) -> APIR
         """Write down what is said, in English."""
         return await answer(http, upload, "translate")
 
-    @router.post("/turns", openapi_extra=form_schema(without=["stream"]), responses=ERROR_RESPONSES)
+    @router.post("/turns", openapi_extra=_TURNS_FORM, responses=ERROR_RESPONSES)
     async def turns(http: HttpRequest, upload: Annotated[Upload, Depends(uploads.read)]) -> Turns:
         """Say when known people speak, and transcribe nothing."""
         options = replace(upload.asked.call()[0], diarize=True)
-        options, warnings = await jobs.with_voices(options, http.state.caller.owner)
+        options, faults = await jobs.with_voices(options, http.state.caller.owner)
+        if faults:  # or a remembered person would seem to be absent
+            raise JobsUnavailable(faults[0])
         heard = await transcriber.turns(upload.file, options)
-        return Turns(turns=speaker_turns(heard), warnings=[*warnings, *upload.warnings])
+        return Turns(turns=speaker_turns(heard.turns), warnings=heard.warnings + upload.warnings)
 
     return router
