@@ -22,8 +22,8 @@ from tests.support.postgres import postgres
 from tests.support.server import COMMAND, MODEL, wait_for
 from tests.support.speech import SENTENCES, errors, join, say, silence, talk
 
-# The second replica can take 130 files to start, and the batch must still be running after that.
-FILES, JOBS = 320, 24
+# The second replica can take 300 files to start, and the batch must still be running after that.
+FILES, JOBS = 640, 24
 
 
 @contextmanager
