@@ -21,7 +21,7 @@ def test_a_folder_of_samples_names_the_speakers_and_is_part_of_the_recipe(
     assert "1 already done" in run(*command).stderr
 
     (voices / "John *Smith*.wav").write_bytes(samples["Linda"])
-    assert "1 transcribed" in run(*command).stderr
+    assert "0 transcribed, 1 with their speakers named anew" in run(*command).stderr
     segments = json.loads((tmp_path / "out/meeting.wav.json").read_text())["segments"]
     assert [segment["speaker"] for segment in segments[:2]] == ["A", "John *Smith*"]
 
