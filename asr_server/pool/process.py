@@ -44,6 +44,9 @@ def environment(settings: Settings, card: Card | None = None) -> dict[str, str]:
         inherited["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA numbers cards in another order
     # Waking a thread that sleeps between kernels can cost a virtual machine a third of its speed.
     inherited.setdefault("GOMP_SPINCOUNT", "300000")
+    # oneDNN and torch each keep 1,024 kernels, one for each shape of input, which can take 400 MB.
+    inherited.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+    inherited.setdefault("LRU_CACHE_CAPACITY", "256")
     threads = str(settings.threads or usable_cores())
     return inherited | {
         "OMP_NUM_THREADS": threads,
