@@ -72,7 +72,7 @@ CALIBRATIONS = {
         narrowing=0.25,
         sharpness=120,
         copy=0.91,
-        match=0.76,
+        match=0.79,
     ),
 }
 

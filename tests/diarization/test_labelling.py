@@ -194,3 +194,8 @@ def test_alike_voices_are_told_apart_in_half_a_minute(apart, count):
     voices = np.array([(1, 0), (np.cos(angle), np.sin(angle))]) @ np.eye(2, 192)
     found = cluster([[snippets(random, voices[np.arange(14) % 2])]], CAMPPLUS, 1, 50)
     assert len(found.centroids) == count
+
+
+def test_resemblyzer_asks_for_more_likeness_than_one_stranger_in_a_hundred_has():
+    """In `benchmarks.voices --half tuning`, the third nearest of 237 strangers reaches 0.806."""
+    assert CALIBRATIONS["resemblyzer"].match_among(14) > 0.806
