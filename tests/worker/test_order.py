@@ -191,6 +191,8 @@ def test_on_a_gpu_a_long_file_s_windows_go_in_groups_and_hold_up_nobody():
     assert next_to_encode(gpu, some, busy=some) == []
     assert next_to_encode(gpu, some) == some
     assert next_to_encode(gpu, some, busy=some, steps=MOST_STEPS_FOR_A_GROUP + 1) == some
+    late = next_to_encode(gpu, windows, busy=nearly_full, steps=MOST_STEPS_FOR_A_GROUP + 3)
+    assert late == windows[:6]  # those that fit, after which the next group is waited for
     assert Rank() in next_to_encode(gpu, [*windows, Rank()], busy=nearly_full)
 
 

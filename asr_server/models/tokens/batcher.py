@@ -104,9 +104,9 @@ class Batcher:
         if self._waits_for_group(self._to_align, self._group):
             return []
         if self._group > 1:  # a GPU aligns a whole group in no time
-            return self._take(self._to_align, self._group, lambda ticket: True)
+            return self._take(self._to_align, self._group, lambda ticket: True, self._group)
         is_its_turn = self.scheduler.turns()
-        return self._take(self._to_align, 1, lambda t: not t.rank.is_patient or is_its_turn(t))
+        return self._take(self._to_align, 1, lambda t: not t.rank.is_patient or is_its_turn(t), 1)
 
     def _next_to_encode(self) -> list[Ticket[_Encoding]]:
         """Embeddings are large, so none are made until the engine has room for them."""
@@ -127,12 +127,14 @@ class Batcher:
             return True
 
         most = max(self._group, ENCODINGS_PER_SLOW_STEP if self._engine.spec.slow_step else 1)
-        return self._take(self._to_encode, min(room, most), claim_room)
+        fitting = min(room - spare, most)
+        return self._take(self._to_encode, min(room, most), claim_room, fitting)
 
     def _take(
-        self, queue: Queue[Any], count: int, may_go: Callable[[Ticket[Any]], bool]
+        self, queue: Queue[Any], count: int, may_go: Callable[[Ticket[Any]], bool], fitting: int
     ) -> list[Ticket[Any]]:
-        if (taken := queue.take(count, may_go)) and (len(taken) == count or not queue.tickets):
+        """The wait for the next group starts once the `fitting` windows, or all, have gone."""
+        if (taken := queue.take(count, may_go)) and (len(taken) >= fitting or not queue.tickets):
             self._steps_waited[queue] = 0
         return taken
 
