@@ -106,7 +106,7 @@ class Batcher:
         if self._group > 1:  # a GPU aligns a whole group in no time
             return self._take(self._to_align, self._group, lambda ticket: True, self._group)
         is_its_turn = self.scheduler.turns()
-        return self._take(self._to_align, 1, lambda t: not t.rank.is_patient or is_its_turn(t), 1)
+        return self._to_align.take(1, lambda t: not t.rank.is_patient or is_its_turn(t))
 
     def _next_to_encode(self) -> list[Ticket[_Encoding]]:
         """Embeddings are large, so none are made until the engine has room for them."""
