@@ -126,15 +126,27 @@ def test_a_first_window_that_nobody_waits_for_does_not_hold_back_the_rest():
     assert not clock.rank(Priority.NORMAL, 30, backlog=0, bulk=True).outranks(second)
 
 
-def next_to_encode(engine, waiting, busy=(), parked=(), searched=False, steps=1):
-    """The ranks of the windows that go next. `parked` are beam searches that wait for a place."""
+def loaded_batcher(engine, waiting, busy=(), parked=(), searched=False):
+    """`parked` are beam searches that wait for a place."""
     batcher = Batcher(None, engine, Scheduler())
     search = (None, SimpleNamespace(beams=5))
     window, wanted = SimpleNamespace(searched=searched), SimpleNamespace(cancelled=lambda: False)
     batcher._to_encode.tickets = [Ticket(window, rank, wanted) for rank in waiting]
     batcher._to_decode.tickets = [Ticket(search, rank, wanted) for rank in parked]
     batcher._decoding = dict(enumerate(Ticket(None, rank, wanted) for rank in busy))
+    return batcher
+
+
+def next_to_encode(engine, waiting, steps=1, **load):
+    """The ranks of the windows that go next."""
+    batcher = loaded_batcher(engine, waiting, **load)
     return [ticket.rank for _ in range(steps) for ticket in batcher._next_to_encode()]
+
+
+@pytest.fixture
+def gpu():
+    cuda = SimpleNamespace(device=SimpleNamespace(type="cuda"))
+    return SimpleNamespace(slots=64, placement=cuda, spec=SimpleNamespace(slow_step=False))
 
 
 @pytest.fixture
@@ -182,9 +194,8 @@ def test_on_a_cpu_a_long_file_s_windows_rest_beside_a_clip_but_keep_a_share(
     assert steps == (2 * [set(), *8 * [{"window"}]] if rests else 18 * [set()])
 
 
-def test_on_a_gpu_a_long_file_s_windows_go_in_groups_and_hold_up_nobody():
-    cuda, spec = SimpleNamespace(device=SimpleNamespace(type="cuda")), SimpleNamespace(slow_step=0)
-    gpu, windows = SimpleNamespace(slots=64, placement=cuda, spec=spec), long_file(FairClock())[1:]
+def test_on_a_gpu_a_long_file_s_windows_go_in_groups_and_hold_up_nobody(gpu):
+    windows = long_file(FairClock())[1:]
     some, nearly_full = windows[:1], windows[:1] * 50
     assert next_to_encode(gpu, windows, busy=some) == windows[:16]
     assert next_to_encode(gpu, windows, busy=nearly_full) == []
@@ -194,6 +205,17 @@ def test_on_a_gpu_a_long_file_s_windows_go_in_groups_and_hold_up_nobody():
     late = next_to_encode(gpu, windows, busy=nearly_full, steps=MOST_STEPS_FOR_A_GROUP + 3)
     assert late == windows[:6]  # those that fit, after which the next group is waited for
     assert Rank() in next_to_encode(gpu, [*windows, Rank()], busy=nearly_full)
+
+
+def test_on_a_gpu_a_clip_in_a_spare_slot_does_not_restart_a_late_group_s_wait(gpu):
+    windows = long_file(FairClock())[1:]
+    batcher = loaded_batcher(gpu, windows, busy=windows[:1] * 56)
+    assert not any(batcher._next_to_encode() for _ in range(MOST_STEPS_FOR_A_GROUP))
+    queued = batcher._to_encode.tickets
+    queued.append(Ticket(queued[0].work, Rank(), queued[0].result))
+    assert [ticket.rank for ticket in batcher._next_to_encode()] == [Rank()]
+    batcher._decoding.popitem()
+    assert [ticket.rank for ticket in batcher._next_to_encode()] == windows[:1]
 
 
 def test_waiting_searches_hold_back_only_later_searches(sixteen_slots):

@@ -104,7 +104,8 @@ class Batcher:
         if self._waits_for_group(self._to_align, self._group):
             return []
         if self._group > 1:  # a GPU aligns a whole group in no time
-            return self._take(self._to_align, self._group, lambda ticket: True, self._group)
+            self._steps_waited[self._to_align] = 0
+            return self._to_align.take(self._group)
         is_its_turn = self.scheduler.turns()
         return self._to_align.take(1, lambda t: not t.rank.is_patient or is_its_turn(t))
 
@@ -128,21 +129,18 @@ class Batcher:
 
         most = max(self._group, ENCODINGS_PER_SLOW_STEP if self._engine.spec.slow_step else 1)
         fitting = min(room - spare, most)
-        return self._take(self._to_encode, min(room, most), claim_room, fitting)
-
-    def _take(
-        self, queue: Queue[Any], count: int, may_go: Callable[[Ticket[Any]], bool], fitting: int
-    ) -> list[Ticket[Any]]:
-        """The wait for the next group starts once the `fitting` windows, or all, have gone."""
-        if (taken := queue.take(count, may_go)) and (len(taken) >= fitting or not queue.tickets):
-            self._steps_waited[queue] = 0
+        taken = self._to_encode.take(min(room, most), claim_room)
+        group_has_gone = len(taken) >= fitting and any(ticket.rank.bulk for ticket in taken)
+        if group_has_gone or not self._to_encode.tickets:
+            self._steps_waited[self._to_encode] = 0
         return taken
 
     def _waits_for_group(self, queue: Queue[Any], room: int) -> bool:
         """Whether to put off a long file's windows until a whole group of them can go.
 
         A GPU takes little longer for a group than for one window. And a step that admits a prompt
-        runs there with no CUDA graph, and so is much slower.
+        runs there with no CUDA graph, and so is much slower. Outranked windows still go one at a
+        time, so that a live turn never waits for a whole group.
         """
         if not (tickets := queue.tickets):
             return True
