@@ -72,7 +72,7 @@ CALIBRATIONS = {
         narrowing=0.25,
         sharpness=120,
         copy=0.91,
-        match=0.79,
+        match=0.79,  # 0.77 names over 1% of strangers. A wrong name is worse than none.
     ),
 }
 

@@ -197,5 +197,5 @@ def test_alike_voices_are_told_apart_in_half_a_minute(apart, count):
 
 
 def test_resemblyzer_asks_for_more_likeness_than_one_stranger_in_a_hundred_has():
-    """In `benchmarks.voices --half tuning`, the third nearest of 237 strangers reaches 0.806."""
+    """Under this bar, `benchmarks.voices --half tuning` names 3 or more of its 237 strangers."""
     assert CALIBRATIONS["resemblyzer"].match_among(14) > 0.806
