@@ -17,6 +17,7 @@ from tests.support.postgres import postgres
 
 SENTENCES, WORDS, VOCABULARY = 30, 12, 30_000
 TEXTS = 200  # different ones, which are used over and over
+FAILING = 101  # one job in so many
 
 
 def word(rank: int) -> str:
@@ -31,29 +32,34 @@ def made_up(random: np.random.Generator) -> list[passages.Passage]:
 
 def measure(settings: Settings, texts: list[list[passages.Passage]]) -> None:
     queries = {
-        "common": ("", word(1)),
-        "two common words": ("", f"{word(2)} {word(3)}"),
-        "two words": ("", f"{word(2)} {word(30)}"),
-        "two rarer words": ("", f"{word(40)} {word(30)}"),
-        "one name": ("", "call 57"),
-        "absent": ("", "zzz"),
-        "common, for a key with no recordings": ("other", word(1)),
+        "common": ("", word(1), None),
+        "two common words": ("", f"{word(2)} {word(3)}", None),
+        "two words": ("", f"{word(2)} {word(30)}", None),
+        "two rarer words": ("", f"{word(40)} {word(30)}", None),
+        "one name": ("", "call 57", None),
+        "absent": ("", "zzz", None),
+        "common, for a key with no recordings": ("other", word(1), None),
+        "common, among completed jobs": ("", word(1), "completed"),
+        "common, among failed jobs": ("", word(1), "failed"),
+        "every name, among failed jobs": ("", "call", "failed"),
     }
     with storage.opened(settings, to_serve=True) as store:
         search, plain = Search(store), {"owner": "", "task": "transcribe", "model": ""}
         for first, count in ((0, 100), (100, 10_000)):
             for number in range(first, count):
                 own = {"id": new_id(), "filename": f"call {number}", "created_at": 0}
-                store.reserve(job := Job(status="completed", is_long=False, **own, **plain))
-                search.put(job, [passages.of_name(job.filename), *texts[number % TEXTS]])
+                status = "completed" if number % FAILING else "failed"
+                store.reserve(job := Job(status=status, is_long=False, **own, **plain))
+                speech = texts[number % TEXTS] if status == "completed" else []
+                search.put(job, [passages.of_name(job.filename), *speech])
             with store.engine.begin() as connection:
                 if settings.database_url:
                     connection.exec_driver_sql("ANALYZE")  # as it does by itself within a minute
-            for name, (owner, query) in queries.items():
+            for name, (owner, query, status) in queries.items():
                 took = []
                 for _ in range(9):
                     started = time.perf_counter()
-                    found = search.page(owner, query, None, None, False, 20)
+                    found = search.page(owner, query, status, None, False, 20)
                     took.append(1000 * (time.perf_counter() - started))
                 print(f"{store.engine.name}, {count}, {name}: {median(took):.1f} ms, {len(found)}")
 

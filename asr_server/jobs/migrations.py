@@ -132,4 +132,5 @@ MIGRATIONS: list[list[Step]] = [
         "CREATE INDEX asr_voices_by_owner ON asr_voices (owner)",
     ],
     ["UPDATE asr_jobs SET is_indexed = FALSE"],  # passages gain their owner's term
+    ["UPDATE asr_jobs SET is_indexed = FALSE WHERE status <> 'completed'"],  # theirs gain a term
 ]

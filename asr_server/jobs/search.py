@@ -46,14 +46,9 @@ class Search:
             first = min((row.id for row in connection.execute(own)), default=None)
             first = self._free_serial(connection, job.id) * PLACES if first is None else first
             connection.execute(sa.delete(_PASSAGES).where(_PASSAGES.c.job_id == job.id))
-            owner = digest(_term_of(job.owner))
+            tags = " ".join(map(digest, _tags(job.owner, job.status)))
             rows = [
-                {
-                    "id": id,
-                    "job_id": job.id,
-                    "terms": self._vector(f"{owner} {terms}"),
-                    "body": body,
-                }
+                {"id": id, "job_id": job.id, "terms": self._vector(f"{tags} {terms}"), "body": body}
                 for id, (terms, body) in enumerate(passages[:PLACES], first)
             ]
             connection.execute(sa.insert(_PASSAGES), rows)
@@ -67,7 +62,7 @@ class Search:
             raise InvalidOption(f"q has over {MOST_TERMS} words. Search for fewer.", "q")
         if not phrases:
             return []
-        id, matching = self._matching([(_term_of(owner),), *phrases])
+        id, matching = self._matching([*((tag,) for tag in _tags(owner, status)), *phrases])
         ids = matching.with_only_columns(id, _PASSAGES.c.job_id).order_by(id if up else id.desc())
         owned = [JOBS.c.owner == owner, is_shown(), *([JOBS.c.status == status] if status else [])]
         jobs: dict[int, Job] = {}  # by serial
@@ -122,9 +117,12 @@ class Search:
         return serial
 
 
-def _term_of(owner: str) -> str:
-    """Each passage has it, so that a search skips others' passages. No word has a space."""
-    return f"owner {owner}"
+def _tags(owner: str, status: str | None) -> list[str]:
+    """Terms by which a search skips the passages of other jobs. No word has a space.
+
+    All statuses but `completed` share one, since a job is not indexed again between them.
+    """
+    return [f"owner {owner}", *([] if status in (None, "completed") else ["not completed"])]
 
 
 def _serial_by_time(job_id: str) -> int:

@@ -1,9 +1,11 @@
 import pytest
+import sqlalchemy as sa
 
 from asr_server.jobs import passages, search
 from asr_server.text.search_terms import terms
 from asr_server.text.words import split_words
 from tests.support.jobs import JOBS, spoken
+from tests.support.server import wait_for
 
 SAID = {
     "Budget_2024-final.mp3": ["We met at the Café Müller.", "It’s near the old station."],
@@ -51,6 +53,33 @@ def test_results_come_in_pages(served, monkeypatch, at_a_time):
     assert names(served, "station", after=first["id"]) == [0]
     assert names(served, "station", order="asc") == [0, 2]
     assert names(served, "station", status="failed") == []
+
+
+def test_a_job_is_found_under_its_present_status_only(serve, either):
+    served = serve(**either)
+    cancelled, waiting = (served.submit().json()["id"] for _ in range(2))
+    for id in (cancelled, waiting):
+        served.http.patch(f"{JOBS}/{id}", json={"filename": "call.wav"}).raise_for_status()
+
+    def by_status():
+        statuses = ("queued", "cancelled", "completed")
+        return [[job["id"] for job in found(served, "call", status=each)] for each in statuses]
+
+    assert by_status() == [[waiting, cancelled], [], []]
+    served.http.post(f"{JOBS}/{cancelled}/cancel").raise_for_status()
+    wait_for(lambda: served.work().job(waiting)["finished_at"])
+    assert by_status() == [[], [cancelled], [waiting]]
+
+
+def test_a_search_among_failed_jobs_does_not_read_the_completed_ones(served, monkeypatch):
+    monkeypatch.setattr(search, "AT_A_TIME", 1)
+    names(served, "station")
+    statements, engine = [], served.service.store.engine
+    sa.event.listen(
+        engine, "before_cursor_execute", lambda _, __, sql, *rest: statements.append(sql)
+    )
+    assert names(served, "station", status="failed") == []
+    assert sum("MATCH" in sql or "@@" in sql for sql in statements) == 1
 
 
 def test_the_index_follows_corrections_and_deletion(served):
