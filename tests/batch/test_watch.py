@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import time
@@ -39,6 +40,33 @@ def test_files_are_transcribed_once_as_they_arrive_and_stay_in_the_library(stand
         ("watched.wav", None),
     ]
     assert kept()[1]["duration"] == pytest.approx(len(audio) / 32_000, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_restart_with_no_output_folder_does_not_bring_back_a_deleted_job(stand_in, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    command = [*COMMAND, "transcribe", folder, "--watch", "--server", stand_in.url, "--keep"]
+    variables = os.environ | {"ASR_DATA_DIR": str(tmp_path / "data")}
+
+    def kept():
+        return stand_in.http.get("/v1/audio/jobs?q=inbox").json()["data"]
+
+    def first_summary():
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables) as watch:
+            try:
+                return next(line for line in watch.stderr if "already done" in line)
+            finally:
+                watch.send_signal(signal.SIGINT)
+
+    for number in (1, 2):
+        (folder / f"inbox {number}.wav").write_bytes(wav(talk(SENTENCES[number : number + 1])))
+    assert first_summary().startswith("2 transcribed")
+    for job in kept():
+        stand_in.http.delete(f"/v1/audio/jobs/{job['id']}").raise_for_status()
+    assert "2 sent before" in first_summary() and kept() == []
+    (folder / "inbox 2.wav").write_bytes(wav(talk(SENTENCES[3:4])))
+    assert "1 sent before" in first_summary()
+    assert [job["filename"] for job in kept()] == ["inbox 2.wav"]
 
 
 def test_watching_needs_somewhere_for_the_results(batch, archive):
