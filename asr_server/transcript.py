@@ -92,6 +92,8 @@ class FoundTurns(NamedTuple):
     """Who speaks when in a recording that was not transcribed."""
 
     turns: list[Turn]
+    named: list[str]  # the speakers who match a voice. A name such as "J" can look like a letter
+    audio_seconds: float
     warnings: list[str]
 
 

@@ -116,7 +116,8 @@ class Remote:
                 if response.status_code in (429, 503):
                     refuse(response)
                 body = bodies.Turns.model_validate_json(response.content)
-                return FoundTurns(stored.turns_of(body.turns), body.warnings)
+                turns = stored.turns_of(body.turns)
+                return FoundTurns(turns, body.named, body.duration, body.warnings)
             return None
 
         with suppress(EngineUnavailable, TranscriptionFailed):

@@ -13,8 +13,7 @@ _UNMATCHED = "No voice in the recording matches the sample"  # earlier releases 
 
 def named_again(transcript: Transcript, heard: FoundTurns, sampled: tuple[str, ...]) -> Transcript:
     """`heard` has the names in `sampled`, any that a server remembers, and letters for the rest."""
-    remembered = (turn.speaker for turn in heard.turns if not _UNNAMED.fullmatch(turn.speaker))
-    names = _new_names(transcript, heard.turns, {*sampled, *remembered})
+    names = _new_names(transcript, heard.turns, {*sampled, *heard.named})
     kept = (each for each in transcript.warnings if not each.startswith(_UNMATCHED))
     return replace(
         transcript,

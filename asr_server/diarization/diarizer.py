@@ -105,7 +105,8 @@ class Diarizer:
         found = []
         for channel, (spans, chances, has_text) in self._timelines.items():
             kept = has_text | (not with_text)
-            for span, voice in turns_of(spans[kept], chances[kept]):
+            # In order of time, since a speaker with no name yet takes the next letter.
+            for span, voice in sorted(turns_of(spans[kept], chances[kept])):
                 found.append(Turn(*span, self._names.of(Speaker(channel, voice))))
         return found
 

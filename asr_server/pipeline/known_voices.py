@@ -8,7 +8,7 @@ from asr_server.options import Options
 from asr_server.pipeline.flow import Flow
 from asr_server.pipeline.speakers import SpeakerLabeller
 from asr_server.pool.model import Model
-from asr_server.transcript import FoundTurns
+from asr_server.transcript import FoundTurns, seconds
 
 
 async def find_turns(model: Model, file: BinaryIO, options: Options) -> FoundTurns:
@@ -26,4 +26,6 @@ async def find_turns(model: Model, file: BinaryIO, options: Options) -> FoundTur
         await speakers.hear_ahead(
             Flow(recording, options, lease, speaker_model_for=speakers.model_for, transcribe=False)
         )
-    return FoundTurns(sorted(speakers.all_turns()), speakers.warnings)
+    turns = sorted(speakers.all_turns())
+    named = sorted({turn.speaker for turn in turns} & {*options.known_speaker_names})
+    return FoundTurns(turns, named, seconds(recording.duration), speakers.warnings)

@@ -146,6 +146,7 @@ class SpeakerLabeller:
 
     def all_turns(self) -> list[Turn]:
         """Who is heard when, with words or without, after `hear_ahead`."""
+        self._reserve_names(None)
         return self._diarizer.turns(with_text=False) if self._diarizer else []
 
     @property

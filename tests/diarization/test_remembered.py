@@ -4,7 +4,7 @@ import os
 import pytest
 
 from tests.support.media import wav
-from tests.support.server import STAND_IN_COMMAND, run, started_stand_in
+from tests.support.server import STAND_IN_COMMAND, run, started_stand_in, wait_for
 from tests.support.speech import silence
 from tests.support.stand_in import FOLDER
 
@@ -29,8 +29,12 @@ def test_a_remembered_voice_names_its_key_s_recordings_until_it_is_erased(
         assert http.get(SPEAKERS, headers=bob).json()["data"] == []
         assert http.delete(f"{SPEAKERS}/{voice['id']}", headers=bob).status_code == 404
         assert speakers_in(server.post(meeting, headers=bob, **asked)) == ["A", "B", "C"]
-        turns = http.post("/v1/audio/turns", files={"file": meeting}).json()["turns"]
-        assert len(heard := {turn["speaker"] for turn in turns}) == 3 and "Linda" in heard
+        heard = http.post("/v1/audio/turns", files={"file": meeting}).json()
+        assert {turn["speaker"] for turn in heard["turns"]} == {"A", "Linda", "C"}
+        assert heard["named"] == ["Linda"]
+        assert heard["duration"] == pytest.approx(len(meeting) / 32_000, abs=0.01)
+        counted = f'asr_key_audio_seconds_total{{key_name="ana"}} {heard["duration"]}'
+        wait_for(lambda: counted in http.get("/metrics").text)
         unknown = http.post("/v1/audio/turns", files={"file": meeting}, headers=bob)
         assert unknown.status_code == 400 and "no voice to look for" in unknown.text
     variables["ASR_API_KEYS"] = "renamed: a"
@@ -79,3 +83,21 @@ def test_a_new_sample_names_an_archive_again_with_no_transcription(
     (voices / "Linda.wav").unlink(), (voices / "Jo.wav").write_bytes(samples["John"])
     assert result(anew, *known) == result("1 already done", *known) == (text, ["Jo", "B", "C"])
     assert (tmp_path / "out/meeting.wav.txt").read_text().startswith("Jo: ")
+
+
+@pytest.mark.slow
+def test_a_remembered_name_that_looks_like_a_letter_is_given_with_a_new_sample(
+    meeting, samples, campplus, tmp_path
+):
+    (file := tmp_path / "meeting.wav").write_bytes(meeting)
+    os.utime(file, (1e9, 1e9))
+    (voices := tmp_path / "voices").mkdir()
+    (voices / "Linda.wav").write_bytes(samples["Linda"])
+    with started_stand_in("--speaker-model", campplus) as server:
+        flags = [file, "-o", tmp_path, "-f", "json", "--diarize"]
+        flags += ["--server", server.wait_until_ready().url]
+        assert "1 transcribed" in run("transcribe", *flags).stderr
+        server.http.post(SPEAKERS, data={"name": "J"}, files={"file": samples["John"]})
+        assert "named anew" in run("transcribe", *flags, "--known-speakers", voices).stderr
+    segments = json.loads((tmp_path / "meeting.wav.json").read_text())["segments"]
+    assert list(dict.fromkeys(s["speaker"] for s in segments)) == ["J", "Linda", "C"]

@@ -58,6 +58,12 @@ def audio_routes(transcriber: Transcriber, uploads: Uploads, jobs: Jobs) -> APIR
         if faults:  # or a remembered person would seem to be absent
             raise JobsUnavailable(faults[0])
         heard = await transcriber.turns(upload.file, options)
-        return Turns(turns=speaker_turns(heard.turns), warnings=heard.warnings + upload.warnings)
+        http.state.logged = {"audio_seconds": heard.audio_seconds}
+        return Turns(
+            turns=speaker_turns(heard.turns),
+            named=heard.named,
+            duration=heard.audio_seconds,
+            warnings=heard.warnings + upload.warnings,
+        )
 
     return router

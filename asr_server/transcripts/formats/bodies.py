@@ -70,6 +70,8 @@ class SpeakerTurn(Body):
 
 class Turns(Body):
     turns: list[SpeakerTurn]
+    named: list[str] = Field(description="The speakers who match a voice")
+    duration: float
     warnings: list[str]
 
 
