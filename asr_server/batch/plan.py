@@ -46,7 +46,6 @@ class Task:
     first_stamp: list[int] | None = None  # the recording's, as the run began
     failure: str | None = None
     stem: str | None = None  # of its outputs' names
-    is_done: bool = False  # it ended well
     is_passed_over: bool = False  # it turned out to be growing, or to have subtitles
     is_named_again: bool = False  # only its speakers' names were new
     has_moved: bool = False  # for a dry run, which cannot give it its earlier outputs

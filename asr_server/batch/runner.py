@@ -178,7 +178,6 @@ class Runner:
             return
         if result and not result.segments and task.wanted.beside:
             say(f"No speech was found in {label}.")
-        task.is_done = True
         self.done["name" if task.is_named_again else action] += 1
         if result:
             wanted = task.wanted

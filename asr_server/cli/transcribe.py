@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from asr_server.batch.backend import Backend
-from asr_server.batch.inputs import Inputs, collect
+from asr_server.batch.inputs import Inputs, Item, collect
 from asr_server.batch.plan import Choices, Task, plan
 from asr_server.batch.progress import clock
 from asr_server.batch.record import lock_folder
@@ -16,7 +16,6 @@ from asr_server.batch.report import Report
 from asr_server.batch.rows import RowsFile
 from asr_server.batch.runner import Runner
 from asr_server.batch.screening import refusal_of
-from asr_server.batch.sent import Sent
 from asr_server.batch.watching import Watcher
 from asr_server.cli.arguments import formats_in, layout_in, options_in
 from asr_server.cli.common import (
@@ -65,23 +64,13 @@ def _watch(
         raise InvalidOption("With --watch, that format needs --output-dir or --beside.")
     look = partial(collect, arguments.inputs, [], arguments.exclude, may_be_empty=True)
     _backend(arguments, settings, fetch=False).check(choices.options)  # a fault shows at once
-    sent = None
     if choices.to_files:
         lock_folder(choices.output_dir or look().root)
-    else:
-        sent = Sent(settings.data_folder, [arguments.server, _key() or ""], note)
     watcher = Watcher(look, note)
     note(f"Watching {', '.join(arguments.inputs)}. Ctrl-C ends it.")
-
-    def on_end(tasks: list[Task]) -> None:
-        watcher.note_failures([task.item for task in tasks if task.failure])
-        if sent:
-            sent.note(task.item for task in tasks if task.is_done)
-
-    for found in watcher.batches(with_finished=choices.to_files):
-        inputs = sent.left_out_of(found) if sent else found
+    for inputs in watcher.batches(with_finished=choices.to_files):
         try:
-            status = _run_once(arguments, settings, choices, inputs, None, on_end)
+            status = _run_once(arguments, settings, choices, inputs, None, watcher.note_failures)
         except AsrError as error:
             note(f"Warning: {error} It is tried again in a minute.")
             watcher.try_again(inputs.items)
@@ -97,7 +86,7 @@ def _run_once(
     choices: Choices,
     inputs: Inputs,
     file: OutputFile | None,
-    on_end: Callable[[list[Task]], None] = lambda tasks: None,
+    on_failures: Callable[[list[Item]], None] = lambda items: None,
 ) -> int:
     single = [item.path for item in inputs.items] == arguments.inputs[:1]
     _check_destination(choices, inputs)
@@ -122,7 +111,7 @@ def _run_once(
             note(change.planned)
         return _describe(tasks, inputs)
     if arguments.keep and not arguments.watch and any(task.action == "skip" for task in tasks):
-        note("Files that are already done are not sent. To send them, choose a new --output-dir.")
+        note("Files that are already done are not sent. To have them kept too, add --overwrite.")
     runner = Runner(tasks, backend, report, screen)
     if runner.to_transcribe and not arguments.server:
         advise_on_engine(settings)
@@ -133,7 +122,7 @@ def _run_once(
             for change in changes:
                 note(change.done)
     finally:
-        on_end(tasks)
+        on_failures([task.item for task in tasks if task.failure])
         failures = [(task.described, task.failure) for task in tasks if task.failure]
         failures += [(item.label, cause) for item, cause in inputs.failures]
         if choices.to_files or not single:

@@ -1,7 +1,7 @@
 import pytest
 import sqlalchemy as sa
 
-from asr_server.jobs import passages, search
+from asr_server.jobs import database, passages, search
 from asr_server.text.search_terms import terms
 from asr_server.text.words import split_words
 from tests.support.jobs import JOBS, spoken
@@ -69,6 +69,17 @@ def test_a_job_is_found_under_its_present_status_only(serve, either):
     served.http.post(f"{JOBS}/{cancelled}/cancel").raise_for_status()
     wait_for(lambda: served.work().job(waiting)["finished_at"])
     assert by_status() == [[], [cancelled], [waiting]]
+
+
+def test_a_waiting_job_from_schema_4_is_found_by_its_status(serve, either, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(database, "MIGRATIONS", database.MIGRATIONS[:4])
+        earlier.setattr(search, "_tags", lambda owner, status: [f"owner {owner}"])
+        served = serve(**either)
+        served.http.patch(f"{JOBS}/{served.submit().json()['id']}", json={"filename": "call.wav"})
+        assert found(served, "call")
+        served.close()
+    assert found(serve(**either), "call", status="queued")
 
 
 def test_a_search_among_failed_jobs_does_not_read_the_completed_ones(served, monkeypatch):
