@@ -18,6 +18,7 @@ from asr_server import fields
 from asr_server.batch.recipe import Identity
 from asr_server.batch.refusals import TryAgain, message_of, refuse
 from asr_server.batch.remote_jobs import RemoteJobs
+from asr_server.batch.sent import Sent
 from asr_server.errors import EngineUnavailable, InvalidOption, TranscriptionFailed
 from asr_server.models.base import Capabilities
 from asr_server.options import Options, Priority
@@ -47,6 +48,7 @@ class Remote:
         translate: bool,
         concurrency: int,
         keep: bool = False,
+        sent: Sent | None = None,
     ) -> None:
         self._url = url.rstrip("/").removesuffix("/v1")
         self._name, self._translate = model or "whisper-1", translate
@@ -64,7 +66,7 @@ class Remote:
             timeout=httpx.Timeout(120, connect=15),  # a working server sends keep-alives
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
-        self._jobs = RemoteJobs(self._url, self._http, repr(self.identity()), keep)
+        self._jobs = RemoteJobs(self._url, self._http, repr(self.identity()), keep, sent)
 
     def fetch(self) -> bool:
         return False

@@ -6,12 +6,14 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import httpx
 
 from asr_server.batch.files import digest_of_stream
 from asr_server.batch.refusals import TryAgain, message_of, refuse
+from asr_server.batch.sent import DeletedFromLibrary, Sent
 from asr_server.errors import EngineUnavailable, TranscriptionFailed
 from asr_server.transcript import Transcript
 from asr_server.transcripts.formats import stored
@@ -22,11 +24,20 @@ POLL_SECONDS = 1
 class RemoteJobs:
     """One run's jobs on a server. `model` is whatever on the server decides the text.
 
-    With `keep`, every file goes as a job, which stays on the server.
+    With `keep`, every file goes as a job, which stays on the server. With `sent`, a job that
+    someone deletes or cancels there is not sent again.
     """
 
-    def __init__(self, url: str, http: httpx.AsyncClient, model: str, keep: bool = False) -> None:
-        self._keep = keep
+    def __init__(
+        self,
+        url: str,
+        http: httpx.AsyncClient,
+        model: str,
+        keep: bool = False,
+        sent: Sent | None = None,
+    ) -> None:
+        self._keep, self._sent = keep, sent
+        self._marks: dict[str, Path] = {}  # by the job's URL
         self._url, self._http, self._model = f"{url}/v1/audio/jobs", http, model
         self._fetched: dict[int, tuple[str, Transcript]] = {}  # by the result's id, with its job
         self._has_jobs = False
@@ -40,12 +51,16 @@ class RemoteJobs:
         if not key or not (job := await self._find_or_submit(file, form, key)):
             return None
         url = f"{self._url}/{job['id']}"
+        if self._sent:
+            self._marks[url] = self._sent.mark(self._url, key)
+            self._marks[url].touch()
         while job["status"] in ("queued", "running"):
             reached(job["processed_seconds"])
             await asyncio.sleep(POLL_SECONDS)
             job = (await self._get(url)).json()
         if job["status"] != "completed":
-            await self._delete(url)  # so that the next run tries afresh
+            if not (self._sent and job["status"] == "cancelled"):
+                await self._delete(url)  # so that the next run tries afresh
             error = job["error"] or {"message": "Its job was cancelled on the server."}
             raise TranscriptionFailed(error["message"])
         result = stored.read((await self._get(f"{url}/content")).content)
@@ -79,6 +94,8 @@ class RemoteJobs:
         self._has_jobs = True  # from now on, a refusal is an outage to wait out
         for job in response.json()["data"]:
             return dict(job)
+        if self._sent and self._sent.mark(self._url, key).exists():
+            raise DeletedFromLibrary
         file.seek(0)
         name = os.path.basename(str(getattr(file, "name", "audio"))).encode(errors="replace")
         response = await self._http.post(
@@ -106,5 +123,7 @@ class RemoteJobs:
         return response
 
     async def _delete(self, url: str) -> None:
+        if mark := self._marks.pop(url, None):
+            mark.unlink(missing_ok=True)
         with suppress(httpx.HTTPError):  # it expires in any case
             await self._http.delete(url)

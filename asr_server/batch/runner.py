@@ -14,6 +14,7 @@ from asr_server.batch.plan import Task
 from asr_server.batch.progress import Progress
 from asr_server.batch.renaming import named_again
 from asr_server.batch.report import Report
+from asr_server.batch.sent import DeletedFromLibrary
 from asr_server.errors import (
     AsrError,
     DiskFull,
@@ -111,6 +112,10 @@ class Runner:
             self.progress.say(f"Left for the next run: {task.item.label} is still being written.")
             self.done["growing"] += 1
             task.is_passed_over = True
+            return
+        except DeletedFromLibrary:
+            self.progress.finish(task.item, None)
+            self.done["deleted"] += 1
             return
         except (EngineUnavailable, ModelLoadError):
             raise

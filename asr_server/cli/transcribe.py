@@ -16,6 +16,7 @@ from asr_server.batch.report import Report
 from asr_server.batch.rows import RowsFile
 from asr_server.batch.runner import Runner
 from asr_server.batch.screening import refusal_of
+from asr_server.batch.sent import Sent
 from asr_server.batch.watching import Watcher
 from asr_server.cli.arguments import formats_in, layout_in, options_in
 from asr_server.cli.common import (
@@ -111,7 +112,7 @@ def _run_once(
             note(change.planned)
         return _describe(tasks, inputs)
     if arguments.keep and not arguments.watch and any(task.action == "skip" for task in tasks):
-        note("Files that are already done are not sent. To have them kept too, add --overwrite.")
+        note("Files that are already done are not sent. To send them, choose a new --output-dir.")
     runner = Runner(tasks, backend, report, screen)
     if runner.to_transcribe and not arguments.server:
         advise_on_engine(settings)
@@ -179,6 +180,7 @@ def _backend(arguments: Namespace, settings: Settings, fetch: bool) -> Backend:
     if arguments.server:
         from asr_server.batch.remote import Remote
 
+        needs_marks = arguments.watch and not (arguments.output_dir or arguments.beside)
         return Remote(
             arguments.server,
             settings.model,
@@ -186,6 +188,7 @@ def _backend(arguments: Namespace, settings: Settings, fetch: bool) -> Backend:
             arguments.translate,
             arguments.concurrency,
             arguments.keep,
+            Sent(settings.data_folder) if needs_marks and not arguments.overwrite else None,
         )
     return local_backend(arguments, settings, arguments.translate, fetch)
 
@@ -231,6 +234,7 @@ def _summarise(
         "name": "with their speakers named anew",
         "subtitled": "with subtitles already",
         "growing": "still growing",
+        "deleted": "deleted from the library (--overwrite sends them again)",
     }
     counts += [f"{done[action]} {words}" for action, words in rare.items() if done[action]]
     counts += [f"{done['skip']} already done", f"{len(failures)} failed"]

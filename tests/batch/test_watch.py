@@ -1,10 +1,16 @@
+import asyncio
+import io
 import os
 import signal
 import subprocess
 import time
 
+import httpx
 import pytest
 
+from asr_server.batch.remote_jobs import RemoteJobs
+from asr_server.batch.sent import Sent
+from asr_server.errors import TranscriptionFailed
 from tests.support.media import wav
 from tests.support.server import COMMAND, wait_for
 from tests.support.speech import SENTENCES, talk
@@ -45,28 +51,48 @@ def test_files_are_transcribed_once_as_they_arrive_and_stay_in_the_library(stand
 @pytest.mark.slow
 def test_a_restart_with_no_output_folder_does_not_bring_back_a_deleted_job(stand_in, tmp_path):
     (folder := tmp_path / "in").mkdir()
-    command = [*COMMAND, "transcribe", folder, "--watch", "--server", stand_in.url, "--keep"]
     variables = os.environ | {"ASR_DATA_DIR": str(tmp_path / "data")}
 
     def kept():
         return stand_in.http.get("/v1/audio/jobs?q=inbox").json()["data"]
 
-    def first_summary():
+    def first_summary(*more):
+        command = [*COMMAND, "transcribe", folder, "--watch", "--keep", "--server", *more]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables) as watch:
             try:
                 return next(line for line in watch.stderr if "already done" in line)
             finally:
-                watch.send_signal(signal.SIGINT)
+                watch.kill()
 
     for number in (1, 2):
         (folder / f"inbox {number}.wav").write_bytes(wav(talk(SENTENCES[number : number + 1])))
-    assert first_summary().startswith("2 transcribed")
+    assert first_summary(stand_in.url).startswith("2 transcribed")
     for job in kept():
         stand_in.http.delete(f"/v1/audio/jobs/{job['id']}").raise_for_status()
-    assert "2 sent before" in first_summary() and kept() == []
+    (folder / "inbox 1.wav").touch()
     (folder / "inbox 2.wav").write_bytes(wav(talk(SENTENCES[3:4])))
-    assert "1 sent before" in first_summary()
+    assert "1 deleted from the library" in first_summary(f"{stand_in.url}/v1/")
     assert [job["filename"] for job in kept()] == ["inbox 2.wav"]
+    assert first_summary(stand_in.url, "--language", "en").startswith("2 transcribed")
+    assert first_summary(stand_in.url, "--overwrite").startswith("2 transcribed")
+
+
+@pytest.mark.parametrize("status, submissions", [("failed", 2), ("cancelled", 1)])
+def test_a_watch_sends_a_failed_job_again_but_not_a_cancelled_one(tmp_path, status, submissions):
+    stored, methods = [], []
+
+    def answer(request):
+        methods.append(request.method)
+        job = {"id": "job_1", "status": status, "error": None}
+        stored[:] = {"GET": stored, "POST": [job], "DELETE": []}[request.method]
+        return httpx.Response(200, json=job | {"data": stored})
+
+    for _ in range(2):
+        http = httpx.AsyncClient(transport=httpx.MockTransport(answer))
+        jobs = RemoteJobs("http://127.0.0.1", http, "", keep=True, sent=Sent(tmp_path))
+        with pytest.raises(TranscriptionFailed):
+            asyncio.run(jobs.transcribe(io.BytesIO(b"audio"), {}, print))
+    assert methods.count("POST") == submissions
 
 
 def test_watching_needs_somewhere_for_the_results(batch, archive):
