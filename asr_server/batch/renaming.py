@@ -1,13 +1,12 @@
 """Name the speakers of a finished transcript anew, from who is heard when."""
 
-import re
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 from asr_server.diarization.names import letters
 from asr_server.transcript import FoundTurns, Transcript, Turn
 
-_UNNAMED = re.compile(r"[A-Z]|\d+")
 _UNMATCHED = "No voice in the recording matches the sample"  # earlier releases warned so
 
 
@@ -36,12 +35,13 @@ def _new_names(transcript: Transcript, heard: list[Turn], known: set[str]) -> di
         if speaker not in voices and voice not in voices.values():
             voices[speaker] = voice
     speakers = list(dict.fromkeys(turn.speaker for turn in (*said, *transcript.turns)))
+    # Any other label, even "J" or "1042", is a name from a sample that is gone.
+    own_letters = {*islice(letters(()), len(speakers)), *(turn.speaker for turn in heard)} - known
     free = letters(taken={*speakers, *known})
     names: dict[str | None, str] = {}
     for speaker in speakers:
         if voices.get(speaker) in known:
             names[speaker] = voices[speaker]
         else:
-            is_kept = _UNNAMED.fullmatch(speaker) and speaker not in known
-            names[speaker] = speaker if is_kept else next(free)
+            names[speaker] = speaker if speaker in own_letters else next(free)
     return names

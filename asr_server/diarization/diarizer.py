@@ -105,10 +105,10 @@ class Diarizer:
         found = []
         for channel, (spans, chances, has_text) in self._timelines.items():
             kept = has_text | (not with_text)
-            # In order of time, since a speaker with no name yet takes the next letter.
-            for span, voice in sorted(turns_of(spans[kept], chances[kept])):
-                found.append(Turn(*span, self._names.of(Speaker(channel, voice))))
-        return found
+            for span, voice in turns_of(spans[kept], chances[kept]):
+                found.append((span, Speaker(channel, voice)))
+        found.sort(key=lambda turn: turn[0])  # a speaker with no name yet takes the next letter
+        return [Turn(*span, self._names.of(speaker)) for span, speaker in found]
 
     def warnings(self) -> list[str]:
         """What the caller should know about the speakers, once all segments are labelled."""

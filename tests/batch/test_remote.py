@@ -77,8 +77,9 @@ def test_a_file_that_cannot_succeed_is_given_up(send, answers):
 
 def test_turns_wait_for_a_busy_server_and_keep_its_warnings(send):
     body = {"turns": [{"start": 1, "end": 2, "speaker": "Jo"}], "warnings": ["Mind."]}
+    body |= {"named": ["Jo"], "duration": 3}
     found = send(httpx.Response(429), httpx.Response(200, json=body), for_turns=True)
-    assert found == ([(16_000, 32_000, "Jo")], ["Mind."])
+    assert found == ([(16_000, 32_000, "Jo")], ["Jo"], 3, ["Mind."])
 
 
 @pytest.mark.parametrize("fault", [*map(httpx.Response, (404, 502, 504)), httpx.ReadTimeout("")])

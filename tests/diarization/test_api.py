@@ -131,6 +131,12 @@ def test_people_who_share_a_channel_are_told_apart(server, conference, fields):
     assert speakers(answer["segments"]) == speakers(answer["turns"]) == list("ACBABCBCB")
 
 
+def test_a_search_for_voices_gives_the_others_a_transcript_s_letters(server, conference, samples):
+    files = {"file": conference, "known_speaker_references[]": samples["Linda"]}
+    heard = server.http.post("/v1/audio/turns", files=files, data={"known_speaker_names[]": "L"})
+    assert speakers(heard.json()["turns"]) == list("ACLALCLCL")
+
+
 def test_a_stream_tells_them_apart_too(server, conference):
     *deltas, _ = server.transcribe(conference, stream=True, extra_body={"diarize": True})
     assert speakers(delta.model_dump() for delta in deltas) == list("ACBABCBCB")

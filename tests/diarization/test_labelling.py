@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asr_server.batch.renaming import named_again
 from asr_server.diarization.clustering import cluster, unit
 from asr_server.diarization.cutting import cut
 from asr_server.diarization.names import Speaker, SpeakerNames
@@ -13,7 +14,16 @@ from asr_server.diarization.turns import overlaps_of, turns_of
 from asr_server.diarization.word_speakers import speakers_of
 from asr_server.options import Options
 from asr_server.text.words import split_words
-from asr_server.transcript import SAMPLE_RATE, Segment, Token, Transcript, Turn, Word, text_of
+from asr_server.transcript import (
+    SAMPLE_RATE,
+    FoundTurns,
+    Segment,
+    Token,
+    Transcript,
+    Turn,
+    Word,
+    text_of,
+)
 from asr_server.transcripts.editing.corrections import Correction, corrected, renamed
 from asr_server.transcripts.formats import stored
 from asr_server.transcripts.formats.markdown import markdown
@@ -149,6 +159,13 @@ def test_a_letter_is_never_somebody_s_name():
     names = SpeakerNames(Options(known_speaker_names=("A",), known_speaker_references=(b"",)))
     names.know(Speaker(None, 7), "A")
     assert [names.of(Speaker(None, voice)) for voice in (3, 7, 5)] == ["B", "A", "C"]
+
+
+@pytest.mark.parametrize("name", ["John", "J", "1042"])
+def test_a_name_goes_with_its_sample_whatever_it_looks_like(name):
+    saved = Transcript((), 20, turns=(Turn(0, 10, name), Turn(10, 20, "B")))
+    heard = FoundTurns([Turn(0, 10, "A"), Turn(10, 20, "Linda")], ["Linda"], 20, [])
+    assert list(named_again(saved, heard, ("Linda",)).turns) == heard.turns
 
 
 def test_a_channel_s_letter_is_for_its_main_voice():
