@@ -196,3 +196,16 @@ def test_with_speech_detection_off_text_over_noise_is_kept_with_a_warning(decode
     options = Options(vad_filter=False)
     outcome, _ = decode(chords(10), lambda *_: written, options)
     assert text_of(outcome.segments) == "Thank you." and "may be invented" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize("invented_decodings, is_mended", [(1, True), (99, False)])
+def test_a_searched_text_that_the_time_cannot_hold_gives_way_to_a_sound_greedy_one(
+    decode, writes, invented_decodings, is_mended
+):
+    said, invented = "Close the window.", "Do go and sign up to my show so you do not miss a thing."
+    fault = writes(invented, decodings=invented_decodings)
+    outcome, decodings = decode(talk([said]), fault, Options(quality="accurate"))
+    assert words(text_of(outcome.segments)) == words(said if is_mended else invented)
+    [warning] = outcome.warnings
+    assert ("a second try" if is_mended else "more words than were spoken") in warning
+    assert len(decodings[0].rows) == 1500 > len(decodings[1].rows)

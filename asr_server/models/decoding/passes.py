@@ -82,6 +82,10 @@ class Passes(ABC):
         """Whether the model is given words that it takes to have been spoken already."""
         return False
 
+    def without_search(self) -> Self | None:
+        """Passes that decode greedily, if these use a beam search."""
+        return None
+
     def without_hints(self) -> Self:
         """Passes that use no hints, and share this one's rank and counts."""
         plain = copy.copy(self)

@@ -35,6 +35,13 @@ async def transcribe_windows(
 async def transcribe_window(passes: Passes, window: Window, audio: Encoding) -> Heard:
     pieces = await decode_window(passes, window, audio)
     heard = _joined(await passes.gather(_finish(passes, piece) for piece in pieces))
+    # A search can end on a fluent sentence from the model's training, which the time cannot hold.
+    crowded = [flaw.span for flaw in heard.flaws if flaw.kind == "crowded"]
+    if crowded and (greedy := passes.without_search()):
+        passes.counts["retries"] += 1
+        plain = await transcribe_window(greedy, window, await greedy.encode(window))
+        if plain.segments and not plain.flaws:
+            return replace(plain, flaws=tuple(Flaw("unsure", span) for span in crowded))
     # Music gets language probabilities too, and enough of it would outvote the speech.
     has_speech = any(_is_speech(passes, piece) for piece in pieces)
     return replace(heard, ballot=language.ballot(window, audio)) if has_speech else heard

@@ -1,6 +1,8 @@
 """The passes of a model with a text decoder, through the batcher."""
 
+import copy
 from dataclasses import replace
+from typing import Self
 
 from asr_server import sampling
 from asr_server.audio.window import Window
@@ -56,6 +58,14 @@ class TokenPasses(Passes):
     @property
     def _searches(self) -> bool:
         return self.quality == "accurate" and self._model.beams > 1
+
+    def without_search(self) -> Self | None:
+        if not self._searches:
+            return None
+        greedy = copy.copy(self)
+        greedy.options = replace(self.options, quality="balanced")
+        greedy.unhinted = replace(self.unhinted, quality="balanced")
+        return greedy
 
     async def first_encoding(self, window: Window) -> Encoded:
         """Encode a window for the first time.
