@@ -52,6 +52,15 @@ def test_a_remembered_voice_names_its_key_s_recordings_until_it_is_erased(
         assert not any(b"WAVEfmt" in file.read_bytes() for file in tmp_path.glob("jobs.sqlite*"))
 
 
+@pytest.fixture
+def filed(meeting, tmp_path):
+    """The meeting as an old file, and an empty folder for samples."""
+    (file := tmp_path / "meeting.wav").write_bytes(meeting)
+    os.utime(file, (1e9, 1e9))
+    (voices := tmp_path / "voices").mkdir()
+    return file, voices
+
+
 @pytest.fixture(params=["local", "on a server"])
 def backend(request, campplus):
     """The flags that say what transcribes."""
@@ -64,11 +73,9 @@ def backend(request, campplus):
 
 @pytest.mark.slow
 def test_a_new_sample_names_an_archive_again_with_no_transcription(
-    meeting, samples, backend, tmp_path
+    filed, samples, backend, tmp_path
 ):
-    (file := tmp_path / "meeting.wav").write_bytes(meeting)
-    os.utime(file, (1e9, 1e9))
-    (voices := tmp_path / "voices").mkdir()
+    file, voices = filed
     flags = [file, "-o", tmp_path / "out", "-f", "json,txt", "--diarize", *backend]
 
     def result(expected, *more):
@@ -87,11 +94,9 @@ def test_a_new_sample_names_an_archive_again_with_no_transcription(
 
 @pytest.mark.slow
 def test_a_remembered_name_that_looks_like_a_letter_is_given_with_a_new_sample(
-    meeting, samples, campplus, tmp_path
+    filed, samples, campplus, tmp_path
 ):
-    (file := tmp_path / "meeting.wav").write_bytes(meeting)
-    os.utime(file, (1e9, 1e9))
-    (voices := tmp_path / "voices").mkdir()
+    file, voices = filed
     (voices / "Linda.wav").write_bytes(samples["Linda"])
     with started_stand_in("--speaker-model", campplus) as server:
         flags = [file, "-o", tmp_path, "-f", "json", "--diarize"]
