@@ -6,7 +6,6 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import httpx
@@ -37,9 +36,9 @@ class RemoteJobs:
         sent: Sent | None = None,
     ) -> None:
         self._keep, self._sent = keep, sent
-        self._marks: dict[str, Path] = {}  # by the job's URL
         self._url, self._http, self._model = f"{url}/v1/audio/jobs", http, model
-        self._fetched: dict[int, tuple[str, Transcript]] = {}  # by the result's id, with its job
+        # By the result's id: its job's URL and key, and the result, which keeps that id taken.
+        self._fetched: dict[int, tuple[str, str, Transcript]] = {}
         self._has_jobs = False
 
     async def transcribe(
@@ -52,25 +51,24 @@ class RemoteJobs:
             return None
         url = f"{self._url}/{job['id']}"
         if self._sent:
-            self._marks[url] = self._sent.mark(self._url, key)
-            self._marks[url].touch()
+            self._sent.mark(self._url, key).touch()
         while job["status"] in ("queued", "running"):
             reached(job["processed_seconds"])
             await asyncio.sleep(POLL_SECONDS)
             job = (await self._get(url)).json()
         if job["status"] != "completed":
             if not (self._sent and job["status"] == "cancelled"):
-                await self._delete(url)  # so that the next run tries afresh
+                await self._delete(url, key)  # so that the next run tries afresh
             error = job["error"] or {"message": "Its job was cancelled on the server."}
             raise TranscriptionFailed(error["message"])
         result = stored.read((await self._get(f"{url}/content")).content)
-        self._fetched[id(result)] = url, result
+        self._fetched[id(result)] = url, key, result
         return result
 
     async def release(self, result: Transcript, is_wanted: bool = True) -> None:
         fetched = self._fetched.pop(id(result), None)
         if fetched and not (self._keep and is_wanted):
-            await self._delete(fetched[0])
+            await self._delete(*fetched[:2])
 
     def _key(self, file: BinaryIO, form: dict[str, str]) -> str | None:
         from asr_server.audio.length import header_seconds, is_long
@@ -122,8 +120,8 @@ class RemoteJobs:
             refuse(response)
         return response
 
-    async def _delete(self, url: str) -> None:
-        if mark := self._marks.pop(url, None):
-            mark.unlink(missing_ok=True)
+    async def _delete(self, url: str, key: str) -> None:
+        if self._sent:
+            self._sent.mark(self._url, key).unlink(missing_ok=True)
         with suppress(httpx.HTTPError):  # it expires in any case
             await self._http.delete(url)

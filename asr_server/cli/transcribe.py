@@ -64,7 +64,8 @@ def _watch(
     if not choices.to_files and choices.formats not in (("txt",), ("jsonl",)):
         raise InvalidOption("With --watch, that format needs --output-dir or --beside.")
     look = partial(collect, arguments.inputs, [], arguments.exclude, may_be_empty=True)
-    _backend(arguments, settings, fetch=False).check(choices.options)  # a fault shows at once
+    backend = _backend(arguments, settings, choices, fetch=False)
+    backend.check(choices.options)  # a fault shows at once
     if choices.to_files:
         lock_folder(choices.output_dir or look().root)
     watcher = Watcher(look, note)
@@ -93,7 +94,7 @@ def _run_once(
     _check_destination(choices, inputs)
     screen = cache(lambda item: None if arguments.server else refusal_of(item, choices.options))
     may_fetch = not arguments.dry_run and not all(map(screen, inputs.items))
-    backend = _backend(arguments, settings, may_fetch)
+    backend = _backend(arguments, settings, choices, may_fetch)
     if choices.to_files and not (arguments.dry_run or arguments.watch):
         lock_folder(choices.output_dir or inputs.root)
     rows = None
@@ -176,11 +177,11 @@ def _check_destination(choices: Choices, inputs: Inputs) -> None:
         )
 
 
-def _backend(arguments: Namespace, settings: Settings, fetch: bool) -> Backend:
+def _backend(arguments: Namespace, settings: Settings, choices: Choices, fetch: bool) -> Backend:
     if arguments.server:
         from asr_server.batch.remote import Remote
 
-        needs_marks = arguments.watch and not (arguments.output_dir or arguments.beside)
+        needs_marks = arguments.watch and not (choices.to_files or choices.overwrite)
         return Remote(
             arguments.server,
             settings.model,
@@ -188,7 +189,7 @@ def _backend(arguments: Namespace, settings: Settings, fetch: bool) -> Backend:
             arguments.translate,
             arguments.concurrency,
             arguments.keep,
-            Sent(settings.data_folder) if needs_marks and not arguments.overwrite else None,
+            Sent(settings.data_folder) if needs_marks else None,
         )
     return local_backend(arguments, settings, arguments.translate, fetch)
 
