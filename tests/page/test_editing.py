@@ -186,8 +186,14 @@ def test_the_unsaved_edits_of_the_first_release_are_taken_over(page, text):
         }
     ]
     page.evaluate("rows => localStorage.setItem(location.hash.slice(1), rows)", json.dumps(rows))
+    page.add_init_script(
+        """const send = fetch, allowed = new Promise((allow) => (window.allowSaving = allow));
+        fetch = async (url, how) => (how?.method === "PATCH" && (await allowed), send(url, how));"""
+    )
     page.reload()
     expect(page.locator("#transcript p").nth(1)).to_have_text("No.")
+    assert page.inner_text("#saved") == "Saving"
+    page.evaluate("allowSaving()")
     assert segments(page)[1]["text"] == " No." and not page.evaluate("localStorage.length")
 
 

@@ -165,6 +165,7 @@ export class Draft extends EventTarget {
     if (!this.#theirs) [this.#base, this.doc, this.revision] = [server.doc, this.original.withPlaces(doc), server.revision];
     this.#store();
     this.#tell("document");
+    this.#tell("state");
   }
 
   async #fetch() {
