@@ -5,9 +5,6 @@ A row stands for as long as its folder may, so no file is forgotten.
 
 import logging
 import math
-import random
-import shutil
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,42 +18,13 @@ from asr_server.jobs import database
 from asr_server.jobs.folder import Folder
 from asr_server.jobs.job import Job
 from asr_server.jobs.outages import is_disk_full
+from asr_server.jobs.reserve import Reserve
 from asr_server.jobs.store import JOBS, Store
-from asr_server.jobs.threads import Result
 
 MOST_AT_ONCE = 200
-RESERVE_BYTES = 2**23  # twice what SQLite's log holds before it is written back
 COMPACT_EVERY_SECONDS = 60  # at most, since it rewrites the whole search index
 
 log = logging.getLogger(__name__)
-
-
-class Reserve:
-    """A file that holds some space. SQLite needs room to delete a row, and even to open."""
-
-    def __init__(self, root: Path) -> None:
-        self._file, self._lock = root / "reserve", threading.RLock()
-
-    def fill(self) -> None:
-        """Take as much of the space as there is."""
-        with self._lock, suppress(OSError), self._file.open("ab", buffering=0) as file:
-            size = min(RESERVE_BYTES, shutil.disk_usage(self._file).total // 32)
-            if size > file.tell():
-                file.write(random.randbytes(size - file.tell()))  # some disks compress zeros
-
-    def with_room(self, work: Callable[[], Result]) -> Result:
-        """Do the work. If the disk is full, give up the space, and do it again."""
-        try:
-            return work()
-        except (SQLAlchemyError, OSError) as error:
-            if not is_disk_full(error):
-                raise
-        with self._lock:
-            try:
-                self._file.unlink(missing_ok=True)
-                return work()
-            finally:
-                self.fill()  # before another program takes what is left
 
 
 class Eraser:

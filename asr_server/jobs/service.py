@@ -21,7 +21,7 @@ from asr_server.jobs.receivers import Receivers
 from asr_server.jobs.replicas import Replicas
 from asr_server.jobs.runner import Runner
 from asr_server.jobs.tallies import Tallies
-from asr_server.jobs.threads import Given, Result, blocking, chore
+from asr_server.jobs.threads import Given, Result, blocking, chore, wait_for_threads
 from asr_server.jobs.transcripts import Transcripts
 from asr_server.jobs.voices import Voices
 from asr_server.jobs.webhooks import Webhooks
@@ -31,6 +31,7 @@ from asr_server.settings import Settings
 from asr_server.transcriber import Transcriber
 
 MOST_UPLOADS_AT_ONCE = 8  # being copied into data_dir, so that threads are left for other calls
+CLOSING_SECONDS = 5  # for calls that are under way, so that a stalled one does not stop a shutdown
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,7 @@ class Service:
             task.cancel()
         await asyncio.gather(*self._chores, return_exceptions=True)
         await asyncio.gather(self._lanes.close(), self._webhooks.close())
+        await wait_for_threads(CLOSING_SECONDS)  # a claim after `leave` would hold its job
         with suppress(SQLAlchemyError):  # then the others notice the silence
             await blocking(self._replicas.leave)
         await blocking(self._opened.close)

@@ -11,8 +11,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from asr_server.errors import DiskFull, JobsUnavailable
 from asr_server.jobs import database
-from asr_server.jobs.eraser import Reserve
 from asr_server.jobs.outages import NO_ROOM, cause_of, is_disk_full
+from asr_server.jobs.reserve import Reserve
 from asr_server.jobs.store import Store
 from asr_server.settings import Settings
 

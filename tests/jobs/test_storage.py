@@ -2,9 +2,11 @@
 
 import errno
 import io
+import itertools
 import json
 import shutil
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,8 @@ import sqlalchemy as sa
 
 from asr_server.errors import InvalidSettings
 from asr_server.jobs import database, folder
+from asr_server.jobs.reserve import Reserve
+from asr_server.jobs.service import Service
 from asr_server.settings import Settings, load_settings
 from tests.support.jobs import JOBS
 from tests.support.receiver import SECRET, receiving
@@ -122,9 +126,13 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-def test_reading_deleting_and_expiry_work_on_a_full_disk(small_disk, serve):
-    served = serve(min_free_disk_mb=0).work()
-    ids = [served.ended(served.submit())["id"] for _ in range(5)]
+def test_reading_deleting_and_expiry_work_on_a_full_disk(small_disk, serve, monkeypatch):
+    monkeypatch.setattr(Service, "_sweep", lambda self: None)  # it would free space at any moment
+    earlier = serve(min_free_disk_mb=0).work()
+    earlier.service.eraser.sweep()
+    ids = [earlier.ended(earlier.submit())["id"] for _ in range(5)]
+    earlier.close()
+    served = serve(min_free_disk_mb=0)
     for id in ids[:2]:
         small_disk()
         assert served.submit().status_code == 507
@@ -133,13 +141,47 @@ def test_reading_deleting_and_expiry_work_on_a_full_disk(small_disk, serve):
     small_disk()
     restarted = serve()
     assert restarted.content(ids[2]).text == "Good morning. How are you?\n"
+    restarted.service.eraser.sweep()
     small_disk()
     assert restarted.http.delete(f"{JOBS}/{ids[2]}").json()["deleted"]
     assert restarted.ids() == ids[:2:-1]
     restarted.close()
     small_disk()
     brief = serve(job_retention_hours=1e-9)
-    wait_for(lambda: not brief.service.store.select() and not brief.folders())
+    brief.service.eraser.sweep()
+    assert not brief.service.store.select() and not brief.folders()
+
+
+def test_a_writer_that_takes_the_freed_space_does_not_get_the_whole_reserve(small_disk, tmp_path):
+    reserve, tries = Reserve(tmp_path), itertools.count()
+    reserve.fill()
+
+    def write():
+        if next(tries) < 2:  # before the reserve has given any space, and just after
+            small_disk()
+        with open(tmp_path / "log", "ab") as log:
+            log.write(bytes(20_000))
+
+    reserve.with_room(write)
+    small_disk()
+    reserve.with_room(write)
+
+
+def test_closing_waits_for_a_claim_that_is_under_way(serve, monkeypatch):
+    served = serve()
+    id, store = served.submit().json()["id"], served.service.store
+    claim, has_begun, has_ended = store.claim, threading.Event(), threading.Event()
+
+    def slow_claim(*arguments):
+        has_begun.set(), time.sleep(0.5)
+        claim(*arguments), has_ended.set()
+
+    monkeypatch.setattr(store, "claim", slow_claim)
+    served.work()
+    assert has_begun.wait(30)
+    served.close()
+    assert has_ended.wait(30)
+    assert (store.find(id).status, store.find(id).fruitless_starts) == ("queued", 0)
 
 
 def test_storage_that_cannot_be_had_refuses_jobs_alone(serve, tmp_path):
