@@ -137,6 +137,18 @@ def test_an_input_method_writes_once_while_another_tab_s_edit_comes_in(page, tex
     assert downloaded(page, "txt").strip() == shown(page) == expected
 
 
+@only_in_chromium
+def test_text_that_an_input_method_still_holds_is_not_called_saved(page, text):
+    closing_warns = "!dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+    session = page.context.new_cdp_session(page)
+    place_caret(page, "old| house")
+    session.send("Input.imeSetComposition", {"text": "に", "selectionStart": 1, "selectionEnd": 1})
+    assert page.inner_text("#saved") == "Saving" and page.evaluate(closing_warns)
+    session.send("Input.imeSetComposition", {"text": "", "selectionStart": 0, "selectionEnd": 0})
+    saved(page)
+    assert shown(page) == text and not page.evaluate(closing_warns)
+
+
 def test_keys_work_the_player_while_typing(page, text):
     page.locator(".word", has_text="coat").click()
     at = page.evaluate("audio.currentTime")

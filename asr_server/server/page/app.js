@@ -43,7 +43,7 @@ function update() {
 }
 
 function showSaved() {
-  showSaving(workspace.editor.draft, drafts.unsaved, (id) => recordings.nameOf(id));
+  showSaving(workspace.editor, drafts.unsaved, (id) => recordings.nameOf(id));
 }
 
 function open(recording) {
@@ -98,6 +98,7 @@ setInterval(() => {
 }, 250);
 onKey(poll);
 drafts.addEventListener("state", showSaved);
+for (const kind of ["compositionstart", "compositionend"]) addEventListener(kind, showSaved);
 addEventListener("hashchange", followAddress);
 addEventListener("focus", () => (polledAt = -Infinity));
 
@@ -159,7 +160,7 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
   });
 }
 addEventListener("beforeunload", (event) => {
-  if (recorder.isRecording || drafts.unsaved.length || recordings.atRisk.length) event.preventDefault();
+  if (recorder.isRecording || workspace.editor.isComposing || drafts.unsaved.length || recordings.atRisk.length) event.preventDefault();
 });
 update();
 poll();

@@ -22,7 +22,7 @@ export class Editor {
     this.view = view;
     const on = (kind, handle) => view.box.addEventListener(kind, (event) => this.draft && handle(event));
     on("beforeinput", (event) => this.#input(event));
-    on("input", () => this.#composing === null && this.#readBack(this.selection[0].id));
+    on("input", () => !this.isComposing && this.#readBack(this.selection[0].id));
     on("compositionstart", () => this.#startComposing());
     on("compositionend", () => this.#readBack(this.#composing));
     on("copy", (event) => this.#copy(event));
@@ -34,6 +34,11 @@ export class Editor {
     document.addEventListener("keydown", (event) => this.#undoByKey(event));
     $("undo").onclick = () => this.#replay("undo");
     $("redo").onclick = () => this.#replay("redo");
+  }
+
+  // An input method's text is on the page, and not yet in the draft.
+  get isComposing() {
+    return this.#composing !== null;
   }
 
   // [from, to], in order.
@@ -50,7 +55,7 @@ export class Editor {
     const { signal } = (this.#listening = new AbortController());
     [this.draft, this.#range, this.#composing, this.#clipboard] = [draft, null, null, null];
     if (!draft) return;
-    draft.addEventListener("document", () => this.#composing === null && this.#draw(), { signal });
+    draft.addEventListener("document", () => !this.isComposing && this.#draw(), { signal });
     this.view.box.contentEditable = "true";
     this.#draw();
   }
@@ -99,7 +104,7 @@ export class Editor {
 
   #noteSelection() {
     const { anchorNode, anchorOffset, focusNode, focusOffset } = getSelection();
-    if (!this.draft || this.#composing !== null || !this.#hasFocus || !this.view.doc.length) return;
+    if (!this.draft || this.isComposing || !this.#hasFocus || !this.view.doc.length) return;
     const range = [[anchorNode, anchorOffset], [focusNode, focusOffset]].map(([node, at]) => node && this.view.positionAt(node, at));
     if (range.every(Boolean)) this.#range = range;
   }
@@ -200,7 +205,7 @@ export class Editor {
   }
 
   #replay(action) {
-    if (this.#composing === null) this.#draw(this.draft[action]());
+    if (!this.isComposing) this.#draw(this.draft[action]());
   }
 
   #undoByKey(event) {
