@@ -78,10 +78,7 @@ def resolve(
     stop_loops: bool = True,
     beams: int = 1,
 ) -> Sampling:
-    """Safe parameters for one window. `room` is the context left after the prompt, in tokens.
-
-    A caller's temperature or penalties take the place of a beam search.
-    """
+    """Safe parameters for one window. `room` is the context left after the prompt, in tokens."""
     penalties = {name: getattr(request, name) for name in NEUTRAL_PENALTIES}
     if overridden_penalties(request, embeddings_in_prompt):
         _log_override()
@@ -94,9 +91,15 @@ def resolve(
         seed=None if greedy else request.seed,
         max_tokens=min(room, SPARE_TOKENS + round(TOKENS_PER_SECOND * audio_seconds)),
         stop_loops=stop_loops,
-        beams=beams if greedy and penalties == NEUTRAL_PENALTIES else 1,
+        beams=beams if allows_search(request, embeddings_in_prompt) else 1,
         **penalties,
     )
+
+
+def allows_search(request: SamplingRequest, embeddings_in_prompt: bool) -> bool:
+    """A caller's temperature, or a penalty that applies, takes the place of a beam search."""
+    is_neutral = all(getattr(request, name) == off for name, off in NEUTRAL_PENALTIES.items())
+    return request.temperature < LOWEST_TEMPERATURE and (is_neutral or embeddings_in_prompt)
 
 
 def overridden_penalties(request: SamplingRequest, embeddings_in_prompt: bool) -> dict[str, float]:

@@ -209,3 +209,10 @@ def test_a_searched_text_that_the_time_cannot_hold_gives_way_to_a_sound_greedy_o
     [warning] = outcome.warnings
     assert ("a second try" if is_mended else "more words than were spoken") in warning
     assert len(decodings[0].rows) == 1500 > len(decodings[1].rows)
+
+
+def test_a_sampled_text_had_no_search_to_give_way(decode, writes):
+    invented = "Do go and sign up to my show so you do not miss a thing."
+    options = Options(quality="accurate", temperature=0.5)
+    _, decodings = decode(talk(["Close the window."]), writes(invented, decodings=99), options)
+    assert {len(prompt.rows) for prompt in decodings} == {1500}

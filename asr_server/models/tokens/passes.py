@@ -60,7 +60,8 @@ class TokenPasses(Passes):
         return self.quality == "accurate" and self._model.beams > 1
 
     def without_search(self) -> Self | None:
-        if not self._searches:
+        embeddings_in_prompt = self._model.decoder.embeddings_in_prompt
+        if not (self._searches and sampling.allows_search(self.options, embeddings_in_prompt)):
             return None
         greedy = copy.copy(self)
         greedy.options = replace(self.options, quality="balanced")
