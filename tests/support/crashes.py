@@ -3,10 +3,19 @@
 import random
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 from tests.support.receiver import WEBHOOKS, receiving
 from tests.support.server import wait_for
+
+
+@contextmanager
+def workers_paused(servers):
+    with ExitStack() as stack:
+        for server in servers:
+            [worker] = server.workers()
+            worker.suspend(), stack.callback(worker.resume)
+        yield
 
 
 def survive(launch, variables, clips, kills, seed, database=None, longest_life=4.0, **fields):
@@ -24,12 +33,13 @@ def survive(launch, variables, clips, kills, seed, database=None, longest_life=4
             return servers[-1].wait_until_ready()
 
         server, lost = start(), database and start()
-        ids = [
-            (lost if lost and number % 2 else server).submit(
-                clip, webhook_url=receiver.url, **fields
-            )
-            for number, clip in enumerate(clips)
-        ]
+        with workers_paused(servers):  # on a slow machine, jobs would end as fast as they are sent
+            ids = [
+                (lost if lost and number % 2 else server).submit(
+                    clip, webhook_url=receiver.url, **fields
+                )
+                for number, clip in enumerate(clips)
+            ]
         unfinished = []  # at each kill
         for kill in range(kills):
             time.sleep(chance.uniform(0, longest_life))
