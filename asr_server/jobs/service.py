@@ -31,7 +31,7 @@ from asr_server.settings import Settings
 from asr_server.transcriber import Transcriber
 
 MOST_UPLOADS_AT_ONCE = 8  # being copied into data_dir, so that threads are left for other calls
-CLOSING_SECONDS = 5  # for calls that are under way, so that a stalled one does not stop a shutdown
+CLOSING_SECONDS = 5  # for calls that are under way. After that, the replica leaves all the same
 
 log = logging.getLogger(__name__)
 

@@ -127,6 +127,7 @@ def small_disk(tmp_path):
 
 
 def test_reading_deleting_and_expiry_work_on_a_full_disk(small_disk, serve, monkeypatch):
+    sweep = Service._sweep
     monkeypatch.setattr(Service, "_sweep", lambda self: None)  # it would free space at any moment
     earlier = serve(min_free_disk_mb=0).work()
     earlier.service.eraser.sweep()
@@ -147,9 +148,9 @@ def test_reading_deleting_and_expiry_work_on_a_full_disk(small_disk, serve, monk
     assert restarted.ids() == ids[:2:-1]
     restarted.close()
     small_disk()
+    monkeypatch.setattr(Service, "_sweep", sweep)
     brief = serve(job_retention_hours=1e-9)
-    brief.service.eraser.sweep()
-    assert not brief.service.store.select() and not brief.folders()
+    wait_for(lambda: not brief.service.store.select() and not brief.folders())
 
 
 def test_a_writer_that_takes_the_freed_space_does_not_get_the_whole_reserve(small_disk, tmp_path):
@@ -165,6 +166,16 @@ def test_a_writer_that_takes_the_freed_space_does_not_get_the_whole_reserve(smal
     reserve.with_room(write)
     small_disk()
     reserve.with_room(write)
+
+
+def test_work_that_needs_it_gets_the_whole_reserve_and_no_more(small_disk, tmp_path):
+    reserve, log = Reserve(tmp_path), tmp_path / "log"
+    reserve.fill()
+    whole = (tmp_path / "reserve").stat().st_size
+    small_disk()
+    reserve.with_room(lambda: log.write_bytes(bytes(whole)))
+    with pytest.raises(OSError, match="No space"):
+        reserve.with_room(lambda: log.write_bytes(bytes(2 * whole)))
 
 
 def test_closing_waits_for_a_claim_that_is_under_way(serve, monkeypatch):
