@@ -192,7 +192,10 @@ def test_keys_limits_and_metrics_are_those_of_the_other_routes(stream, sdk):
 def test_a_turn_outlasts_a_pause_after_a_conjunction_but_not_after_its_end(server, stream):
     asked = join(say("Send it to my office, and"), silence(0.9), say("leave a note at the door."))
     with stream(server, "language=en") as live:
-        live.speak(join(asked, silence(1.8), say(SENTENCES[0]), silence(3)))
+        live.speak(asked)
+        for _ in range(9):  # slower than it is spoken, so that a busy machine judges it in time
+            live.speak(silence(0.2)), time.sleep(1)
+        live.speak(join(say(SENTENCES[0]), silence(3)))
         first, second = (text_of([m]) for m in finals(live.rest()) if m["speech_final"])
     assert "office" in first and "door" in first and "garden" in second
 

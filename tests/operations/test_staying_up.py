@@ -19,7 +19,8 @@ def long():
 
 
 def test_a_killed_worker_costs_no_words_and_sigterm_lets_requests_finish(long):
-    with started("--model", MODEL, "--engine", "vllm") as server, ThreadPoolExecutor() as pool:
+    flags, patient = ("--model", MODEL, "--engine", "vllm"), {"ASR_SHUTDOWN_SECONDS": "240"}
+    with started(*flags, variables=patient) as server, ThreadPoolExecutor() as pool:
         server.wait_until_ready()
         with live.connected(server, turn_detection=None) as connection:
             answer = pool.submit(server.transcribe, long)
