@@ -200,6 +200,13 @@ def test_a_turn_outlasts_a_pause_after_a_conjunction_but_not_after_its_end(serve
     assert "office" in first and "door" in first and "garden" in second
 
 
+def test_pauses_are_judged_in_audio_that_comes_faster_than_it_is_spoken(stand_in, stream):
+    """No pause is long enough for the timer. On a busy machine, some judgements may come late."""
+    with stream(stand_in) as live:
+        live.speak(talk(SENTENCES[:4], pause=2.4))
+        assert sum(message["speech_final"] for message in finals(live.rest())) > 2
+
+
 def test_a_turn_ends_when_a_muted_client_sends_nothing_more(stand_in, stream):
     with stream(stand_in) as live:
         live.speak(say(SENTENCES[0]))
