@@ -149,6 +149,30 @@ def test_text_that_an_input_method_still_holds_is_not_called_saved(page, text):
     assert shown(page) == text and not page.evaluate(closing_warns)
 
 
+@only_in_chromium
+def test_an_input_method_that_only_takes_up_a_word_leaves_it_saved(page, text):
+    session = page.context.new_cdp_session(page)
+    place_caret(page, "old| house")
+    for _ in "old":
+        page.keyboard.press("Shift+ArrowLeft")
+    for word, state in (("old", "Saved"), ("olde", "Saving")):
+        caret = {"selectionStart": len(word), "selectionEnd": len(word)}
+        session.send("Input.imeSetComposition", {"text": word, **caret})
+        assert page.inner_text("#saved") == state
+
+
+@only_in_chromium
+def test_leaving_a_recording_keeps_the_text_that_an_input_method_holds(page, text):
+    session = page.context.new_cdp_session(page)
+    place_caret(page, "old| house")
+    session.send("Input.imeSetComposition", {"text": "집", "selectionStart": 1, "selectionEnd": 1})
+    page.evaluate("location.hash = ''")  # as Back does, with no click that ends the composition
+    expect(page.locator("#result")).to_be_hidden()
+    page.go_back()
+    expect(page.locator("#transcript")).to_contain_text("old집 house")
+    assert "old집 house" in segments(page)[0]["text"]
+
+
 def test_keys_work_the_player_while_typing(page, text):
     page.locator(".word", has_text="coat").click()
     at = page.evaluate("audio.currentTime")

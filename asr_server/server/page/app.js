@@ -98,7 +98,7 @@ setInterval(() => {
 }, 250);
 onKey(poll);
 drafts.addEventListener("state", showSaved);
-for (const kind of ["compositionstart", "compositionend"]) addEventListener(kind, showSaved);
+for (const kind of ["input", "compositionend"]) addEventListener(kind, showSaved);
 addEventListener("hashchange", followAddress);
 addEventListener("focus", () => (polledAt = -Infinity));
 
@@ -160,7 +160,7 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
   });
 }
 addEventListener("beforeunload", (event) => {
-  if (recorder.isRecording || workspace.editor.isComposing || drafts.unsaved.length || recordings.atRisk.length) event.preventDefault();
+  if (recorder.isRecording || workspace.editor.hasUnfinishedText || drafts.unsaved.length || recordings.atRisk.length) event.preventDefault();
 });
 update();
 poll();

@@ -22,7 +22,7 @@ export class Editor {
     this.view = view;
     const on = (kind, handle) => view.box.addEventListener(kind, (event) => this.draft && handle(event));
     on("beforeinput", (event) => this.#input(event));
-    on("input", () => !this.isComposing && this.#readBack(this.selection[0].id));
+    on("input", () => !this.#isComposing && this.#readBack(this.selection[0].id));
     on("compositionstart", () => this.#startComposing());
     on("compositionend", () => this.#readBack(this.#composing));
     on("copy", (event) => this.#copy(event));
@@ -36,9 +36,10 @@ export class Editor {
     $("redo").onclick = () => this.#replay("redo");
   }
 
-  // An input method's text is on the page, and not yet in the draft.
-  get isComposing() {
-    return this.#composing !== null;
+  // Whether an input method's text is on the page, and not yet in the draft.
+  get hasUnfinishedText() {
+    const sentence = this.view.doc.find(({ id }) => id === this.#composing);
+    return Boolean(sentence) && this.view.lineOf(sentence.id).textContent !== textOf(sentence);
   }
 
   // [from, to], in order.
@@ -51,11 +52,12 @@ export class Editor {
   }
 
   use(draft) {
+    if (this.#isComposing) this.#readBack(this.#composing);
     this.#listening?.abort();
     const { signal } = (this.#listening = new AbortController());
-    [this.draft, this.#range, this.#composing, this.#clipboard] = [draft, null, null, null];
+    [this.draft, this.#range, this.#clipboard] = [draft, null, null];
     if (!draft) return;
-    draft.addEventListener("document", () => !this.isComposing && this.#draw(), { signal });
+    draft.addEventListener("document", () => !this.#isComposing && this.#draw(), { signal });
     this.view.box.contentEditable = "true";
     this.#draw();
   }
@@ -98,13 +100,17 @@ export class Editor {
     return (sentence.words.find(({ word }) => (end += word.length) > offset) ?? sentence.words.at(-1) ?? sentence).start;
   }
 
+  get #isComposing() {
+    return this.#composing !== null;
+  }
+
   get #hasFocus() {
     return document.activeElement === this.view.box;
   }
 
   #noteSelection() {
     const { anchorNode, anchorOffset, focusNode, focusOffset } = getSelection();
-    if (!this.draft || this.isComposing || !this.#hasFocus || !this.view.doc.length) return;
+    if (!this.draft || this.#isComposing || !this.#hasFocus || !this.view.doc.length) return;
     const range = [[anchorNode, anchorOffset], [focusNode, focusOffset]].map(([node, at]) => node && this.view.positionAt(node, at));
     if (range.every(Boolean)) this.#range = range;
   }
@@ -205,7 +211,7 @@ export class Editor {
   }
 
   #replay(action) {
-    if (!this.isComposing) this.#draw(this.draft[action]());
+    if (!this.#isComposing) this.#draw(this.draft[action]());
   }
 
   #undoByKey(event) {

@@ -10,7 +10,7 @@ export function setUpSaving(editor) {
 }
 
 // `nameOf` gives a recording's name by its job's id.
-export function showSaving({ draft, isComposing }, unsaved, nameOf) {
+export function showSaving({ draft, hasUnfinishedText }, unsaved, nameOf) {
   const stuck = unsaved.find(({ error, conflicts }) => error || conflicts.length);
   const cause = stuck?.error?.message ?? "Open it, and choose between two versions.";
   if (stuck && stuck !== draft) showError(new Error(`Your edits of ${nameOf(stuck.id)} are not saved yet. ${cause}`), "saving");
@@ -21,7 +21,7 @@ export function showSaving({ draft, isComposing }, unsaved, nameOf) {
   // Not `disabled`, which would drop the focus.
   $("undo").ariaDisabled = !draft.canUndo;
   $("redo").ariaDisabled = !draft.canRedo;
-  setText($("saved"), stuck ? "Not saved yet" : unsaved.length || isComposing ? "Saving" : "Saved");
+  setText($("saved"), stuck ? "Not saved yet" : unsaved.length || hasUnfinishedText ? "Saving" : "Saved");
   if (shown === draft.conflicts) return;
   shown = draft.conflicts;
   const cell = (text) => element("td", { dir: "auto" }, text || "(removed)");
