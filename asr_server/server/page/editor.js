@@ -39,7 +39,7 @@ export class Editor {
   // Whether an input method's text is on the page, and not yet in the draft.
   get hasUnfinishedText() {
     const sentence = this.view.doc.find(({ id }) => id === this.#composing);
-    return Boolean(sentence) && this.view.lineOf(sentence.id).textContent !== textOf(sentence);
+    return Boolean(sentence) && this.view.lineOf(sentence.id)?.textContent !== textOf(sentence);
   }
 
   // [from, to], in order.
