@@ -27,6 +27,12 @@ def text(page, recording):
     return transcribe(page, recording)
 
 
+def compose(session, text):
+    """Have Chromium's input method hold this unfinished text, with the caret at its end."""
+    caret = {"selectionStart": len(text), "selectionEnd": len(text)}
+    session.send("Input.imeSetComposition", {"text": text, **caret})
+
+
 def test_typing_is_saved_and_can_be_undone(page, text):
     before = times(page)
     retype(page, "brother", "<b>sister")
@@ -125,12 +131,10 @@ def test_speakers_are_merged_only_when_asked_and_that_can_be_undone(page, text):
 def test_an_input_method_writes_once_while_another_tab_s_edit_comes_in(page, text):
     other, session = another_tab(page), page.context.new_cdp_session(page)
     place_caret(page, "old| house")
-    session.send("Input.imeSetComposition", {"text": "に", "selectionStart": 1, "selectionEnd": 1})
+    compose(session, "に")
     retype(other, "garden", "park"), saved(other)
     page.wait_for_timeout(500)
-    session.send(
-        "Input.imeSetComposition", {"text": "にわ", "selectionStart": 2, "selectionEnd": 2}
-    )
+    compose(session, "にわ")
     session.send("Input.insertText", {"text": "庭"})
     page.keyboard.type("!")
     expected = text.replace("garden", "park").replace(" old", " old庭!")
@@ -142,9 +146,9 @@ def test_text_that_an_input_method_still_holds_is_not_called_saved(page, text):
     closing_warns = "!dispatchEvent(new Event('beforeunload', { cancelable: true }))"
     session = page.context.new_cdp_session(page)
     place_caret(page, "old| house")
-    session.send("Input.imeSetComposition", {"text": "に", "selectionStart": 1, "selectionEnd": 1})
+    compose(session, "に")
     assert page.inner_text("#saved") == "Saving" and page.evaluate(closing_warns)
-    session.send("Input.imeSetComposition", {"text": "", "selectionStart": 0, "selectionEnd": 0})
+    compose(session, "")
     saved(page)
     assert shown(page) == text and not page.evaluate(closing_warns)
 
@@ -156,8 +160,7 @@ def test_an_input_method_that_only_takes_up_a_word_leaves_it_saved(page, text):
     for _ in "old":
         page.keyboard.press("Shift+ArrowLeft")
     for word, state in (("old", "Saved"), ("olde", "Saving")):
-        caret = {"selectionStart": len(word), "selectionEnd": len(word)}
-        session.send("Input.imeSetComposition", {"text": word, **caret})
+        compose(session, word)
         assert page.inner_text("#saved") == state
 
 
@@ -165,7 +168,7 @@ def test_an_input_method_that_only_takes_up_a_word_leaves_it_saved(page, text):
 def test_leaving_a_recording_keeps_the_text_that_an_input_method_holds(page, text):
     session = page.context.new_cdp_session(page)
     place_caret(page, "old| house")
-    session.send("Input.imeSetComposition", {"text": "집", "selectionStart": 1, "selectionEnd": 1})
+    compose(session, "집")
     page.evaluate("location.hash = ''")  # as Back does, with no click that ends the composition
     expect(page.locator("#result")).to_be_hidden()
     page.go_back()
